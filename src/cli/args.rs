@@ -1,0 +1,169 @@
+//! The arguments. Their comments are the `--help` text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::client::Policy;
+use crate::config::parse_duration;
+
+/// One ACP agent to your editor and your scripts, routing to all the agents that you have
+#[derive(Parser)]
+#[command(name = "tower", version)]
+pub struct Cli {
+    /// Print one JSON document, also on failure
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Route prompts, and manage the agents that they go to
+    #[command(subcommand)]
+    Router(Router),
+    /// Short for `router start`
+    Acp(Start),
+    /// Run a built-in agent by itself, on stdio
+    Agent { agent: Builtin },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Builtin {
+    Echo,
+}
+
+#[derive(Subcommand)]
+pub enum Router {
+    /// Serve an editor as one ACP agent, on stdio
+    Start(Start),
+    /// Send one prompt and print the answer
+    Route(Route),
+    /// List the agents that prompts can go to
+    List(List),
+    /// Add an agent, or replace one of the same name
+    Register(Register),
+    /// Remove a registered agent
+    Unregister { name: String },
+    /// Sign in to an agent
+    Login {
+        name: String,
+        /// Needed when the agent has several; leave it out to see them
+        method: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// The agent that new conversations start with
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
+    /// Run one agent's sign-in instead; editors add this themselves
+    #[arg(long, value_name = "AGENT:METHOD")]
+    pub sign_in: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Route {
+    /// The prompt; `-` adds stdin to it, and with no prompt stdin is the prompt
+    pub prompt: Vec<String>,
+    /// The agent to use
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
+    /// Read the prompt from a file
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+    /// Attach a text, image or audio file; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+    /// The folder to work in [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// One of the models that the agent offers
+    #[arg(long, value_name = "ID")]
+    pub model: Option<String>,
+    /// Cancel the turn after this long, such as 90s or 10m
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    pub timeout: Option<Duration>,
+    /// Stream the turn as JSON lines
+    #[arg(long, conflicts_with = "json")]
+    pub events: bool,
+    /// Print the answer and no progress
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub permissions: Permissions,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Permissions")]
+pub struct Permissions {
+    /// Allow reads; ask for the rest on a terminal, and deny it without one [default]
+    #[arg(long)]
+    approve_reads: bool,
+    /// Also allow edits inside the working folder
+    #[arg(long)]
+    approve_edits: bool,
+    /// Allow everything, commands included
+    #[arg(long)]
+    approve_all: bool,
+    /// Deny all that the agent asks for
+    #[arg(long)]
+    deny_all: bool,
+}
+
+impl Permissions {
+    pub fn policy(&self) -> Policy {
+        match self {
+            Self { deny_all: true, .. } => Policy::DenyAll,
+            Self { approve_all: true, .. } => Policy::All,
+            Self { approve_edits: true, .. } => Policy::Edits,
+            _ => Policy::Reads,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Only agents with this capability
+    #[arg(long)]
+    pub capability: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Register {
+    pub name: String,
+    /// What it is good for: code, debug, test, review, docs, research, search, general, or your own words
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub capabilities: Vec<String>,
+    /// Higher wins ties
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// Set a variable for the agent; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// The command that starts it as an ACP agent on stdio
+    #[arg(last = true, required = true)]
+    pub command: Vec<String>,
+}
+
+/// A bare number is seconds, as for `timeout(1)`.
+fn timeout(text: &str) -> Result<Duration, String> {
+    parse_duration(text).or_else(|mistake| {
+        parse_duration(&format!("{text}s"))
+            .ok()
+            .filter(|_| text.parse::<f64>().is_ok())
+            .ok_or(mistake)
+    })
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}

@@ -1,0 +1,97 @@
+//! The command line.
+
+mod agents;
+mod args;
+mod output;
+mod route;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Builtin, Cli, Command, Router, Start};
+use self::output::Output;
+use crate::config::Config;
+use crate::core::{Core, Role};
+use crate::error::{Error, Kind, Result};
+use crate::home::Home;
+use crate::process::keeper;
+use crate::registry::{AUTO, Registry};
+use crate::signals::StopSignals;
+use crate::stdio::Stdio;
+use crate::{client, driver, logging};
+
+/// The whole of the `tower` program.
+pub fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == keeper::NAME) {
+        return if matches!(block_on(keeper::run()), Ok(Ok(()))) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        };
+    }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(mistake) => return output::bad_usage(&mistake),
+    };
+    let mut output = Output::new(cli.json);
+    let outcome = block_on(run(cli.command, &mut output)).flatten();
+    output.conclude(outcome)
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::system("start", cause))?;
+    let outcome = runtime.block_on(work);
+    // A read of a terminal cannot be interrupted, and must not hold up the exit.
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
+async fn run(command: Command, output: &mut Output) -> Result<()> {
+    match command {
+        Command::Agent { agent } => {
+            let served = match agent {
+                Builtin::Echo => crate::agents::echo::serve().await,
+            };
+            served.map_err(|cause| {
+                Error::new(Kind::Failed, cause.to_string(), "connect an ACP client to it")
+            })
+        }
+        Command::Acp(start) | Command::Router(Router::Start(start)) => {
+            serve_editor(&home()?, start).await
+        }
+        Command::Router(Router::Route(route)) => route::run(&home()?, route, output).await,
+        Command::Router(Router::List(list)) => agents::list(&home()?, &list, output),
+        Command::Router(Router::Register(register)) => agents::register(&home()?, register, output),
+        Command::Router(Router::Unregister { name }) => agents::unregister(&home()?, &name, output),
+        Command::Router(Router::Login { name, method }) => {
+            agents::login(&home()?, &name, method.as_deref(), output).await
+        }
+    }
+}
+
+fn home() -> Result<Home> {
+    Home::locate().inspect(logging::start)
+}
+
+async fn serve_editor(home: &Home, start: Start) -> Result<()> {
+    if let Some(id) = start.sign_in {
+        let (name, method) =
+            id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
+        return client::login::login(home, name, method).await.map(drop);
+    }
+    let (config, registry) = (Config::load(home)?, Registry::load(home));
+    for problem in registry.problems.values() {
+        output::warn(problem);
+    }
+    let target = start.target.filter(|name| name != AUTO);
+    let target =
+        target.map(|name| registry.usable(&name).map(|agent| agent.name.clone())).transpose()?;
+    let mut signals =
+        StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
+    let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
+    let core = Core::new(config, registry, Role::Editor { target });
+    driver::serve(core, home, &mut stdio.input, &mut stdio.output, signals.next()).await;
+    Ok(())
+}

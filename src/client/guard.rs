@@ -1,0 +1,165 @@
+//! Holds an agent to the policy: decides what it asks for, and notices what it does unasked.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::policy::{Policy, Tool};
+use crate::error::{Error, Kind};
+use crate::text::one_line;
+use crate::wire::Object;
+
+pub struct Guard {
+    policy: Policy,
+    folder: PathBuf,
+    tools: HashMap<String, Tracked>,
+    approved_paths: BTreeSet<String>,
+    /// The agent's manifest vouches that its unasked commands can only read.
+    pub reads_unasked: bool,
+    /// The first refusal, and the least policy that would have allowed them all.
+    denied: Option<(String, Policy)>,
+}
+
+#[derive(Default)]
+struct Tracked {
+    tool: Tool,
+    approved: bool,
+    ended: bool,
+}
+
+/// A permission request.
+pub struct Request {
+    /// As JSON.
+    pub id: String,
+    pub tool: Tool,
+    pub within_policy: bool,
+    tool_id: String,
+    allow: Option<String>,
+    reject: Option<String>,
+}
+
+impl Request {
+    /// A request that offers only "always" cannot be allowed: that choice is the user's own.
+    pub fn can_be_allowed(&self) -> bool {
+        self.allow.is_some()
+    }
+}
+
+pub enum Finding {
+    Breach(Error),
+    /// It may have been harmless.
+    UnaskedCommand(String),
+}
+
+impl Guard {
+    pub fn new(policy: Policy, folder: PathBuf) -> Self {
+        let folder = folder.canonicalize().unwrap_or(folder);
+        Self {
+            policy,
+            folder,
+            tools: HashMap::new(),
+            approved_paths: BTreeSet::new(),
+            reads_unasked: false,
+            denied: None,
+        }
+    }
+
+    /// Takes a tool call update, and returns the call as it now stands.
+    pub fn observe(&mut self, update: &Object<'_>) -> (&Tool, Option<Finding>) {
+        let tracked =
+            self.tools.entry(update.text("toolCallId").unwrap_or_default().into()).or_default();
+        if tracked.ended && update.get("sessionUpdate").is_some_and(|kind| kind.is("tool_call")) {
+            *tracked = Tracked::default();
+        }
+        tracked.tool.merge(update);
+        let status = update.text("status").unwrap_or_default();
+        let has_just_run = status == "completed" && !tracked.ended;
+        tracked.ended |= status == "completed" || status == "failed";
+        let tool = &tracked.tool;
+        if !has_just_run || tracked.approved {
+            return (tool, None);
+        }
+        let needs = tool.needs(&self.folder);
+        let was_allowed = !tool.paths.is_empty() && tool.paths.is_subset(&self.approved_paths);
+        let is_command = tool.kind == "execute" && !self.reads_unasked;
+        let breach = |what: &str| {
+            let message = format!(
+                "the agent {what} without permission, against {}: {}. The turn was cancelled",
+                self.policy.flag(),
+                describe(tool)
+            );
+            let hint = format!("check what it changed; pass {} if that is wanted", needs.flag());
+            Finding::Breach(Error::new(Kind::PermissionDenied, message, hint))
+        };
+        let finding = match self.policy {
+            policy if needs <= policy => None,
+            _ if tool.is_edit() && !was_allowed => Some(breach("changed files")),
+            Policy::DenyAll if is_command => Some(breach("ran a command")),
+            _ => is_command.then(|| Finding::UnaskedCommand(describe(tool))),
+        };
+        (tool, finding)
+    }
+
+    pub fn request(&mut self, id: &str, params: &Object<'_>) -> Request {
+        let update = params.get("toolCall").map(|call| call.fields()).unwrap_or_default();
+        let tool_id = update.text("toolCallId").unwrap_or_default().into_owned();
+        let tracked = self.tools.entry(tool_id.clone()).or_default();
+        if tracked.ended {
+            *tracked = Tracked::default();
+        }
+        tracked.tool.merge(&update);
+        let options = params.items("options");
+        let option = |kind: &str| {
+            let option =
+                options.iter().find(|option| option.get("kind").is_some_and(|own| own.is(kind)))?;
+            option.get("optionId")?.text().map(String::from)
+        };
+        Request {
+            id: id.into(),
+            tool: tracked.tool.clone(),
+            within_policy: tracked.tool.needs(&self.folder) <= self.policy,
+            tool_id,
+            allow: option("allow_once"),
+            reject: option("reject_once"),
+        }
+    }
+
+    /// Records the decision, and returns the answer for the agent.
+    pub fn decide(&mut self, request: &Request, allowed: bool) -> Value {
+        self.tools.entry(request.tool_id.clone()).or_default().approved = allowed;
+        if allowed && request.tool.is_edit() {
+            self.approved_paths.extend(request.tool.paths.iter().cloned());
+        } else if !allowed {
+            let needs = request.tool.needs(&self.folder);
+            let (_, most) = self.denied.get_or_insert_with(|| (describe(&request.tool), needs));
+            *most = needs.max(*most);
+        }
+        match if allowed { &request.allow } else { &request.reject } {
+            Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option}}),
+            None => json!({"outcome": {"outcome": "cancelled"}}),
+        }
+    }
+
+    pub fn denial(&self) -> Option<Error> {
+        let (what, needs) = self.denied.as_ref()?;
+        let hint = match *needs > self.policy {
+            true => format!("pass {} to allow it", needs.flag()),
+            false => {
+                "the agent offered no way to allow it just once; use an editor to allow it always"
+                    .into()
+            }
+        };
+        Some(Error::new(Kind::PermissionDenied, format!("permission was denied: {what}"), hint))
+    }
+}
+
+pub fn describe(tool: &Tool) -> String {
+    let mut text =
+        if tool.title.is_empty() { "a tool call".into() } else { one_line(&tool.title, 160) };
+    let detail = tool.command.as_ref().or(tool.paths.first()).map(|detail| one_line(detail, 160));
+    if let Some(detail) = detail.filter(|detail| !text.contains(detail)) {
+        text = format!("{text} ({detail})");
+    }
+    text
+}

@@ -1,0 +1,89 @@
+//! Signing in to an agent from a terminal.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::connection::with_core;
+use super::probe::{open_session, probe};
+use crate::config::Config;
+use crate::core::extension::PRINTED;
+use crate::error::{Error, Kind, Result};
+use crate::home::Home;
+use crate::registry::{Agent, Registry};
+use crate::text::{one_line, sanitize};
+
+/// Returns the id of the method that was used.
+pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<String> {
+    let (config, registry) = (Config::load(home)?, Registry::load(home));
+    let agent = registry.usable(name)?.clone();
+    let name = &agent.name;
+    // The agent's own handshake is the only source of the command that a terminal method runs.
+    let (probed, registry) =
+        with_core(home, config.clone(), registry, async |core| probe(core, name).await).await;
+    let Some(methods) = registry.profile(name).and_then(|profile| profile.auth_methods.clone())
+    else {
+        return Err(probed.err().unwrap_or_else(|| no_method(name, &[])));
+    };
+    let chosen = match (method, &methods[..]) {
+        (None, [only]) => Some(only),
+        _ => methods.iter().find(|own| own["id"].as_str() == method),
+    };
+    let chosen = chosen.ok_or_else(|| no_method(name, &methods))?;
+    let id = chosen["id"].as_str().unwrap_or_default();
+    if chosen["type"] == "terminal" {
+        run_in_terminal(&agent, chosen)?;
+        return Ok(id.into());
+    }
+
+    if let Some(description) = chosen["description"].as_str() {
+        writeln!(std::io::stderr(), "{}", one_line(description, 400)).ok();
+    }
+    let (outcome, _) = with_core(home, config, registry, async |mut core| {
+        core.initialize().await?;
+        let params = json!({"methodId": format!("{name}:{id}")});
+        core.call("authenticate", params, |method, params| {
+            if method == PRINTED {
+                write!(std::io::stderr(), "{}", sanitize(&params.text("text").unwrap_or_default()))
+                    .ok();
+            }
+        })
+        .await?;
+        // Some agents accept `authenticate` without doing anything.
+        open_session(&mut core, name).await
+    })
+    .await;
+    outcome.map(|()| id.into()).map_err(|error| Error { kind: Kind::SignIn, ..error })
+}
+
+fn run_in_terminal(agent: &Agent, method: &Value) -> Result<()> {
+    let mut command = agent.launch(false)?.command();
+    command.args(method["args"].as_array().into_iter().flatten().filter_map(Value::as_str));
+    let env = method["env"].as_object().into_iter().flatten();
+    command.envs(env.filter_map(|(name, value)| Some((name, value.as_str()?))));
+    // It replaces the tower, so it has the terminal, gives the exit status, and cannot outlive us.
+    let cause = std::os::unix::process::CommandExt::exec(&mut command);
+    Err(Error::new(
+        Kind::StartFailed,
+        format!("{} could not be started: {cause}", agent.name),
+        "install it again",
+    ))
+}
+
+fn no_method(name: &str, methods: &[Value]) -> Error {
+    let describe = |method: &Value| {
+        let [id, title] =
+            ["id", "name"].map(|key| one_line(method[key].as_str().unwrap_or_default(), 80));
+        format!("{id} ({title})")
+    };
+    match methods.iter().map(describe).collect::<Vec<_>>().join(", ") {
+        listed if listed.is_empty() => Error::usage(
+            format!("{name} offers no sign-in over ACP"),
+            "sign in with the agent's own command, or set its API key",
+        ),
+        listed => Error::usage(
+            format!("{name} signs in by one of: {listed}"),
+            format!("run `tower router login {name} METHOD`"),
+        ),
+    }
+}

@@ -1,0 +1,190 @@
+//! What a headless agent may do without a person's consent.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use crate::wire::{Object, Raw};
+
+/// The kernel's own limit on links in one path.
+const LINK_LIMIT: usize = 40;
+/// Agents list the files of a patch one or two levels down in `rawInput`.
+const INPUT_DEPTH: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Policy {
+    DenyAll,
+    Reads,
+    Edits,
+    All,
+}
+
+impl Policy {
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::DenyAll => "--deny-all",
+            Self::Reads => "--approve-reads",
+            Self::Edits => "--approve-edits",
+            Self::All => "--approve-all",
+        }
+    }
+}
+
+/// A tool call, pieced together from all that the agent has said about it.
+#[derive(Clone, Debug, Default)]
+pub struct Tool {
+    pub title: String,
+    pub kind: String,
+    pub paths: BTreeSet<String>,
+    pub command: Option<String>,
+}
+
+impl Tool {
+    pub fn merge(&mut self, update: &Object<'_>) {
+        if let Some(title) = update.text("title") {
+            self.title = title.into();
+        }
+        // opencode asks about a file outside the project as "other", having announced a read.
+        if let Some(kind) =
+            update.text("kind").filter(|kind| kind != "other" || self.kind.is_empty())
+        {
+            self.kind = kind.into();
+        }
+        for entry in [update.items("locations"), update.items("content")].concat() {
+            self.paths.extend(entry.get("path").and_then(Raw::text).map(String::from));
+        }
+        if let Some(input) = update.get("rawInput") {
+            self.find_paths(input, false, INPUT_DEPTH);
+            if let Some(command) = input.get("command") {
+                self.command = Some(command.text().unwrap_or(command.json().into()).into());
+            }
+        }
+    }
+
+    /// The target of a move may show only here.
+    fn find_paths(&mut self, value: Raw<'_>, is_path: bool, depth: usize) {
+        if let Some(path) =
+            value.escaped().filter(|path| is_path && !path.is_empty()).and(value.text())
+        {
+            self.paths.insert(path.into());
+        } else if depth > 0 {
+            value.items().into_iter().for_each(|item| self.find_paths(item, is_path, depth - 1));
+            for (key, field) in value.fields().iter() {
+                let key = key.text().unwrap_or_default().to_lowercase();
+                let is_path =
+                    ["path", "paths", "destination"].iter().any(|ending| key.ends_with(ending));
+                self.find_paths(field, is_path, depth - 1);
+            }
+        }
+    }
+
+    pub fn is_edit(&self) -> bool {
+        matches!(&*self.kind, "edit" | "delete" | "move")
+    }
+
+    /// The least policy that allows it. `folder` has its links resolved.
+    pub fn needs(&self, folder: &Path) -> Policy {
+        let inside = |path: &String| {
+            let path = resolve(&folder.join(path)).filter(|_| !path.starts_with('~'));
+            // Git runs its hooks and configuration, so to write them is to run a command.
+            let is_gits = |part: Component<'_>| part.as_os_str().eq_ignore_ascii_case(".git");
+            path.is_some_and(|path| {
+                path.strip_prefix(folder).is_ok_and(|below| !below.components().any(is_gits))
+            })
+        };
+        if matches!(&*self.kind, "read" | "search" | "think") && self.command.is_none() {
+            Policy::Reads
+        } else if self.is_edit() && !self.paths.is_empty() && self.paths.iter().all(inside) {
+            Policy::Edits
+        } else {
+            Policy::All
+        }
+    }
+}
+
+/// Where a write to `path` would land. `None` if that is in doubt: programs that tidy `..` away
+/// before they open the file end up elsewhere than those that leave it to the kernel.
+fn resolve(path: &Path) -> Option<PathBuf> {
+    let mut tidied = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => {
+                tidied.pop();
+            }
+            part => tidied.push(part),
+        }
+    }
+    let target = follow_links(path, &mut 0)?;
+    (target == follow_links(&tidied, &mut 0)?).then_some(target)
+}
+
+/// Unlike `canonicalize`, it works for files that do not exist yet, and for links to such.
+fn follow_links(path: &Path, links: &mut usize) -> Option<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        if let Ok(target) = resolved.read_link() {
+            *links += 1;
+            if *links > LINK_LIMIT {
+                return None;
+            }
+            resolved = follow_links(&resolved.parent()?.join(target), links)?;
+        }
+    }
+    Some(resolved)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn edits_are_covered_only_inside_the_folder() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let folder = root.join("work");
+        std::fs::create_dir_all(folder.join("src/deep")).unwrap();
+        symlink(&root, folder.join("out")).unwrap();
+        symlink("../missing", folder.join("dangling")).unwrap();
+        symlink("loop", folder.join("loop")).unwrap();
+        symlink("src/deep", folder.join("inner")).unwrap();
+        let needs = |update: Value| {
+            let mut tool = Tool::default();
+            tool.merge(&Raw::trusted(&update.to_string()).fields());
+            tool.needs(&folder)
+        };
+        let edit =
+            |path: &str| needs(json!({"kind": "edit", "locations": [{"path": folder.join(path)}]}));
+
+        for inside in ["new/file.txt", "src/../a", "inner/a", "out/work/a", ".gitignore"] {
+            assert_eq!(edit(inside), Policy::Edits, "{inside}");
+        }
+        for outside in [
+            "../a",
+            "../work2/a",
+            "out/a",
+            "dangling",
+            "loop",
+            "new/../../a",
+            "inner/../../a",
+            ".git/hooks/x",
+        ] {
+            assert_eq!(edit(outside), Policy::All, "{outside}");
+        }
+        assert_eq!(needs(json!({"kind": "edit"})), Policy::All);
+        let moved = json!({"kind": "edit", "locations": [{"path": "a"}], "rawInput": {"files": [{"movePath": "/etc/a"}]}});
+        assert_eq!(needs(moved), Policy::All);
+        assert_eq!(needs(json!({"kind": "read"})), Policy::Reads);
+        assert_eq!(
+            needs(json!({"kind": "read", "rawInput": {"command": "cat a > b"}})),
+            Policy::All
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! Writes to stdout and stderr on a thread of its own, so that a reader who stalls cannot keep
+//! Ctrl-C or the timeout from working.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::sync::{mpsc, oneshot};
+
+/// Text is already safe to show.
+pub enum Print {
+    Out(String),
+    /// A line on stderr.
+    Note(String),
+    /// The spinner's message. It shows until something else is printed.
+    Status(String),
+    /// On stderr, with the cursor left behind it.
+    Question(String),
+}
+
+/// The receiver gets the result once the sender is dropped, or as soon as stdout fails.
+pub fn start() -> (mpsc::Sender<Vec<Print>>, oneshot::Receiver<io::Result<()>>) {
+    let (sender, mut batches) = mpsc::channel::<Vec<Print>>(4);
+    let (done, result) = oneshot::channel();
+    std::thread::spawn(move || {
+        let mut screen = Screen { spinner: None, mid_line: false };
+        let mut prints = std::iter::from_fn(|| batches.blocking_recv()).flatten();
+        let written = prints.try_for_each(|print| screen.show(print));
+        screen.hide_spinner();
+        done.send(written).ok();
+    });
+    (sender, result)
+}
+
+struct Screen {
+    spinner: Option<ProgressBar>,
+    /// Answer text on the terminal has not ended its line.
+    mid_line: bool,
+}
+
+impl Screen {
+    fn show(&mut self, print: Print) -> io::Result<()> {
+        match print {
+            Print::Out(text) => {
+                self.hide_spinner();
+                let mut stdout = io::stdout().lock();
+                self.mid_line = !text.ends_with('\n') && stdout.is_terminal();
+                stdout.write_all(text.as_bytes())?;
+                stdout.flush()?;
+            }
+            Print::Note(text) => self.aside(&(text + "\n")),
+            Print::Question(text) => self.aside(&text),
+            Print::Status(text) if io::stderr().is_terminal() && !self.mid_line => {
+                self.spinner.get_or_insert_with(spinner).set_message(text);
+            }
+            Print::Status(_) => {}
+        }
+        Ok(())
+    }
+
+    fn aside(&mut self, text: &str) {
+        self.hide_spinner();
+        let line_break = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
+        // The answer matters more than its commentary.
+        write!(io::stderr(), "{line_break}{text}").ok();
+    }
+
+    fn hide_spinner(&mut self) {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+}
+
+fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
+    let spinner = ProgressBar::new_spinner()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}

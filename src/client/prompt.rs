@@ -1,0 +1,105 @@
+//! Building a prompt from arguments, stdin, a file and attachments.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::wire::MESSAGE_LIMIT;
+
+pub const STDIN: &str = "-";
+
+/// The words, then the file, then stdin, a blank line apart.
+pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String> {
+    let read = |name: String, bytes: io::Result<Vec<u8>>| match bytes.and_then(files::decode) {
+        Ok(text) => Ok(text.replace("\r\n", "\n").trim_end().trim_start_matches('\n').to_owned()),
+        Err(cause) => Err(Error::usage(
+            format!("cannot read the prompt from {name}: {cause}"),
+            "give UTF-8 text; other files go with --attach",
+        )),
+    };
+    let mut parts = vec![
+        words
+            .iter()
+            .map(String::as_str)
+            .filter(|word| *word != STDIN)
+            .collect::<Vec<_>>()
+            .join(" "),
+    ];
+    if let Some(file) = file.filter(|file| *file != STDIN) {
+        parts.push(read(file.display().to_string(), read_file(file))?);
+    }
+    if stdin {
+        parts.push(read("stdin".into(), files::read_bounded(io::stdin().lock(), MESSAGE_LIMIT))?);
+    }
+    parts.retain(|part| !part.trim().is_empty());
+    if parts.is_empty() {
+        return Err(Error::usage(
+            "the prompt is empty",
+            "give it as an argument, on stdin, or with --file",
+        ));
+    }
+    Ok(parts.join("\n\n"))
+}
+
+pub fn blocks(text: &str, attachments: &[PathBuf]) -> Result<Vec<Value>> {
+    let mut blocks = vec![json!({"type": "text", "text": text})];
+    let mut size = 0;
+    for path in attachments {
+        let block = attachment(path).map_err(|cause| {
+            Error::usage(
+                format!("cannot attach {}: {cause}", path.display()),
+                "give a readable file",
+            )
+        })?;
+        size += block.to_string().len();
+        if size > MESSAGE_LIMIT {
+            return Err(too_large());
+        }
+        blocks.push(block);
+    }
+    // With room for the envelope.
+    if size + blocks[0].to_string().len() + 1024 > MESSAGE_LIMIT {
+        return Err(too_large());
+    }
+    Ok(blocks)
+}
+
+fn too_large() -> Error {
+    let limit = MESSAGE_LIMIT >> 20;
+    Error::usage(
+        format!("the prompt and its attachments come to more than {limit} MiB"),
+        "name large files in the prompt, so that the agent reads them itself",
+    )
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    files::read_bounded(File::open(path)?, MESSAGE_LIMIT)
+}
+
+fn attachment(path: &Path) -> io::Result<Value> {
+    let bytes = read_file(path)?;
+    let uri =
+        url::Url::from_file_path(std::path::absolute(path)?).map(String::from).unwrap_or_default();
+    let mime = mime_guess::from_path(path).first_or_octet_stream();
+    let kind = mime.type_().as_str();
+    if matches!(kind, "image" | "audio") && mime.suffix().is_none() {
+        let data = base64::engine::general_purpose::STANDARD.encode(bytes);
+        let mut block = json!({"type": kind, "mimeType": mime.essence_str(), "data": data});
+        if kind == "image" {
+            block["uri"] = uri.into();
+        }
+        return Ok(block);
+    }
+    Ok(match files::decode(bytes) {
+        Ok(text) => json!({"type": "resource", "resource": {"uri": uri, "text": text}}),
+        // Every agent takes a link, and reads the file with its own tools.
+        Err(_) => {
+            json!({"type": "resource_link", "uri": uri, "name": path.file_name().unwrap_or_default().to_string_lossy()})
+        }
+    })
+}

@@ -1,0 +1,207 @@
+//! What a headless turn prints, in each style.
+
+use serde_json::{Value, json};
+
+use super::guard::describe;
+use super::policy::Tool;
+use super::printer::Print;
+use crate::core::extension::Routed;
+use crate::text::{Sanitizer, one_line, reveal, terminal_safe_json};
+use crate::wire::{Raw, Update};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Style {
+    /// The answer on stdout, and progress on stderr.
+    Text,
+    /// The answer alone.
+    Quiet,
+    /// Nothing until the report.
+    Json,
+    Events,
+}
+
+pub struct View {
+    style: Style,
+    pub pending: Vec<Print>,
+    /// The whole answer, kept only for the styles that report it.
+    pub text: String,
+    agent: String,
+    sanitizer: Sanitizer,
+    message_id: Option<String>,
+    /// Something came between the text so far and the next.
+    new_paragraph: bool,
+    last_character: Option<char>,
+    /// An agent in JavaScript may cut a chunk between the halves of a surrogate pair.
+    half_character: String,
+}
+
+impl View {
+    pub fn new(style: Style) -> Self {
+        Self {
+            style,
+            pending: Vec::new(),
+            text: String::new(),
+            agent: String::new(),
+            sanitizer: Sanitizer::default(),
+            message_id: None,
+            new_paragraph: false,
+            last_character: None,
+            half_character: String::new(),
+        }
+    }
+
+    pub fn routed(&mut self, routed: &Routed) {
+        self.agent.clone_from(&routed.agent);
+        if routed.started {
+            return self.working();
+        }
+        self.event(json!({"type": "agent", "agent": routed.agent, "reason": routed.reason}));
+        if !routed.named {
+            self.progress(Print::Note(format!("→ {}: {}", routed.agent, routed.reason)));
+        }
+        self.progress(Print::Status(format!("starting {}", routed.agent)));
+    }
+
+    /// Every update passes here.
+    pub fn update(&mut self, update: &Update<'_>) {
+        if self.style == Style::Events {
+            self.out(&terminal_safe_json(format!(
+                "{{\"type\":\"update\",\"update\":{}}}\n",
+                update.body().json()
+            )));
+        }
+        match update.kind {
+            "agent_message_chunk" => self.chunk(update),
+            "notice" => {
+                let body = update.body().fields();
+                let words: Vec<_> =
+                    ["title", "description"].into_iter().filter_map(|key| body.text(key)).collect();
+                self.warn(&one_line(&words.join(": "), 1000));
+            }
+            _ => {}
+        }
+    }
+
+    fn chunk(&mut self, update: &Update<'_>) {
+        let id = update.message.map(Raw::json);
+        if id != self.message_id.as_deref() {
+            (self.message_id, self.new_paragraph) = (id.map(String::from), true);
+        }
+        let Some(escaped) = update.text.and_then(Raw::escaped) else {
+            let content = update.body().get("content").map(Raw::fields).unwrap_or_default();
+            let source = content.get("resource").map_or(content.clone(), Raw::fields);
+            let what = ["text", "uri", "mimeType"]
+                .into_iter()
+                .find_map(|key| source.text(key))
+                .unwrap_or_default();
+            self.new_paragraph = true;
+            self.answer(&format!("[{}: {what}]", content.text("type").unwrap_or_default()));
+            self.new_paragraph = true;
+            return;
+        };
+        let (whole, half) =
+            escaped.split_at(escaped.len() - if ends_in_high_surrogate(escaped) { 6 } else { 0 });
+        let json =
+            ["\"", &std::mem::replace(&mut self.half_character, half.into()), whole, "\""].concat();
+        self.answer(&Raw::trusted(&json).text().unwrap_or_default());
+    }
+
+    fn answer(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        let gap = match (std::mem::take(&mut self.new_paragraph), self.last_character) {
+            (true, Some('\n')) => "\n",
+            (true, Some(_)) => "\n\n",
+            _ => "",
+        };
+        self.last_character = text.chars().next_back();
+        if matches!(self.style, Style::Json | Style::Events) {
+            return self.text.extend([gap, text]);
+        }
+        let mut clean = String::from(gap);
+        self.sanitizer.push(text, &mut clean);
+        self.out(&clean);
+    }
+
+    pub fn tool(&mut self, tool: &Tool, status: Option<&str>) {
+        self.new_paragraph = true;
+        let mark = match status {
+            Some("completed") => '✓',
+            Some("failed") => '✗',
+            _ => return self.progress(Print::Status(describe(tool))),
+        };
+        self.progress(Print::Note(format!("{mark} {}", describe(tool))));
+        self.working();
+    }
+
+    pub fn question(&mut self, tool: &Tool) {
+        let kind = if tool.kind.is_empty() { "act" } else { &tool.kind };
+        let mut text =
+            format!("{} asks to {}: {}\n", self.agent, reveal(kind), reveal(&tool.title));
+        for detail in tool.command.iter().chain(&tool.paths).filter(|detail| **detail != tool.title)
+        {
+            text.push_str(&format!("    {}\n", reveal(detail)));
+        }
+        self.pending.push(Print::Question(text + "Allow once? [y/N] "));
+    }
+
+    pub fn question_withdrawn(&mut self) {
+        self.pending.push(Print::Note(String::new()));
+    }
+
+    pub fn decision(&mut self, tool: &Tool, allowed: bool) {
+        self.event(json!({"type": "permission", "title": tool.title, "kind": tool.kind, "paths": tool.paths, "allowed": allowed}));
+        if !allowed {
+            self.progress(Print::Note(format!("denied: {}", describe(tool))));
+        }
+        self.working();
+    }
+
+    /// Shown in every style: it bears on what the answer is worth.
+    pub fn warn(&mut self, text: &str) {
+        self.pending.push(Print::Note(format!("note: {text}")));
+        self.working();
+    }
+
+    pub fn finish(&mut self) {
+        if matches!(self.style, Style::Text | Style::Quiet)
+            && self.last_character.is_some_and(|last| last != '\n')
+        {
+            self.out("\n");
+        }
+    }
+
+    fn working(&mut self) {
+        self.progress(Print::Status(format!("{} is working", self.agent)));
+    }
+
+    fn progress(&mut self, print: Print) {
+        if self.style == Style::Text {
+            self.pending.push(print);
+        }
+    }
+
+    fn event(&mut self, event: Value) {
+        if self.style == Style::Events {
+            self.out(&terminal_safe_json(format!("{event}\n")));
+        }
+    }
+
+    fn out(&mut self, text: &str) {
+        match self.pending.last_mut() {
+            Some(Print::Out(batch)) => batch.push_str(text),
+            _ if text.is_empty() => {}
+            _ => self.pending.push(Print::Out(text.into())),
+        }
+    }
+}
+
+fn ends_in_high_surrogate(escaped: &str) -> bool {
+    let Some((before, [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _])) =
+        escaped.as_bytes().split_last_chunk()
+    else {
+        return false;
+    };
+    before.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
+}

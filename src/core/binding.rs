@@ -1,0 +1,390 @@
+//! A session's counterpart in one agent: opening it, finding it again after a restart, and
+//! letting go of it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::editor::Tone;
+use super::from_editor::{Call, too_many};
+use super::process::{Purpose, Route};
+use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
+use crate::controls::{Controls, Dial, Setting};
+use crate::error::{Error, Kind, Result};
+use crate::registry::{Agent, Level};
+use crate::wire::{MESSAGE_LIMIT, Message, Raw, quote};
+
+/// Limits on what may wait for one session's agent.
+const WAITING_MESSAGES: usize = 1000;
+const WAITING_BYTES: usize = 2 * MESSAGE_LIMIT;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Detached,
+    /// Waits for the process's handshake.
+    Starting,
+    Opening,
+    /// Asks the agent for a session that it had before. The replay is swallowed.
+    Reattaching,
+    /// Sets mode, model and options.
+    Adjusting,
+    Ready,
+}
+
+pub struct Binding {
+    pub session: SessionKey,
+    pub agent: Arc<Agent>,
+    pub phase: Phase,
+    pub process: Option<ProcessKey>,
+    /// The agent's id for the session, as JSON.
+    pub remote: Option<String>,
+    /// The request that the phase waits for.
+    pub call: Option<u64>,
+    /// For getting to `Ready`.
+    pub deadline: Option<Instant>,
+    /// Keeps its tool call, message and plan ids apart from those of earlier agents and runs.
+    pub prefix: String,
+    pub controls: Controls,
+    /// The JSON of each slash command.
+    pub commands: Vec<String>,
+    /// What the user set, to be set again after a restart.
+    pub chosen: Vec<Setting>,
+    pub to_restore: VecDeque<Setting>,
+    pub wanted_model: Option<String>,
+    /// The level that it must be brought down to before the next prompt.
+    pub ceiling: Option<Level>,
+    /// It is started with the manifest's `ask` settings.
+    pub asking: bool,
+    /// It has had a prompt, so there is a conversation to lose.
+    pub prompted: bool,
+    /// Its last turn was cut off, so stragglers are dropped.
+    pub muted: bool,
+    /// The editor's lines that wait for `Ready`.
+    deferred: Vec<String>,
+    /// For the user, at the start of the next turn.
+    pub notes: Vec<(Tone, String)>,
+    /// Session and terminal ids, as JSON, of the terminals that it has not released.
+    pub terminals: Vec<(String, String)>,
+}
+
+impl Binding {
+    pub fn new(session: SessionKey, agent: Arc<Agent>, controls: Controls) -> Self {
+        Self {
+            session,
+            agent,
+            phase: Phase::Detached,
+            process: None,
+            remote: None,
+            call: None,
+            deadline: None,
+            prefix: String::new(),
+            controls,
+            commands: Vec::new(),
+            chosen: Vec::new(),
+            to_restore: VecDeque::new(),
+            wanted_model: None,
+            ceiling: None,
+            asking: false,
+            prompted: false,
+            muted: false,
+            deferred: Vec::new(),
+            notes: Vec::new(),
+            terminals: Vec::new(),
+        }
+    }
+
+    /// Its process and the agent's id for it.
+    pub fn place(&self) -> (ProcessKey, String) {
+        self.process.zip(self.remote.clone()).expect("an open binding has a process and an id")
+    }
+}
+
+pub fn has_room<'a>(waiting: impl ExactSizeIterator<Item = &'a String>, next: &str) -> bool {
+    waiting.len() < WAITING_MESSAGES
+        && waiting.map(String::len).sum::<usize>() + next.len() <= WAITING_BYTES
+}
+
+impl Core {
+    /// The session's active binding if it is ready. Otherwise the call comes round again when it is.
+    pub(super) fn ready_or_defer(
+        &mut self,
+        session: SessionKey,
+        call: &Call<'_>,
+    ) -> Result<Option<BindingKey>> {
+        let key = match self.sessions[session].active {
+            Some(key) => key,
+            None => self.warm(session)?,
+        };
+        let binding = &mut self.bindings[key];
+        if binding.phase == Phase::Ready {
+            return Ok(Some(key));
+        }
+        if !has_room(binding.deferred.iter(), call.line) {
+            return Err(too_many("messages wait for the agent to start"));
+        }
+        binding.deferred.push(call.line.into());
+        self.prepare(key);
+        Ok(None)
+    }
+
+    /// Sets the ceiling. An agent that only asks when started to is moved to such a process.
+    pub(super) fn limit(&mut self, key: BindingKey, ceiling: Option<Level>) {
+        let binding = &mut self.bindings[key];
+        binding.ceiling = ceiling;
+        let limited = ceiling.is_some_and(|ceiling| ceiling < Level::Auto);
+        if limited
+            && !binding.asking
+            && (self.role == Role::Headless || !binding.agent.manifest.ask.env.is_empty())
+        {
+            let deferred = std::mem::take(&mut self.bindings[key].deferred);
+            self.vacate(key);
+            (self.bindings[key].asking, self.bindings[key].deferred) = (true, deferred);
+            self.bindings[key].ceiling = ceiling;
+        }
+    }
+
+    /// Sets the binding on its way to `Ready`, with whatever it is due to have set.
+    pub(super) fn prepare(&mut self, key: BindingKey) {
+        match self.bindings[key].phase {
+            Phase::Detached => self.attach(key),
+            Phase::Ready => self.adjust(key),
+            _ => {}
+        }
+    }
+
+    fn attach(&mut self, key: BindingKey) {
+        let binding = &self.bindings[key];
+        let (asking, cwd) = (binding.asking, self.sessions[binding.session].cwd.clone());
+        let process = self.registry.usable(&binding.agent.name).cloned();
+        match process.and_then(|agent| self.process_for(&agent, asking, Some(cwd))) {
+            Ok(process) => {
+                self.bindings[key].process = Some(process);
+                self.enter(key, Phase::Starting);
+                if self.processes[process].abilities.is_some() {
+                    self.open(key);
+                }
+            }
+            Err(error) => self.release(key, &error),
+        }
+    }
+
+    pub(super) fn enter(&mut self, key: BindingKey, phase: Phase) {
+        let binding = &mut self.bindings[key];
+        binding.phase = phase;
+        let deadline = *binding.deadline.get_or_insert(self.now + self.config.start_timeout);
+        self.wake_at(deadline);
+    }
+
+    /// Asks the agent for the session that it had, or else for a new one.
+    pub(super) fn open(&mut self, key: BindingKey) {
+        let binding = &mut self.bindings[key];
+        let Some(process) = binding.process.map(|process| &mut self.processes[process]) else {
+            return;
+        };
+        let Some(abilities) = &process.abilities else { return };
+        binding.agent = process.agent.clone();
+        let earlier = binding.remote.take().filter(|_| binding.prompted);
+        binding.remote = earlier.filter(|_| abilities.reattach.is_some());
+        let method = abilities.reattach.filter(|_| binding.remote.is_some());
+
+        let session = &self.sessions[binding.session];
+        let meta = binding.agent.manifest.ask.meta.as_ref().filter(|_| binding.asking);
+        let (params, left_out) =
+            abilities.fit_setup(&session.setup, binding.remote.as_deref(), meta);
+        process.stderr.keep_secret_of_servers(&session.setup);
+        if !left_out.is_empty() {
+            let note = (
+                Tone::Warning,
+                format!("{} cannot use {}.", binding.agent.name, left_out.join(", ")),
+            );
+            binding.notes.retain(|earlier| *earlier != note);
+            binding.notes.push(note);
+        }
+        binding.call =
+            Some(process.request(method.unwrap_or("session/new"), params, Purpose::Open(key)));
+        binding.phase = if method.is_some() { Phase::Reattaching } else { Phase::Opening };
+        if method.is_some() {
+            self.add_route(key);
+        }
+    }
+
+    pub(super) fn opened(&mut self, key: BindingKey, answer: Result<Raw<'_>>) {
+        let binding = &mut self.bindings[key];
+        let Some(process) = binding.process else { return };
+        let (name, session, reattaching) =
+            (binding.agent.name.clone(), binding.session, binding.phase == Phase::Reattaching);
+        let result = match answer {
+            Ok(result) => result.fields(),
+            Err(error) if reattaching && error.kind == Kind::Failed => {
+                tracing::warn!("{name} could not reopen a session: {}", error.message);
+                binding.remote = None;
+                self.processes[process].routes.retain(|_, route| route.binding != key);
+                return self.open(key);
+            }
+            Err(error) => return self.release(key, &error),
+        };
+        let controls = Controls::from_setup(&result);
+        if reattaching {
+            // An agent that lists nothing on reopening is assumed to be at its defaults again.
+            let defaults =
+                self.registry.profile(&name).and_then(|profile| profile.controls.clone());
+            binding.controls =
+                defaults.filter(|_| controls == Controls::default()).unwrap_or(controls);
+        } else {
+            let id = result
+                .text("sessionId")
+                .filter(|id| !self.processes[process].routes.contains_key(&**id));
+            if id.is_none() {
+                let message =
+                    format!("{name} answered session/new without a session id of its own");
+                return self
+                    .release(key, &Error::new(Kind::StartFailed, message, "update the agent"));
+            }
+            binding.remote = result.get("sessionId").map(|id| id.json().into());
+            binding.controls = controls.clone();
+            if std::mem::take(&mut binding.prompted) {
+                let note = format!(
+                    "{name} was restarted and could not reopen its session, so it starts without the earlier conversation."
+                );
+                binding.notes.push((Tone::Warning, note));
+            }
+            self.add_route(key);
+            self.learn(&name, |profile| profile.controls = Some(controls));
+        }
+
+        // The first agent's ids pass as they are, so that `_meta` which refers to them stays true.
+        let Self { sessions, bindings, .. } = self;
+        sessions[session].openings += 1;
+        if sessions[session].openings > 1 {
+            let tag = &sessions[session].id[1..5];
+            bindings[key].prefix = format!("{tag}.{}:", sessions[session].openings);
+        }
+        self.enter(key, Phase::Adjusting);
+        self.greet(session);
+        self.replay_early(process);
+        if self.bindings[key].phase == Phase::Adjusting {
+            self.adjust(key);
+        }
+    }
+
+    fn add_route(&mut self, key: BindingKey) {
+        let binding = &self.bindings[key];
+        let (process, remote) = binding.place();
+        let route =
+            Route { binding: key, id: self.sessions[binding.session].id.clone(), is_child: false };
+        self.processes[process]
+            .routes
+            .insert(Raw::trusted(&remote).text().unwrap_or_default().into(), route);
+    }
+
+    pub(super) fn become_ready(&mut self, key: BindingKey) {
+        let binding = &mut self.bindings[key];
+        if std::mem::replace(&mut binding.phase, Phase::Ready) == Phase::Ready {
+            return;
+        }
+        (binding.call, binding.deadline) = (None, None);
+        let (session, deferred) = (binding.session, std::mem::take(&mut binding.deferred));
+        self.show_controls(session);
+        for line in deferred {
+            self.editor_line(&line);
+        }
+        self.due.push_back(session);
+    }
+
+    /// Takes the binding out of its process, and fails whatever waited for it.
+    pub(super) fn release(&mut self, key: BindingKey, error: &Error) {
+        let session = self.bindings[key].session;
+        self.greet(session);
+        self.vacate(key);
+        for line in std::mem::take(&mut self.bindings[key].deferred) {
+            self.fail_line(&line, error);
+        }
+        if self.sessions[session].turn_on(key).is_some() {
+            self.abandon_turn(session, error.clone());
+        }
+    }
+
+    pub(super) fn fail_line(&mut self, line: &str, error: &Error) {
+        if let Ok(Message { id: Some(id), .. }) = Message::parse(line) {
+            self.editor.fail(id.json(), error);
+        }
+    }
+
+    fn vacate(&mut self, key: BindingKey) {
+        self.withdraw(|question| question.binding == Some(key));
+        self.release_terminals(key);
+        let binding = &mut self.bindings[key];
+        let phase = std::mem::replace(&mut binding.phase, Phase::Detached);
+        (binding.deadline, binding.muted) = (None, false);
+        if phase == Phase::Ready {
+            binding.remember_settings();
+        }
+        let call = binding.call.take();
+        let Some(place) = binding.process.take() else { return };
+        let Some(process) = self.processes.get_mut(place) else { return };
+        if let Some(call) = call {
+            process.calls.remove(&call);
+        }
+        let children = process.remove_routes(key);
+        if let (Phase::Adjusting | Phase::Ready, Some(remote)) = (phase, &binding.remote)
+            && process.abilities.as_ref().is_some_and(|abilities| abilities.close)
+        {
+            process.request(
+                "session/close",
+                format_args!(r#"{{"sessionId":{remote}}}"#),
+                Purpose::Ignore,
+            );
+        }
+        self.orphan(children);
+        self.stop_if_spent(place);
+    }
+
+    /// The agent's process and id, as JSON, for a child session.
+    pub(super) fn child_session(&self, id: &str) -> Option<(ProcessKey, String)> {
+        let id = quote(id);
+        self.processes.iter().find_map(|(key, process)| {
+            let (remote, _) =
+                process.routes.iter().find(|(_, route)| route.is_child && route.id == id)?;
+            Some((key, quote(remote)))
+        })
+    }
+}
+
+impl Binding {
+    /// The mode counts even when the agent itself moved to it, as on leaving a plan.
+    fn remember_settings(&mut self) {
+        if !self.is_in_use() {
+            return;
+        }
+        let others =
+            self.chosen.iter().filter(|setting| !matches!(setting, Setting::Mode(_))).cloned();
+        self.to_restore =
+            others.chain(self.controls.current(Dial::Mode).map(Setting::Mode)).collect();
+        self.ceiling = self.ceiling.or(self.level_in_force());
+    }
+
+    fn is_in_use(&self) -> bool {
+        self.prompted || !self.chosen.is_empty()
+    }
+
+    pub fn level_of(&self, mode: Option<&str>) -> Option<Level> {
+        let level = mode.and_then(|mode| self.agent.level(mode));
+        if self.asking && !self.agent.manifest.ask.env.is_empty() {
+            // A mode that the manifest does not list may have rules of its own.
+            return if mode.is_some() {
+                level.map(|level| level.min(Level::Ask))
+            } else {
+                Some(Level::Ask)
+            };
+        }
+        level
+    }
+
+    /// The level that the user has been working under. A binding that was only warmed has none.
+    pub fn level_in_force(&self) -> Option<Level> {
+        let level = self
+            .level_of(self.controls.current(Dial::Mode).as_deref())
+            .filter(|_| self.is_in_use());
+        level.into_iter().chain(self.ceiling).min()
+    }
+}

@@ -1,0 +1,138 @@
+//! The editor's connection: what it can take, and the messages that the tower writes to it.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use super::questions::Question;
+use super::{Core, SessionKey};
+use crate::error::{Error, Kind};
+use crate::wire::{Object, Outbox, Raw, code};
+
+/// With this much unsent, agents are not read, so that a slow editor slows them.
+const CONGESTED: usize = 128 << 10;
+/// An editor that keeps asking and never reads is not read either, once it is owed this much.
+const BACKLOG_LIMIT: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Editor {
+    pub out: Outbox,
+    /// The params of the `initialize` that agents get. `None` until the editor has sent its own.
+    pub handshake: Option<String>,
+    capabilities: Value,
+    pub questions: HashMap<u64, Question>,
+    /// Bytes that the editor's own messages have added since it last caught up.
+    pub backlog: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    /// Worth knowing, but no part of the conversation.
+    Aside,
+    Info,
+    Warning,
+}
+
+impl Editor {
+    pub fn initialize(&mut self, params: &Object<'_>) {
+        let offered = params.get("clientCapabilities").map(Raw::fields).unwrap_or_default();
+        // Cursors hold ids in places that the tower does not translate.
+        let session =
+            offered.get("session").map(|session| session.fields().with(&[("cursors", None)]));
+        let capabilities = offered.with(&[("session", session.as_deref())]);
+        self.capabilities = serde_json::from_str(&capabilities).unwrap_or_default();
+        self.handshake = Some(params.with(&[
+            ("protocolVersion", Some("1")),
+            ("clientInfo", Some(&identity().to_string())),
+            ("clientCapabilities", Some(&capabilities)),
+            // Version 2's names for the two above.
+            ("info", None),
+            ("capabilities", None),
+        ]));
+    }
+
+    /// `pointer` is a JSON pointer into the client capabilities.
+    pub fn offers(&self, pointer: &str) -> bool {
+        self.capabilities.pointer(pointer).is_some_and(|offer| offer.is_object() || offer == true)
+    }
+
+    pub fn takes_update(&self, kind: &str) -> bool {
+        self.offers(match kind {
+            "notice" => "/session/notices",
+            "compaction_update" | "compaction_summary_chunk" => "/session/compaction",
+            "plan_update" | "plan_removed" => "/plan",
+            "subagent_update" | "session_message" | "session_message_chunk" => "/subagents",
+            _ => return true,
+        })
+    }
+
+    pub fn takes_request(&self, method: &str, params: &Object<'_>) -> bool {
+        self.offers(match (method, params.text("mode").as_deref()) {
+            ("fs/read_text_file", _) => "/fs/readTextFile",
+            ("fs/write_text_file", _) => "/fs/writeTextFile",
+            ("elicitation/create", Some("form")) => "/elicitation/form",
+            ("elicitation/create", Some("url")) => "/elicitation/url",
+            ("elicitation/create", _) => "/elicitation",
+            _ if method.starts_with("terminal/") => "/terminal",
+            _ => return true,
+        })
+    }
+
+    /// `session` is the id as JSON.
+    pub fn update(&mut self, session: &str, update: impl Display) {
+        self.out.notify(
+            "session/update",
+            format_args!(r#"{{"sessionId":{session},"update":{update}}}"#),
+        );
+    }
+
+    pub fn fail(&mut self, id: &str, error: &Error) {
+        let code = match error.kind {
+            Kind::SignIn => code::SIGN_IN,
+            Kind::Usage => code::INVALID_PARAMS,
+            Kind::NotFound => code::NOT_FOUND,
+            Kind::Quota => code::QUOTA,
+            Kind::Cancelled => code::CANCELLED,
+            _ => code::INTERNAL,
+        };
+        self.out.error(id, json!({"code": code, "message": error.to_string(), "data": error}));
+    }
+}
+
+pub fn identity() -> Value {
+    json!({"name": "tower", "title": "Tower", "version": env!("CARGO_PKG_VERSION")})
+}
+
+impl Core {
+    pub fn agents_are_paused(&self) -> bool {
+        self.editor.out.pending().len() >= CONGESTED
+    }
+
+    pub fn editor_is_paused(&self) -> bool {
+        self.agents_are_paused() && self.editor.backlog > BACKLOG_LIMIT
+    }
+
+    /// Tells the user something, as a notice where the editor shows those.
+    pub(super) fn tell(&mut self, session: SessionKey, tone: Tone, text: &str) {
+        if self.editor.takes_update("notice") {
+            let severity = if tone == Tone::Warning { "warning" } else { "info" };
+            let notice = json!({"sessionUpdate": "notice", "severity": severity, "title": text});
+            self.editor.update(&self.sessions[session].id, notice);
+        } else {
+            let kind =
+                if tone == Tone::Aside { "agent_thought_chunk" } else { "agent_message_chunk" };
+            self.say(session, kind, &format!("\n\n> Tower: {text}\n\n"));
+        }
+    }
+
+    /// Text of the tower's own, in a message of its own.
+    pub(super) fn say(&mut self, session: SessionKey, kind: &str, text: &str) {
+        let chunk = json!({
+            "sessionUpdate": kind,
+            "messageId": format!("tower-{}", uuid::Uuid::new_v4().simple()),
+            "content": {"type": "text", "text": text},
+        });
+        self.editor.update(&self.sessions[session].id, chunk);
+    }
+}

@@ -1,0 +1,31 @@
+//! What the tower's own client and the core say to each other beyond ACP. Editors see none of it.
+
+use serde::{Deserialize, Serialize};
+
+/// The `_meta` of a headless prompt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub target: Option<String>,
+    pub model: Option<String>,
+    /// The agent must be made to ask before it acts.
+    pub asking: bool,
+    /// The turn ends once the agent has opened a session, and the prompt is not sent.
+    pub probe: bool,
+}
+
+/// What an agent prints during sign-in, such as an address to visit: `{"text"}`.
+pub const PRINTED: &str = "_tower/printed";
+
+/// Sent when an agent has been chosen for a turn, and again when it gets the prompt.
+pub const ROUTED: &str = "_tower/routed";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Routed {
+    pub agent: String,
+    pub reason: String,
+    pub named: bool,
+    pub started: bool,
+    /// Commands that the agent runs without asking can only read.
+    pub reads_unasked: bool,
+}

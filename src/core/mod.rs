@@ -1,0 +1,150 @@
+//! The one owner of sessions, turns, request tables and id maps. Events come in through the
+//! `on_*` methods; bytes go out through outboxes, and the rest as [`Effect`]s. It does no I/O.
+//!
+//! A *session* is the editor's conversation. A *binding* is its counterpart in one agent, and
+//! outlives that agent's *process*. A *turn* is one prompt on its way to an answer.
+//!
+//! Whoever removes a request from its table answers it, so each gets exactly one answer.
+
+mod abilities;
+mod alarms;
+mod binding;
+mod editor;
+pub mod extension;
+mod from_agent;
+mod from_editor;
+mod picker;
+mod process;
+mod questions;
+mod session;
+mod settings;
+mod sign_in;
+#[cfg(test)]
+mod simulation;
+mod stderr;
+mod turn;
+mod updates;
+mod verdict;
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
+
+use slotmap::{SlotMap, new_key_type};
+
+use self::binding::Binding;
+use self::editor::Editor;
+use self::process::Process;
+use self::session::Session;
+use crate::config::Config;
+use crate::error::{Error, Kind};
+use crate::process::Launch;
+use crate::registry::{Profile, Registry};
+use crate::wire::Outbox;
+
+new_key_type! {
+    /// A restarted agent gets a new key, so nothing from its old process can be mistaken for it.
+    pub struct ProcessKey;
+    struct SessionKey;
+    struct BindingKey;
+}
+
+pub enum Effect {
+    Start(ProcessKey, Launch),
+    Stop(ProcessKey),
+    Remember(String, Profile),
+}
+
+/// Who is on the editor's side.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// `target` is the agent that new sessions start with.
+    Editor { target: Option<String> },
+    /// The tower's own client, which speaks the [`extension`].
+    Headless,
+}
+
+pub struct Core {
+    config: Config,
+    registry: Registry,
+    role: Role,
+    editor: Editor,
+    processes: SlotMap<ProcessKey, Process>,
+    sessions: SlotMap<SessionKey, Session>,
+    session_keys: HashMap<String, SessionKey>,
+    bindings: SlotMap<BindingKey, Binding>,
+    /// Sessions that may be able to go on. They wait until the event at hand is fully applied.
+    due: VecDeque<SessionKey>,
+    effects: VecDeque<Effect>,
+    now: Instant,
+    alarm: Option<Instant>,
+    serial: u64,
+}
+
+impl Core {
+    pub fn new(config: Config, registry: Registry, role: Role) -> Self {
+        Self {
+            config,
+            registry,
+            role,
+            editor: Editor::default(),
+            processes: SlotMap::with_key(),
+            sessions: SlotMap::with_key(),
+            session_keys: HashMap::new(),
+            bindings: SlotMap::with_key(),
+            due: VecDeque::new(),
+            effects: VecDeque::new(),
+            now: Instant::now(),
+            alarm: None,
+            serial: 0,
+        }
+    }
+
+    pub fn set_time(&mut self, now: Instant) {
+        self.now = now;
+    }
+
+    pub fn next_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    pub fn editor_outbox(&mut self) -> &mut Outbox {
+        &mut self.editor.out
+    }
+
+    pub fn agent_outbox(&mut self, key: ProcessKey) -> Option<&mut Outbox> {
+        self.processes.get_mut(key).map(|process| &mut process.out)
+    }
+
+    /// With all that was learned about the agents.
+    pub fn into_registry(self) -> Registry {
+        self.registry
+    }
+
+    /// Answers everything that is open, and stops every agent.
+    pub fn shut_down(&mut self) {
+        for key in self.sessions.keys().collect::<Vec<_>>() {
+            self.cancel_turns(key);
+        }
+        let error = Error::new(Kind::Cancelled, "the tower is stopping", "start it again");
+        for key in self.processes.keys().collect::<Vec<_>>() {
+            self.end_process(key, &error);
+        }
+    }
+
+    fn settle(&mut self) {
+        while let Some(key) = self.due.pop_front() {
+            self.advance(key);
+        }
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    fn learn(&mut self, agent: &str, change: impl FnOnce(&mut Profile)) {
+        if let Some(profile) = self.registry.learn(agent, change) {
+            self.effects.push_back(Effect::Remember(agent.into(), profile));
+        }
+    }
+}

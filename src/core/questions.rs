@@ -1,0 +1,303 @@
+//! Requests from agents to the editor: permissions, files, terminals, elicitations, extensions.
+
+use serde_json::json;
+
+use super::binding::Phase;
+use super::process::Purpose;
+use super::updates::map_tool_ids;
+use super::{BindingKey, Core, ProcessKey};
+use crate::wire::{Body, Message, Object, Outbox, Raw, Splice, code};
+
+const OPEN_QUESTION_LIMIT: usize = 10_000;
+
+pub struct Question {
+    pub process: ProcessKey,
+    pub binding: Option<BindingKey>,
+    /// The agent's id for it, as JSON. `None` once the agent no longer waits.
+    id: Option<String>,
+    topic: Topic,
+}
+
+enum Topic {
+    Permission,
+    Elicitation,
+    /// With the editor's id for the session, as JSON.
+    NewTerminal(String),
+    Other,
+}
+
+impl Question {
+    pub fn is_dialog(&self) -> bool {
+        matches!(self.topic, Topic::Permission | Topic::Elicitation)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.id.is_some()
+    }
+}
+
+impl Topic {
+    fn dismiss(&self, id: &str, agent: &mut Outbox) {
+        match self {
+            Self::Permission => agent.result(id, json!({"outcome": {"outcome": "cancelled"}})),
+            Self::Elicitation => agent.result(id, json!({"action": "cancel"})),
+            _ => agent.refuse(id, code::CANCELLED, "the turn was cancelled"),
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn on_question(
+        &mut self,
+        key: ProcessKey,
+        line: &str,
+        id: Raw<'_>,
+        method: &str,
+        params: &Object<'_>,
+    ) {
+        let process = &self.processes[key];
+        // An agent that never reads its answers gets no more of them.
+        if process.check_room().is_err() {
+            return;
+        }
+        let checked = if !self.editor.takes_request(method, params) {
+            Err((code::METHOD_NOT_FOUND, "the client does not offer this method"))
+        } else if process.questions >= OPEN_QUESTION_LIMIT {
+            Err((code::INTERNAL, "too many requests are open"))
+        } else {
+            self.subject(key, method, params)
+        };
+        let subject = match checked {
+            Ok(subject) => subject,
+            Err((code, cause)) => return self.processes[key].out.refuse(id.json(), code, cause),
+        };
+        let session = match &subject {
+            Subject::Session(_, session) => session.as_str(),
+            _ => "null",
+        };
+        let topic = match method {
+            "session/request_permission" => Topic::Permission,
+            "elicitation/create" => Topic::Elicitation,
+            "terminal/create" => Topic::NewTerminal(session.into()),
+            _ => Topic::Other,
+        };
+        let binding = subject.binding();
+        if let Some(key_of_binding) = binding {
+            let acts = !matches!(topic, Topic::Other) || method == "fs/write_text_file";
+            if self.note_question(key_of_binding, method, params) && acts {
+                return topic.dismiss(id.json(), &mut self.processes[key].out);
+            }
+        }
+
+        let number = self.next_serial();
+        let process = &self.processes[key];
+        let prefix = binding.map_or("", |binding| &self.bindings[binding].prefix);
+        let mut splice = Splice::new(line);
+        splice.replace(id, number.to_string());
+        match (&subject, params.get("sessionId"), params.get("requestId")) {
+            (Subject::Session(..), Some(own), _) => {
+                splice.replace(own, session);
+            }
+            (Subject::Request(request, _), _, Some(own)) => {
+                splice.replace(own, request);
+            }
+            // It is about a request that the editor never saw, so it moves to the session.
+            (Subject::Session(..), None, Some(own)) => {
+                let field =
+                    params.iter().find(|(_, value)| value.json().as_ptr() == own.json().as_ptr());
+                splice.replace(field.map(|(name, _)| name), "\"sessionId\"").replace(own, session);
+            }
+            _ => {}
+        }
+        match method {
+            "session/request_permission" => {
+                map_tool_ids(
+                    &mut splice,
+                    &params.get("toolCall").map(Raw::fields).unwrap_or_default(),
+                    process,
+                    prefix,
+                );
+            }
+            "elicitation/create" => {
+                splice
+                    .prefix(params.get("toolCallId"), prefix)
+                    .prefix(params.get("elicitationId"), &process.prefix);
+            }
+            "mcp/message" => {
+                splice
+                    .prefix(params.get("toolCallId"), prefix)
+                    .prefix(params.get("requestId"), &process.prefix);
+            }
+            _ => {}
+        }
+        self.editor.out.relay(&splice);
+        self.editor
+            .questions
+            .insert(number, Question { process: key, binding, id: Some(id.json().into()), topic });
+        self.processes[key].questions += 1;
+    }
+
+    /// Records that the binding is active, and says whether its turn has been called off.
+    fn note_question(&mut self, key: BindingKey, method: &str, params: &Object<'_>) -> bool {
+        let session = self.bindings[key].session;
+        self.greet(session);
+        let binding = &mut self.bindings[key];
+        if method == "terminal/release" {
+            let terminal = params.get("terminalId").map(Raw::json);
+            binding.terminals.retain(|(_, own)| Some(own.as_str()) != terminal);
+        }
+        let Some(turn) = self.sessions[session].turn_on(key).filter(|turn| turn.call.is_some())
+        else {
+            return binding.muted;
+        };
+        turn.heard = self.now;
+        if method == "session/request_permission" {
+            turn.evidence.produced = true;
+        }
+        turn.ending.is_some()
+    }
+
+    fn subject(
+        &self,
+        key: ProcessKey,
+        method: &str,
+        params: &Object<'_>,
+    ) -> Result<Subject, (i64, &'static str)> {
+        let process = &self.processes[key];
+        let whole = |binding: BindingKey| {
+            Subject::Session(binding, self.sessions[self.bindings[binding].session].id.clone())
+        };
+        if let Some(session) = params.get("sessionId") {
+            if let Some(route) = process.route(session) {
+                return Ok(Subject::Session(route.binding, route.id.clone()));
+            }
+            // It cannot be held like a notification: the agent may wait for it before it answers.
+            let mut opening = self.bindings_in(key);
+            opening.retain(|binding| self.bindings[*binding].phase == Phase::Opening);
+            return match opening[..] {
+                [binding] => Ok(whole(binding)),
+                _ => Err((code::NOT_FOUND, "there is no such session")),
+            };
+        }
+        let Some(request) = params.get("requestId").filter(|_| method == "elicitation/create")
+        else {
+            return Ok(Subject::Connection);
+        };
+        let unknown = (code::INVALID_PARAMS, "there is no such open request");
+        match &request.parse().and_then(|number| process.calls.get(&number)).ok_or(unknown)?.purpose
+        {
+            Purpose::Open(binding) | Purpose::Adjust { binding, .. } => Ok(whole(*binding)),
+            Purpose::Prompt(session) => {
+                let turn = self.sessions[*session].turn.as_ref().ok_or(unknown)?;
+                Ok(Subject::Request(turn.prompt.id.clone(), Some(turn.binding)))
+            }
+            purpose => Ok(Subject::Request(purpose.editor_id().ok_or(unknown)?.into(), None)),
+        }
+    }
+
+    /// The editor's answer to a question.
+    pub(super) fn on_reply(&mut self, reply: &Message<'_>) {
+        let Some(question) =
+            reply.number().and_then(|number| self.editor.questions.remove(&number))
+        else {
+            return;
+        };
+        if let (Topic::NewTerminal(session), Body::Answer(Ok(result))) =
+            (&question.topic, &reply.body)
+            && let Some(terminal) = result.get("terminalId")
+        {
+            match question.binding.filter(|_| question.is_open()) {
+                Some(binding) => {
+                    self.bindings[binding].terminals.push((session.clone(), terminal.json().into()))
+                }
+                None => self.release_terminal(session, terminal.json()),
+            }
+        }
+        if let Some(id) = &question.id
+            && let Some(agent) = self.close_question(&question)
+        {
+            agent.relay(Splice::new(reply.line).replace(reply.id, id));
+        }
+    }
+
+    pub(super) fn fail_question(&mut self, number: Option<u64>, cause: &str) {
+        let Some(question) = number.and_then(|number| self.editor.questions.remove(&number)) else {
+            return;
+        };
+        if let Some(id) = &question.id
+            && let Some(agent) = self.close_question(&question)
+        {
+            agent.refuse(id, code::INTERNAL, cause);
+        }
+    }
+
+    /// The wait for the user is over, so the agent's clocks start again.
+    fn close_question(&mut self, question: &Question) -> Option<&mut Outbox> {
+        if let Some(key) = question.binding
+            && let Some(turn) = self.sessions[self.bindings[key].session].turn_on(key)
+        {
+            turn.heard = self.now;
+        }
+        let process = self.processes.get_mut(question.process)?;
+        (process.questions, process.heard) = (process.questions - 1, self.now);
+        Some(&mut process.out)
+    }
+
+    pub(super) fn question_cancelled(&mut self, key: ProcessKey, line: &str, params: &Object<'_>) {
+        let Some(id) = params.get("requestId") else { return };
+        let mut questions = self.editor.questions.iter();
+        if let Some((number, _)) = questions.find(|(_, question)| {
+            question.process == key && question.id.as_deref() == Some(id.json())
+        }) {
+            self.editor.out.relay(Splice::new(line).replace(id, number.to_string()));
+        }
+    }
+
+    /// Takes questions back from the editor, and answers them as cancelled.
+    pub(super) fn withdraw(&mut self, which: impl Fn(&Question) -> bool) {
+        let withdrawn =
+            self.editor.questions.extract_if(|_, question| question.is_open() && which(question));
+        for (number, mut question) in withdrawn.collect::<Vec<_>>() {
+            self.editor.out.notify("$/cancel_request", json!({"requestId": number}));
+            if let Some((id, agent)) = question.id.take().zip(self.close_question(&question)) {
+                question.topic.dismiss(&id, agent);
+            }
+            // The editor may still create the terminal, which then has to be released.
+            if matches!(question.topic, Topic::NewTerminal(_)) {
+                self.editor.questions.insert(number, question);
+            }
+        }
+    }
+
+    pub(super) fn release_terminals(&mut self, key: BindingKey) {
+        for (session, terminal) in std::mem::take(&mut self.bindings[key].terminals) {
+            self.release_terminal(&session, &terminal);
+        }
+    }
+
+    fn release_terminal(&mut self, session: &str, terminal: &str) {
+        let number = self.next_serial();
+        self.editor.out.request(
+            number,
+            "terminal/release",
+            format_args!(r#"{{"sessionId":{session},"terminalId":{terminal}}}"#),
+        );
+    }
+}
+
+/// What a question is about, under the editor's ids.
+enum Subject {
+    Session(BindingKey, String),
+    Request(String, Option<BindingKey>),
+    Connection,
+}
+
+impl Subject {
+    fn binding(&self) -> Option<BindingKey> {
+        match self {
+            Self::Session(binding, _) => Some(*binding),
+            Self::Request(_, binding) => *binding,
+            Self::Connection => None,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The end of an agent's stderr, and its other stray output, with known secrets taken out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::text::{one_line, sanitize};
+use crate::wire::Raw;
+
+const KEPT_BYTES: usize = 8 << 10;
+const SHOWN_LINES: usize = 12;
+const SHOWN_BYTES: usize = 1200;
+/// Shorter values are settings, and hiding them would garble the text.
+const SHORTEST_SECRET: usize = 8;
+/// A chatty agent must not fill the disk or slow the relay.
+const LOGGED_LINES: usize = 100;
+
+pub struct Stderr {
+    bytes: Vec<u8>,
+    secrets: BTreeSet<String>,
+    logged: usize,
+}
+
+impl Stderr {
+    pub fn new(env: &BTreeMap<String, String>) -> Self {
+        let mut stderr = Self { bytes: Vec::new(), secrets: BTreeSet::new(), logged: 0 };
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        for (name, value) in inherited.chain(env.clone()) {
+            if ["KEY", "TOKEN", "SECRET", "PASSWORD"]
+                .iter()
+                .any(|word| name.to_uppercase().contains(word))
+            {
+                stderr.keep_secret(&value);
+            }
+        }
+        stderr
+    }
+
+    /// `setup` is the params of `session/new`.
+    pub fn keep_secret_of_servers(&mut self, setup: &str) {
+        for server in Raw::trusted(setup).fields().items("mcpServers") {
+            let server = server.fields();
+            for entry in [server.items("env"), server.items("headers")].concat() {
+                let value = entry.fields().text("value").unwrap_or_default();
+                self.keep_secret(value.strip_prefix("Bearer ").unwrap_or(&value));
+            }
+        }
+    }
+
+    fn keep_secret(&mut self, value: &str) {
+        if value.len() >= SHORTEST_SECRET {
+            self.secrets.insert(value.into());
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() > 2 * KEPT_BYTES {
+            self.bytes.drain(..self.bytes.len() - KEPT_BYTES);
+        }
+    }
+
+    /// Its last lines, on one line.
+    pub fn tail(&self) -> String {
+        let text = self.redact(&sanitize(&String::from_utf8_lossy(&self.bytes)));
+        let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let tail = lines[lines.len().saturating_sub(SHOWN_LINES)..].join(" | ");
+        tail[tail.ceil_char_boundary(tail.len().saturating_sub(SHOWN_BYTES))..].into()
+    }
+
+    pub fn log_skipped(&mut self, agent: &str, why: &str, line: &str) {
+        self.logged += 1;
+        if self.logged <= LOGGED_LINES {
+            let head = self.redact(&line[..line.floor_char_boundary(KEPT_BYTES)]);
+            tracing::info!("skipped output of {agent} ({why}): {}", one_line(&head, 200));
+        }
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.iter().rev().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+}

@@ -1,0 +1,163 @@
+//! Relays `session/update`, with ids mapped and the tower's own controls merged in.
+
+use super::binding::Phase;
+use super::process::{Process, Route};
+use super::{BindingKey, Core, ProcessKey};
+use crate::controls::Setting;
+use crate::wire::{Object, Raw, Splice, Update, array};
+
+const CHILD_SESSION_LIMIT: usize = 100_000;
+
+impl Core {
+    pub(super) fn on_update(&mut self, key: ProcessKey, update: &Update<'_>) {
+        let process = &self.processes[key];
+        let Some(route) = process.route(update.session) else {
+            return self.hold_early(key, update.line);
+        };
+        let (binding, kind) = (&self.bindings[route.binding], update.kind);
+        if !route.is_child
+            && matches!(
+                kind,
+                "config_option_update" | "current_mode_update" | "available_commands_update"
+            )
+        {
+            return self.on_control_update(route.binding, update);
+        }
+        let is_state = matches!(kind, "session_info_update" | "usage_update" | "subagent_update");
+        if binding.phase == Phase::Reattaching
+            || (binding.muted && !is_state)
+            || !self.editor.takes_update(kind)
+        {
+            return;
+        }
+        if kind == "subagent_update"
+            && process.routes.len() < CHILD_SESSION_LIMIT
+            && let Some(child) = update.body().get("sessionId").and_then(Raw::text)
+            && !process.routes.contains_key(&*child)
+        {
+            let (binding, parent) = (route.binding, route.id.trim_end_matches('"').to_owned());
+            let id = format!("{parent}/{}\"", self.next_serial());
+            self.processes[key].routes.insert(child.into(), Route { binding, id, is_child: true });
+            return self.on_update(key, update);
+        }
+
+        let mut turn = self.sessions[binding.session]
+            .turn_on(route.binding)
+            .filter(|turn| turn.call.is_some());
+        if let Some(turn) = &mut turn {
+            turn.heard = self.now;
+        }
+        let evidence = turn.filter(|_| !route.is_child).map(|turn| &mut turn.evidence);
+        let mut splice = Splice::new(update.line);
+        splice.replace(update.session, &route.id).prefix(update.message, &binding.prefix);
+        match kind {
+            "agent_message_chunk" => {
+                if let Some(evidence) = evidence {
+                    evidence.chunk(update);
+                }
+            }
+            "tool_call" | "tool_call_update" => {
+                let tool = update.body().fields();
+                if let Some(evidence) = evidence {
+                    evidence.tool(&tool, kind == "tool_call", &binding.prefix);
+                }
+                map_tool_ids(&mut splice, &tool, process, &binding.prefix);
+            }
+            "plan_update" => {
+                splice.prefix(
+                    update.body().get("plan").and_then(|plan| plan.get("planId")),
+                    &binding.prefix,
+                );
+            }
+            "plan_removed" => {
+                splice.prefix(update.body().get("planId"), &binding.prefix);
+            }
+            "compaction_update" | "compaction_summary_chunk" => {
+                splice.prefix(update.body().get("compactionId"), &binding.prefix);
+            }
+            "subagent_update" | "session_message" => {
+                let body = update.body().fields();
+                for field in ["sessionId", "senderSessionId", "recipientSessionId"] {
+                    map_session_id(&mut splice, body.get(field), process);
+                }
+                for field in ["senderMessageId", "recipientMessageId"] {
+                    splice.prefix(body.get(field), &binding.prefix);
+                }
+            }
+            _ => {}
+        }
+        self.editor.out.relay(&splice);
+    }
+
+    /// Every agent's are recorded, and only the active agent's are shown.
+    fn on_control_update(&mut self, key: BindingKey, update: &Update<'_>) {
+        let body = update.body().fields();
+        let binding = &mut self.bindings[key];
+        let mode = body.text("currentModeId").map(String::from);
+        match (update.kind, &mode) {
+            ("config_option_update", _) => binding.controls.take_options(&body),
+            ("current_mode_update", Some(mode)) => {
+                binding.controls.apply(&Setting::Mode(mode.clone()))
+            }
+            ("current_mode_update", None) => return,
+            _ => {
+                binding.commands = body
+                    .items("availableCommands")
+                    .iter()
+                    .map(|command| command.json().into())
+                    .collect()
+            }
+        }
+        let session = binding.session;
+        if binding.phase != Phase::Ready || self.sessions[session].active != Some(key) {
+            return;
+        }
+
+        let mut splice = Splice::new(update.line);
+        splice.replace(update.session, self.sessions[session].id.clone());
+        if let Some(own) =
+            body.get("configOptions").filter(|_| update.kind == "config_option_update")
+        {
+            let options = array(self.options_of(session));
+            self.editor.out.relay(splice.replace(own, options.clone()));
+            self.sessions[session].shown.options = options;
+        } else if let Some(own) =
+            body.get("availableCommands").filter(|_| update.kind == "available_commands_update")
+        {
+            let commands = self.commands_of(session);
+            self.editor.out.relay(splice.replace(own, commands.clone()));
+            self.sessions[session].shown.commands = commands;
+        } else if mode.is_some() {
+            let shown = &mut self.sessions[session].shown;
+            if shown.modes.is_empty()
+                || shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref())
+            {
+                self.editor.out.relay(&splice);
+                shown.mode = mode;
+            }
+        }
+        self.show_controls(session);
+    }
+}
+
+/// By known paths only: `rawInput`, `rawOutput` and `_meta` are the agent's own.
+pub fn map_tool_ids<'a>(
+    splice: &mut Splice<'a>,
+    tool: &Object<'_>,
+    process: &'a Process,
+    prefix: &'a str,
+) {
+    splice.prefix(tool.get("toolCallId"), prefix);
+    for content in tool.items("content") {
+        let content = content.fields();
+        if content.get("type").is_some_and(|kind| kind.is("session")) {
+            map_session_id(splice, content.get("sessionId"), process);
+        }
+    }
+}
+
+fn map_session_id<'a>(splice: &mut Splice<'a>, id: Option<Raw<'_>>, process: &'a Process) {
+    if let Some((id, route)) = id.and_then(|id| Some((id, process.route(id)?))) {
+        splice.replace(id, &route.id);
+    }
+}

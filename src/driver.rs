@@ -1,0 +1,160 @@
+//! The event loop: moves bytes between the pipes and the core, and carries out the core's effects.
+//!
+//! It runs on one thread with no channel in between, so a message costs one read and one write.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::task::JoinSet;
+use tokio::time::Sleep;
+
+use crate::core::{Core, Effect, ProcessKey};
+use crate::home::Home;
+use crate::process::{Ending, Link, Output};
+use crate::wire::Framer;
+
+/// One read per peer and round, so this also bounds how long a flood can hold up a cancel.
+const READ_SIZE: usize = 64 << 10;
+/// After a round this large, the runtime gets to look for news from the quiet peers.
+const BUSY_ROUND: usize = 4 << 10;
+/// How long the last answers may wait for an editor that has stopped reading.
+const PARTING_TIME: Duration = Duration::from_secs(1);
+
+/// Serves one editor until it hangs up or `stop` fires. No agent is left when this returns.
+pub async fn serve(
+    core: Core,
+    home: &Home,
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+    stop: impl Future<Output = ()>,
+) -> Core {
+    let mut driver = Driver {
+        core,
+        home,
+        input,
+        output,
+        framer: Framer::default(),
+        buffer: vec![0; READ_SIZE],
+        links: Vec::new(),
+        stopping: JoinSet::new(),
+        alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
+    };
+    let mut stop = pin!(stop);
+    loop {
+        let round = poll_fn(|cx| match stop.as_mut().poll(cx) {
+            Poll::Ready(()) => Poll::Ready(None),
+            Poll::Pending => driver.round(cx),
+        });
+        match round.await {
+            Some(BUSY_ROUND..) => tokio::task::yield_now().await,
+            Some(_) => {}
+            None => break,
+        }
+    }
+
+    driver.core.shut_down();
+    driver.run_effects();
+    let parting = poll_fn(|cx| driver.core.editor_outbox().poll_send(&mut driver.output, cx));
+    tokio::time::timeout(PARTING_TIME, parting).await.ok();
+    driver.stopping.join_all().await;
+    driver.core
+}
+
+struct Driver<'a, I, O> {
+    core: Core,
+    home: &'a Home,
+    input: I,
+    output: O,
+    framer: Framer,
+    buffer: Vec<u8>,
+    links: Vec<(ProcessKey, Link)>,
+    stopping: JoinSet<()>,
+    alarm: Pin<Box<Sleep>>,
+}
+
+impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
+    /// Gives every peer one turn. Returns the bytes read, or `None` when the editor has gone.
+    fn round(&mut self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
+        self.core.set_time(Instant::now());
+        let paused = (self.core.editor_is_paused(), self.core.agents_are_paused());
+        let mut received = None;
+
+        let mut part = ReadBuf::new(&mut self.buffer);
+        if !paused.0 && Pin::new(&mut self.input).poll_read(cx, &mut part).is_ready() {
+            if part.filled().is_empty() {
+                self.framer.finish(|frame| self.core.on_editor(frame));
+                return Poll::Ready(None);
+            }
+            self.framer.feed(part.filled(), |frame| self.core.on_editor(frame));
+            received = Some(part.filled().len());
+        }
+        for (key, link) in &mut self.links {
+            let count = link.receive(&mut self.buffer, paused.1, cx, |output| match output {
+                Output::Frame(frame) => self.core.on_agent(*key, frame),
+                Output::Stderr(bytes) => self.core.on_agent_stderr(*key, bytes),
+                Output::Ended(ending) => self.core.on_agent_ended(*key, &ending),
+            });
+            received = received.max(count);
+        }
+        if self.alarm_rang(cx) {
+            self.core.on_alarm();
+            received = received.or(Some(0));
+        }
+        if self.run_effects() {
+            received = received.or(Some(0));
+        }
+
+        for (key, link) in &mut self.links {
+            if let Some(outbox) = self.core.agent_outbox(*key) {
+                link.send(outbox, cx);
+            }
+        }
+        if let Poll::Ready(Err(_)) = self.core.editor_outbox().poll_send(&mut self.output, cx) {
+            return Poll::Ready(None);
+        }
+        // A peer that was not polled has no wake-up coming.
+        if paused != (self.core.editor_is_paused(), self.core.agents_are_paused()) {
+            received = received.or(Some(0));
+        }
+        received.map_or(Poll::Pending, |count| Poll::Ready(Some(count)))
+    }
+
+    fn alarm_rang(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(at) = self.core.alarm() else { return false };
+        if self.alarm.deadline() != at.into() {
+            self.alarm.as_mut().reset(at.into());
+        }
+        let rang = self.alarm.as_mut().poll(cx).is_ready();
+        if rang {
+            self.core.set_time(Instant::now());
+        }
+        rang
+    }
+
+    /// Says whether there were any.
+    fn run_effects(&mut self) -> bool {
+        let mut any = false;
+        while let Some(effect) = self.core.next_effect() {
+            any = true;
+            match effect {
+                Effect::Start(key, launch) => match Link::start(&launch) {
+                    Ok(link) => self.links.push((key, link)),
+                    Err(cause) => {
+                        self.core.on_agent_ended(key, &Ending::NotStarted(cause.to_string()))
+                    }
+                },
+                Effect::Stop(key) => {
+                    while self.stopping.try_join_next().is_some() {}
+                    if let Some(at) = self.links.iter().position(|(own, _)| *own == key) {
+                        self.stopping.spawn(self.links.swap_remove(at).1.stop());
+                    }
+                }
+                Effect::Remember(agent, profile) => profile.save(self.home, &agent),
+            }
+        }
+        any
+    }
+}

@@ -1,0 +1,212 @@
+//! Telling from an agent's words what kind of failure it had. The signs are manifest data.
+
+use std::sync::OnceLock;
+
+use regex::Regex;
+use serde::Deserialize;
+
+use crate::error::{Error, Kind};
+use crate::text::one_line;
+use crate::wire::Raw;
+
+/// A limit notice is short, so a longer message is an ordinary answer.
+pub const NOTICE_LIMIT: usize = 600;
+
+/// One way in which a failure shows. Every part that is given must match.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sign {
+    kind: Kind,
+    /// The code of a JSON-RPC error.
+    code: Option<i64>,
+    /// Searched for in the JSON of an error.
+    error: Option<Pattern>,
+    /// Matched against the whole last message of a turn that ended as usual.
+    answer: Option<Pattern>,
+    #[serde(default)]
+    without_message_id: bool,
+}
+
+/// Compiled on first use: most runs see no failure.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+struct Pattern(String, OnceLock<Result<Regex, regex::Error>>);
+
+impl From<String> for Pattern {
+    fn from(source: String) -> Self {
+        Self(source, OnceLock::new())
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Pattern {
+    fn is_in(&self, text: &str) -> bool {
+        self.matches(text, || self.0.clone())
+    }
+
+    fn is_all_of(&self, text: &str) -> bool {
+        self.matches(text, || format!(r"\A(?:{})\z", self.0))
+    }
+
+    fn matches(&self, text: &str, source: impl FnOnce() -> String) -> bool {
+        self.1
+            .get_or_init(|| Regex::new(&source()))
+            .as_ref()
+            .is_ok_and(|regex| regex.is_match(text))
+    }
+}
+
+impl Sign {
+    pub fn check(&self) -> Result<(), String> {
+        let on_error = self.code.is_some() || self.error.is_some();
+        if on_error == self.answer.is_some() {
+            return Err("a sign needs either `answer`, or `code` or `error`".into());
+        }
+        for Pattern(source, _) in self.error.iter().chain(&self.answer) {
+            Regex::new(source).map_err(|_| format!("`{source}` is not a regular expression"))?;
+        }
+        Ok(())
+    }
+}
+
+/// What a JSON-RPC error from `agent` means.
+pub fn of_error<'a>(
+    agent: &str,
+    mut signs: impl Iterator<Item = &'a Sign>,
+    error: Raw<'_>,
+) -> Error {
+    let fields = error.fields();
+    let code = fields.get("code").and_then(Raw::parse::<i64>);
+    let sign = signs.find(|sign| {
+        sign.answer.is_none()
+            && sign.code.is_none_or(|own| Some(own) == code)
+            && sign.error.as_ref().is_none_or(|pattern| pattern.is_in(error.json()))
+    });
+    let mut words = fields.text("message").unwrap_or(error.json().into()).into_owned();
+    let data =
+        fields.get("data").map(|data| data.get("details").or(data.get("message")).unwrap_or(data));
+    if let Some(detail) = data.and_then(Raw::text).filter(|detail| !words.contains(&**detail)) {
+        words = format!("{words}: {detail}");
+    }
+    describe(agent, sign.map_or(Kind::Failed, |sign| sign.kind), &words)
+}
+
+/// The failure that a turn's last message reports in place of an answer, if it does.
+pub fn of_answer<'a>(
+    agent: &str,
+    mut signs: impl Iterator<Item = &'a Sign>,
+    message: &str,
+    has_message_id: bool,
+) -> Option<Error> {
+    let sign = signs.find(|sign| {
+        !(sign.without_message_id && has_message_id)
+            && sign.answer.as_ref().is_some_and(|pattern| pattern.is_all_of(message.trim()))
+    })?;
+    Some(describe(agent, sign.kind, message))
+}
+
+fn describe(agent: &str, kind: Kind, words: &str) -> Error {
+    let wait = "wait, or choose another agent";
+    let (state, hint) = match kind {
+        Kind::SignIn => ("needs sign-in", format!("run `tower router login {agent}`")),
+        Kind::RateLimit => ("is rate limited", wait.into()),
+        Kind::Quota => ("is out of quota", wait.into()),
+        Kind::Overloaded => ("is overloaded", wait.into()),
+        _ => ("failed", "try again, or choose another agent".into()),
+    };
+    Error::new(kind, format!("{agent} {state}: {}", one_line(words, NOTICE_LIMIT)), hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::registry::{Agent, Manifest, Source};
+
+    fn agent(like: &str) -> Agent {
+        let like = Some(like.to_owned()).filter(|like| !like.is_empty());
+        Agent::new("a", Source::Registered, Manifest { like, ..Manifest::default() })
+    }
+
+    #[test]
+    fn recorded_errors_have_their_kind() {
+        for (brand, error, kind) in [
+            (
+                "claude",
+                r#"{"code":-32603,"message":"Internal error: API Error: Request rejected (429)","data":{"errorKind":"rate_limit"}}"#,
+                Kind::RateLimit,
+            ),
+            (
+                "claude",
+                r#"{"code":-32603,"message":"Internal error","data":{"errorKind":"billing_error"}}"#,
+                Kind::Quota,
+            ),
+            ("codex", r#"{"code":-32003,"message":"Quota exceeded."}"#, Kind::Quota),
+            ("codex", r#"{"code":-32000,"message":"Authentication required"}"#, Kind::SignIn),
+            ("gemini", r#"{"code":429,"message":"Rate limit reached"}"#, Kind::RateLimit),
+            (
+                "gemini",
+                r#"{"code":429,"message":"You have exhausted your daily quota on this model."}"#,
+                Kind::Quota,
+            ),
+            ("gemini", r#"{"code":401,"message":"{}"}"#, Kind::SignIn),
+            (
+                "opencode",
+                r#"{"code":-32603,"message":"Internal error: Rate limit reached"}"#,
+                Kind::RateLimit,
+            ),
+            (
+                "opencode",
+                r#"{"code":-32603,"message":"Internal error: You exceeded your current quota"}"#,
+                Kind::Quota,
+            ),
+            (
+                "opencode",
+                r#"{"code":-32603,"message":"Internal error: Invalid API key"}"#,
+                Kind::SignIn,
+            ),
+            ("", r#"{"code":-32603,"message":"Internal error: 402 no credits"}"#, Kind::Quota),
+            ("", r#"{"code":-32603,"message":"TypeError at main.js:429:402"}"#, Kind::Failed),
+        ] {
+            assert_eq!(
+                of_error("a", agent(brand).signs(), Raw::trusted(error)).kind,
+                kind,
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_whole_notice_is_a_failure() {
+        let notice = "exceeded retry limit, last status: 429 Too Many Requests\n\n";
+        for (brand, message, has_id, kind) in [
+            ("codex", notice, false, Some(Kind::RateLimit)),
+            ("codex", notice, true, None),
+            ("", notice, false, Some(Kind::RateLimit)),
+            ("gemini", notice, false, None),
+            (
+                "codex",
+                "exceeded retry limit, last status: 429 means that you sent too much.",
+                false,
+                None,
+            ),
+            ("claude", "Claude AI usage limit reached|1760000400", true, Some(Kind::Quota)),
+            (
+                "claude",
+                "You've hit your limit · resets 11pm (America/Anchorage)",
+                true,
+                Some(Kind::Quota),
+            ),
+            ("claude", "5-hour usage limit reached. Resets in 4hr 10min.", true, Some(Kind::Quota)),
+            ("claude", "The log says \"Claude AI usage limit reached|1760000400\".", true, None),
+            ("", "Error: rate limit reached. To fix this, add a backoff.", false, None),
+        ] {
+            let failure = of_answer("a", agent(brand).signs(), message, has_id);
+            assert_eq!(failure.map(|error| error.kind), kind, "{brand}: {message}");
+        }
+    }
+}

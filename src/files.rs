@@ -1,0 +1,85 @@
+//! Reading the text files that people write, and writing the tower's own.
+
+use std::fs::DirBuilder;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Kind, Result};
+
+/// Settings and manifests are a few kilobytes.
+const SETTINGS_LIMIT: usize = 4 << 20;
+
+/// Reads to the end, and gives up as soon as there is more than `limit` bytes.
+pub fn read_bounded(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// UTF-8 text, less its byte order mark.
+pub fn decode(bytes: Vec<u8>) -> io::Result<String> {
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+        .ok_or_else(|| io::Error::other("it is not UTF-8 text"))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+/// The text of a settings file, or `None` when there is no such file.
+pub fn read_settings(path: &Path) -> Result<Option<String>> {
+    let text = std::fs::File::open(path)
+        .and_then(|file| read_bounded(file, SETTINGS_LIMIT))
+        .and_then(decode);
+    match text {
+        Ok(text) => Ok(Some(text)),
+        Err(cause)
+            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
+        Err(cause) => Err(Error::new(
+            Kind::Config,
+            format!("cannot read {}: {cause}", path.display()),
+            "make it a readable file, saved as UTF-8",
+        )),
+    }
+}
+
+pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
+    toml::from_str(text).map_err(|cause| {
+        let offset = cause.span().map_or(0, |span| span.start);
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        mistake(path, line, cause.message())
+    })
+}
+
+pub fn mistake(path: &Path, line: usize, cause: &str) -> Error {
+    Error::new(
+        Kind::Config,
+        format!("{}:{line}: {}", path.display(), cause.trim()),
+        "correct that line, or remove the file",
+    )
+}
+
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Replaces the file in one step, so that no reader and no crash sees half of it.
+pub fn write_private(path: &Path, content: &str) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        create_private_folder(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(content.as_bytes())?;
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().map_err(|cause| Error::file("write", path, cause))
+}

@@ -1,0 +1,54 @@
+//! Where the tower keeps its files.
+
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+
+use crate::error::{Error, Kind, Result};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    config: PathBuf,
+    state: PathBuf,
+    cache: PathBuf,
+}
+
+impl Home {
+    /// `$TOWER_HOME` when it is set, else the XDG folders.
+    pub fn locate() -> Result<Self> {
+        let unusable = |cause: String| {
+            Error::new(Kind::Config, cause, "set TOWER_HOME to a folder for the tower's files")
+        };
+        if let Some(root) = std::env::var_os("TOWER_HOME").filter(|root| !root.is_empty()) {
+            let root = std::path::absolute(root).map_err(|cause| unusable(cause.to_string()))?;
+            return Ok(Self::under(root));
+        }
+        let xdg =
+            etcetera::base_strategy::Xdg::new().map_err(|cause| unusable(cause.to_string()))?;
+        Ok(Self {
+            config: xdg.config_dir().join("tower"),
+            state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("tower"),
+            cache: xdg.cache_dir().join("tower"),
+        })
+    }
+
+    pub fn under(root: PathBuf) -> Self {
+        Self { cache: root.join("cache"), state: root.clone(), config: root }
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn manifests(&self) -> PathBuf {
+        self.config.join("agents")
+    }
+
+    pub fn profile(&self, agent: &str) -> PathBuf {
+        self.cache.join("profiles").join(format!("{agent}.json"))
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.state.join("logs/tower.log")
+    }
+}

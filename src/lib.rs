@@ -1,0 +1,24 @@
+//! `tower`, an Agent Client Protocol router. `docs/architecture.md` is the map of this crate.
+
+#[path = "../agents/mod.rs"]
+mod agents;
+mod cli;
+mod client;
+mod config;
+mod controls;
+mod core;
+mod driver;
+mod error;
+mod failure;
+mod files;
+mod home;
+mod logging;
+mod process;
+mod registry;
+mod routing;
+mod signals;
+mod stdio;
+mod text;
+mod wire;
+
+pub use cli::main;

@@ -1,0 +1,38 @@
+//! The log file. Nothing is logged to stdout or stderr, which belong to the protocol and the user.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use crate::files;
+use crate::home::Home;
+
+const ROTATE_AT: u64 = 5 << 20;
+
+pub fn start(home: &Home) {
+    let path = home.log_file();
+    // Opened per line: lines are rare, and many towers share and rotate the one file.
+    // A log that cannot be written must not stop the work.
+    let writer = move || -> Box<dyn Write> {
+        match open(&path) {
+            Ok(file) => Box::new(file),
+            Err(_) => Box::new(io::sink()),
+        }
+    };
+    let subscriber = tracing_subscriber::fmt()
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(writer)
+        .finish();
+    tracing::subscriber::set_global_default(subscriber).ok();
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    match path.metadata() {
+        Ok(file) if file.len() > ROTATE_AT => std::fs::rename(path, path.with_extension("log.1"))?,
+        Ok(_) => {}
+        Err(_) => files::create_private_folder(path.parent().unwrap_or(path))?,
+    }
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}

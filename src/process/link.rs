@@ -1,0 +1,158 @@
+//! The tower's end of one agent process.
+
+use std::io::{self, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::pin::Pin;
+use std::process::Stdio;
+use std::task::{Context, Poll};
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use super::{Ending, Launch, keeper, own_program};
+use crate::wire::{Frame, Framer, Outbox};
+
+pub enum Output<'a> {
+    Frame(Frame<'a>),
+    Stderr(&'a [u8]),
+    /// Comes last, after everything that the agent wrote.
+    Ended(Ending),
+}
+
+pub struct Link {
+    keeper: Child,
+    lifeline: UnixStream,
+    stdin: Option<pipe::Sender>,
+    stdout: Option<pipe::Receiver>,
+    stderr: Option<pipe::Receiver>,
+    framer: Framer,
+    report: Vec<u8>,
+    ending: Option<Ending>,
+}
+
+impl Link {
+    pub fn start(launch: &Launch) -> io::Result<Self> {
+        let (mut lifeline, keepers_end) = std::os::unix::net::UnixStream::pair()?;
+        let keeper = Command::new(own_program())
+            .arg0(keeper::NAME)
+            .stdin(OwnedFd::from(keepers_end))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+
+        let (agent_in, stdin) = io::pipe()?;
+        let (stdout, agent_out) = io::pipe()?;
+        let (stderr, agent_err) = io::pipe()?;
+        let pipes = [agent_in.as_fd(), agent_out.as_fd(), agent_err.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        rights.push(SendAncillaryMessage::ScmRights(&pipes));
+        rustix::net::sendmsg(&lifeline, &[IoSlice::new(b" ")], &mut rights, SendFlags::empty())?;
+        lifeline.write_all((serde_json::to_string(launch)? + "\n").as_bytes())?;
+        lifeline.set_nonblocking(true)?;
+
+        Ok(Self {
+            keeper,
+            lifeline: UnixStream::from_std(lifeline)?,
+            stdin: Some(pipe::Sender::from_owned_fd(stdin.into())?),
+            stdout: Some(pipe::Receiver::from_owned_fd(stdout.into())?),
+            stderr: Some(pipe::Receiver::from_owned_fd(stderr.into())?),
+            framer: Framer::default(),
+            report: Vec::new(),
+            ending: None,
+        })
+    }
+
+    pub fn send(&mut self, outbox: &mut Outbox, cx: &mut Context<'_>) {
+        match self.stdin.as_mut().map(|stdin| outbox.poll_send(stdin, cx)) {
+            Some(Poll::Ready(Err(_))) => self.hang_up(),
+            Some(_) => {}
+            None => outbox.consume(outbox.pending().len()),
+        }
+    }
+
+    /// Reads once from each source, and says how many bytes came. `None` means that nothing
+    /// happened and a wake-up is due. While `paused`, messages stay in the pipe and slow the agent.
+    pub fn receive(
+        &mut self,
+        buffer: &mut [u8],
+        paused: bool,
+        cx: &mut Context<'_>,
+        mut each: impl FnMut(Output<'_>),
+    ) -> Option<usize> {
+        self.watch_keeper(buffer, cx);
+        let dead = self.ending.is_some();
+        let mut received = read(&mut self.stderr, buffer, dead, cx);
+        if let Some(count @ 1..) = received {
+            each(Output::Stderr(&buffer[..count]));
+        }
+        if !paused && let Some(count) = read(&mut self.stdout, buffer, dead, cx) {
+            received = Some(count + received.unwrap_or(0));
+            self.framer.feed(&buffer[..count], |frame| each(Output::Frame(frame)));
+            if count == 0 {
+                self.framer.finish(|frame| each(Output::Frame(frame)));
+                self.hang_up();
+            }
+        }
+        if self.stdout.is_none()
+            && self.stderr.is_none()
+            && let Some(ending) = self.ending.take()
+        {
+            each(Output::Ended(ending));
+            received = Some(0);
+        }
+        received
+    }
+
+    /// Returns when no process of the agent's family is left.
+    pub async fn stop(mut self) {
+        self.hang_up();
+        // An agent blocked on a full pipe could not see that its input has closed.
+        (self.stdout, self.stderr) = (None, None);
+        self.keeper.wait().await.ok();
+    }
+
+    /// An agent that can no longer hear or speak is of no use. Its ending is still reported.
+    fn hang_up(&mut self) {
+        if self.stdin.take().is_some() {
+            rustix::io::write(&self.lifeline, keeper::GOODBYE).ok();
+        }
+    }
+
+    fn watch_keeper(&mut self, buffer: &mut [u8], cx: &mut Context<'_>) {
+        while self.ending.is_none() {
+            let mut part = ReadBuf::new(buffer);
+            if Pin::new(&mut self.lifeline).poll_read(cx, &mut part).is_pending() {
+                return;
+            }
+            self.report.extend_from_slice(part.filled());
+            if part.filled().is_empty() || self.report.ends_with(b"\n") {
+                self.ending = Some(serde_json::from_slice(&self.report).unwrap_or(Ending::Lost));
+            }
+        }
+    }
+}
+
+/// Once the agent is dead an empty pipe is a finished one, whoever else still holds it open.
+fn read(
+    source: &mut Option<pipe::Receiver>,
+    buffer: &mut [u8],
+    dead: bool,
+    cx: &mut Context<'_>,
+) -> Option<usize> {
+    let pipe = source.as_mut()?;
+    let count = if dead {
+        rustix::io::read(&*pipe, buffer).unwrap_or(0)
+    } else {
+        let mut part = ReadBuf::new(buffer);
+        Pin::new(pipe).poll_read(cx, &mut part).is_ready().then(|| part.filled().len())?
+    };
+    if count == 0 {
+        *source = None;
+    }
+    Some(count)
+}

@@ -1,0 +1,84 @@
+//! Agent processes. Each runs under a keeper, which ends the agent's whole family when the
+//! tower lets go of it or dies.
+
+mod family;
+pub mod keeper;
+mod link;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+pub use link::{Link, Output};
+
+/// How to start a program. It inherits the tower's environment, with `env` laid over it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    /// The content of a file that lasts as long as the program. `{file}` in `args` names it.
+    pub file: Option<String>,
+    /// `None` removes the variable.
+    pub env: BTreeMap<String, Option<String>>,
+    pub cwd: Option<PathBuf>,
+}
+
+impl Launch {
+    fn write_file(&mut self) -> std::io::Result<Option<NamedTempFile>> {
+        let Some(content) = &self.file else { return Ok(None) };
+        let file = NamedTempFile::with_suffix(".toml")?;
+        std::fs::write(&file, content)?;
+        for arg in &mut self.args {
+            *arg = arg.replace("{file}", &file.path().to_string_lossy());
+        }
+        Ok(Some(file))
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.args);
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(cwd) = self.cwd.as_ref().filter(|cwd| cwd.is_dir()) {
+            command.current_dir(cwd);
+        }
+        command
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    NotStarted(String),
+    /// The keeper itself was killed, and the agent with it.
+    Lost,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(status) => write!(f, "exited with status {status}"),
+            Self::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+            Self::NotStarted(cause) => write!(f, "could not be started: {cause}"),
+            Self::Lost => f.write_str("was killed"),
+        }
+    }
+}
+
+/// The tower's own program. On Linux the link still works after an upgrade replaced the file.
+pub fn own_program() -> PathBuf {
+    if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe().unwrap_or_else(|_| "tower".into())
+    }
+}

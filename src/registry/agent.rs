@@ -1,0 +1,149 @@
+//! One entry of the registry: a manifest, where it came from, and its program on this machine.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::catalog::{self, ANY_AGENT, BRANDS};
+use super::{Level, Manifest, programs};
+use crate::error::{Error, Kind, Result};
+use crate::failure::Sign;
+use crate::process::{Launch, own_program};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Builtin,
+    Registered,
+    Catalog,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub name: String,
+    pub source: Source,
+    pub manifest: Manifest,
+    /// `None` when it is not installed.
+    pub program: Option<PathBuf>,
+}
+
+impl Agent {
+    pub fn new(name: &str, source: Source, mut manifest: Manifest) -> Self {
+        if source == Source::Catalog {
+            manifest.like = Some(name.into());
+        } else if let Some(brand) =
+            manifest.like.as_deref().or_else(|| catalog::started_by(&manifest))
+        {
+            let (brand, known) = (brand.to_owned(), BRANDS.get(brand));
+            manifest.inherit(known.unwrap_or(&Manifest::default()));
+            manifest.like = Some(brand);
+        }
+        if manifest.priority.is_none() && manifest.like.as_deref() == Some(name) {
+            manifest.priority = BRANDS.get(name).and_then(|brand| brand.priority);
+        }
+        let program = match source {
+            Source::Builtin => Some(own_program()),
+            _ => programs::find(&manifest.command),
+        };
+        Self { name: name.into(), source, manifest, program }
+    }
+
+    /// This agent with its brand's knowledge, when only its handshake shows what it is.
+    pub fn recognised(&self, identity: &str) -> Option<Self> {
+        let brand = catalog::identified_as(identity).filter(|_| self.manifest.like.is_none())?;
+        let mut agent = self.clone();
+        agent.manifest.like = Some(brand.into());
+        agent.manifest.inherit(&BRANDS[brand]);
+        Some(agent)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.manifest.priority.unwrap_or_default()
+    }
+
+    pub fn level(&self, mode: &str) -> Option<Level> {
+        let modes =
+            if self.manifest.modes.is_empty() { &ANY_AGENT.modes } else { &self.manifest.modes };
+        modes.get(mode).copied()
+    }
+
+    /// Its own signs first.
+    pub fn signs(&self) -> impl Iterator<Item = &Sign> + Clone {
+        self.possible_manifests().chain([&*ANY_AGENT]).flat_map(|manifest| &manifest.signs)
+    }
+
+    /// An unknown command may be a wrapper around any brand.
+    fn possible_manifests(&self) -> impl Iterator<Item = &Manifest> + Clone {
+        let unknown = self.manifest.like.is_none() && self.source != Source::Builtin;
+        [&self.manifest].into_iter().chain(BRANDS.values().filter(move |_| unknown))
+    }
+
+    pub fn not_installed(&self) -> Error {
+        let Self { name, manifest, .. } = self;
+        Error::new(
+            Kind::NotFound,
+            format!("{name} is not installed: `{}` was not found", manifest.command),
+            match &manifest.install {
+                Some(install) => format!("run `{install}`"),
+                None => format!("install it, or run `tower router register {name} -- COMMAND`"),
+            },
+        )
+    }
+
+    /// With `asking`, the agent is set up to ask before it acts.
+    pub fn launch(&self, asking: bool) -> Result<Launch> {
+        let program = self.program.clone().ok_or_else(|| self.not_installed())?;
+        let unset =
+            BRANDS.values().chain([&self.manifest]).flat_map(|manifest| &manifest.unset_env);
+        let mut env: BTreeMap<_, _> = unset.map(|name| (name.clone(), None)).collect();
+        env.extend(
+            self.manifest.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))),
+        );
+        let manifests = self.possible_manifests().filter(|_| asking);
+        for (name, value) in manifests.flat_map(|manifest| &manifest.ask.env) {
+            let users = env.remove(name).unwrap_or_else(|| std::env::var(name).ok());
+            env.insert(name.clone(), Some(lay_over(users.as_deref(), value)));
+        }
+        let ask = Some(&self.manifest.ask).filter(|_| asking);
+        let args = self.manifest.args.iter().chain(ask.into_iter().flat_map(|ask| &ask.args));
+        let file = ask.and_then(|ask| ask.file.clone());
+        Ok(Launch { program, args: args.cloned().collect(), file, env, cwd: None })
+    }
+
+    /// Changes when the program, its arguments or its environment do.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (&self.program, &self.manifest.args, &self.manifest.env).hash(&mut hasher);
+        // An argument may be the script that an interpreter runs.
+        let scripts = self.manifest.args.iter().map(PathBuf::from).filter(|arg| arg.is_absolute());
+        for file in self.program.clone().into_iter().chain(scripts) {
+            let file = file.metadata().ok().filter(|file| file.is_file());
+            file.map(|file| (file.len(), file.modified().ok())).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}
+
+/// Where both values are JSON objects, the user's other settings in the variable are kept.
+fn lay_over(users: Option<&str>, ours: &str) -> String {
+    fn merge(users: &mut Value, ours: Value) {
+        match (users, ours) {
+            (Value::Object(users), Value::Object(ours)) => {
+                for (key, value) in ours {
+                    merge(users.entry(key).or_insert(Value::Null), value);
+                }
+            }
+            (users, ours) => *users = ours,
+        }
+    }
+    match (users.map(serde_json::from_str::<Value>), serde_json::from_str(ours)) {
+        (Some(Ok(mut users)), Ok(ours @ Value::Object(_))) => {
+            merge(&mut users, ours);
+            users.to_string()
+        }
+        _ => ours.into(),
+    }
+}

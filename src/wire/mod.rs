@@ -1,0 +1,14 @@
+//! JSON-RPC over lines. Messages stay text: only the envelope is parsed, and ids are spliced.
+
+mod framing;
+mod json;
+mod message;
+mod outbox;
+mod skeleton;
+mod update;
+
+pub use framing::{Frame, Framer, MESSAGE_LIMIT};
+pub use json::{Object, Raw, Splice, array, quote};
+pub use message::{Body, Message, code};
+pub use outbox::Outbox;
+pub use update::Update;

@@ -1,0 +1,119 @@
+//! `session/update`, read in a single pass: nearly all traffic is of this one kind.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::json::{Object, Raw};
+
+/// What the relay needs of an update.
+#[derive(Debug)]
+pub struct Update<'a> {
+    pub line: &'a str,
+    pub session: Raw<'a>,
+    pub kind: &'a str,
+    pub message: Option<Raw<'a>>,
+    /// The text of a chunk.
+    pub text: Option<Raw<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Raw<'a>,
+    method: Raw<'a>,
+    params: Params<'a>,
+    /// Stops the pass early on requests and answers, which take the general path.
+    #[serde(rename = "id")]
+    _id: Option<()>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Params<'a> {
+    #[serde(borrow)]
+    session_id: Raw<'a>,
+    update: Fields<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Fields<'a> {
+    #[serde(borrow)]
+    session_update: Raw<'a>,
+    message_id: Option<Raw<'a>>,
+    #[serde(default)]
+    content: Content<'a>,
+}
+
+impl<'a> Update<'a> {
+    /// `None` for any other message, and for an update of so odd a shape that only the
+    /// general path can carry it.
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let Envelope { jsonrpc, method, params, .. } = serde_json::from_str(line).ok()?;
+        (jsonrpc.is("2.0") && method.is("session/update")).then_some(Self {
+            line,
+            session: params.session_id,
+            kind: params.update.session_update.escaped()?,
+            message: params.update.message_id,
+            text: params.update.content.0,
+        })
+    }
+
+    /// The general path, for the params of a `session/update` in `line`.
+    pub fn from_params(line: &'a str, params: &Object<'a>) -> Option<Self> {
+        let body = params.get("update")?.fields();
+        Some(Self {
+            line,
+            session: params.get("sessionId")?,
+            kind: body.get("sessionUpdate")?.escaped()?,
+            message: body.get("messageId"),
+            text: body.get("content").and_then(|content| content.get("text")),
+        })
+    }
+
+    /// The whole `update` object. This reads the line again, so chunks do without it.
+    pub fn body(&self) -> Raw<'a> {
+        let params = Raw::trusted(self.line).get("params");
+        params.and_then(|params| params.get("update")).unwrap_or(Raw::trusted("{}"))
+    }
+}
+
+/// `content` is one block on chunks, and a list or `null` elsewhere.
+#[derive(Default)]
+struct Content<'a>(Option<Raw<'a>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(TextOfBlock).map(Content)
+    }
+}
+
+struct TextOfBlock;
+
+impl<'de> Visitor<'de> for TextOfBlock {
+    type Value = Option<Raw<'de>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("content")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| None)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut block: A) -> Result<Self::Value, A::Error> {
+        let mut text = None;
+        while let Some((key, value)) = block.next_entry::<Raw<'de>, Raw<'de>>()? {
+            if key.json() == "\"text\"" {
+                text = Some(value);
+            }
+        }
+        Ok(text)
+    }
+}
