@@ -34,7 +34,10 @@ impl Stdio {
                 Stream::Other => Box::new(tokio::io::stdin()),
             },
             output: match stream(io::stdout().as_fd())? {
-                Stream::Pipe(pipe) => Box::new(pipe::Sender::from_owned_fd(pipe)?),
+                Stream::Pipe(pipe) => {
+                    widen(&pipe);
+                    Box::new(pipe::Sender::from_owned_fd(pipe)?)
+                }
                 Stream::Socket(socket) => Box::new(socket),
                 Stream::Other => Box::new(tokio::io::stdout()),
             },
@@ -49,6 +52,13 @@ impl Drop for Stdio {
         fcntl_setfl(io::stdin(), self.original_flags[0]).ok();
         fcntl_setfl(io::stdout(), self.original_flags[1]).ok();
     }
+}
+
+/// A wider pipe lets both of its ends work at once on a large message. It is only a wish: the
+/// kernel limits each user's total.
+pub fn widen(_pipe: impl AsFd) {
+    #[cfg(target_os = "linux")]
+    rustix::pipe::fcntl_setpipe_size(_pipe, 512 << 10).ok();
 }
 
 fn stream(descriptor: BorrowedFd<'_>) -> io::Result<Stream> {

@@ -183,7 +183,9 @@ impl Core {
         };
         let Some(abilities) = &process.abilities else { return };
         binding.agent = process.agent.clone();
-        let earlier = binding.remote.take().filter(|_| binding.prompted);
+        // An agent that counts its sessions anew in each run may have given the id to another.
+        let is_free = |remote: &String| process.route(Raw::trusted(remote)).is_none();
+        let earlier = binding.remote.take().filter(|remote| binding.prompted && is_free(remote));
         binding.remote = earlier.filter(|_| abilities.reattach.is_some());
         let method = abilities.reattach.filter(|_| binding.remote.is_some());
 
@@ -319,10 +321,11 @@ impl Core {
         if phase == Phase::Ready {
             binding.remember_settings();
         }
-        let call = binding.call.take();
+        let prompt = self.sessions[binding.session].turn_on(key).and_then(|turn| turn.call);
+        let calls = [binding.call.take(), prompt];
         let Some(place) = binding.process.take() else { return };
         let Some(process) = self.processes.get_mut(place) else { return };
-        if let Some(call) = call {
+        for call in calls.into_iter().flatten() {
             process.calls.remove(&call);
         }
         let children = process.remove_routes(key);

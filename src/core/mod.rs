@@ -124,11 +124,14 @@ impl Core {
     pub fn shut_down(&mut self) {
         for key in self.sessions.keys().collect::<Vec<_>>() {
             self.cancel_turns(key);
+            // Or its agent would be warmed again.
+            self.sessions[key].pick = None;
         }
         let error = Error::new(Kind::Cancelled, "the tower is stopping", "start it again");
         for key in self.processes.keys().collect::<Vec<_>>() {
             self.end_process(key, &error);
         }
+        self.settle();
     }
 
     fn settle(&mut self) {

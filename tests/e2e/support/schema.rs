@@ -77,7 +77,8 @@ fn check((name, generate): Definition, value: &Value) {
 
 fn official(name: &str) -> Option<Value> {
     let rig = std::env::var("TOWER_RIG").ok()?;
-    let path = format!("{rig}/node_modules/@agentclientprotocol/sdk/schema/v1/schema.unstable.json");
+    let path =
+        format!("{rig}/node_modules/@agentclientprotocol/sdk/schema/v1/schema.unstable.json");
     let all: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     Some(json!({"$defs": all["$defs"], "$ref": format!("#/$defs/{name}")}))
 }

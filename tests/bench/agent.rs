@@ -1,0 +1,55 @@
+//! An agent that answers at once. The prompt `flood COUNT SIZE` gets that many chunks of that size.
+
+use std::io::{self, BufRead, BufWriter, Write};
+
+use serde_json::{Value, json};
+
+pub fn serve() -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(
+        64 << 10,
+        std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?),
+    );
+    let mut sessions = 0;
+    for line in io::stdin().lock().lines() {
+        let request: Value = line?.parse()?;
+        let params = &request["params"];
+        let result = match request["method"].as_str() {
+            _ if request.get("id").is_none() => continue,
+            Some("initialize") => {
+                json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}})
+            }
+            Some("session/new") => {
+                sessions += 1;
+                json!({"sessionId": format!("session-{sessions}")})
+            }
+            Some("session/prompt") => {
+                let last = params["prompt"].as_array().and_then(|blocks| blocks.last());
+                let text = last.and_then(|block| block["text"].as_str()).unwrap_or_default();
+                let flood = text.strip_prefix("flood ").and_then(|rest| rest.split_once(' '));
+                let [count, size] = flood.map_or([1, 20], |(count, size)| {
+                    [count, size].map(|word| word.parse().unwrap_or(1))
+                });
+                let content = json!({"type": "text", "text": prose(size)});
+                let update = json!({"sessionUpdate": "agent_message_chunk", "content": content});
+                let params = json!({"sessionId": params["sessionId"], "update": update});
+                let line = format!(
+                    "{}\n",
+                    json!({"jsonrpc": "2.0", "method": "session/update", "params": params})
+                );
+                (0..count).try_for_each(|_| out.write_all(line.as_bytes()))?;
+                json!({"stopReason": "end_turn"})
+            }
+            _ => json!({}),
+        };
+        writeln!(out, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))?;
+        out.flush()?;
+    }
+    Ok(())
+}
+
+/// With the line breaks and quotes that real answers have, since escapes cost a relay time.
+fn prose(size: usize) -> String {
+    let line =
+        "    let answer = relay.send(\"one more line of an ordinary answer\", &mut buffer)?;\n";
+    line.repeat(size / line.len() + 1)[..size].into()
+}

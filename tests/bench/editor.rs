@@ -1,0 +1,110 @@
+//! An editor that does as little as it can, so that the relay is what is timed.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+pub struct Editor {
+    relay: Child,
+    input: Option<ChildStdin>,
+    output: BufReader<ChildStdout>,
+    line: Vec<u8>,
+    last_id: u64,
+    pub session: Value,
+}
+
+impl Editor {
+    pub fn connect(command: &mut Command) -> Self {
+        let mut relay = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (input, output) = (relay.stdin.take(), relay.stdout.take().unwrap());
+        let output = BufReader::with_capacity(256 << 10, output);
+        let mut editor =
+            Self { relay, input, output, line: Vec::new(), last_id: 0, session: Value::Null };
+        editor.call("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
+        editor.new_session();
+        editor
+    }
+
+    pub fn new_session(&mut self) {
+        let (_, mut result) = self.call("session/new", json!({"cwd": "/", "mcpServers": []}));
+        self.session = result["sessionId"].take();
+    }
+
+    pub fn call(&mut self, method: &str, params: Value) -> (usize, Value) {
+        self.send(method, params);
+        self.answer()
+    }
+
+    fn send(&mut self, method: &str, params: Value) {
+        self.last_id += 1;
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        self.input.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+    }
+
+    pub fn prompt(&mut self, text: &str) {
+        let prompt = json!([{"type": "text", "text": text}]);
+        self.send("session/prompt", json!({"sessionId": self.session, "prompt": prompt}));
+    }
+
+    /// How many updates came, and the result.
+    pub fn answer(&mut self) -> (usize, Value) {
+        let finder = memchr::memmem::Finder::new("session/update");
+        for updates in 0.. {
+            self.line.clear();
+            assert!(
+                self.output.read_until(b'\n', &mut self.line).unwrap() > 0,
+                "the relay hung up"
+            );
+            if finder.find(&self.line).is_none() {
+                let mut answer: Value = serde_json::from_slice(&self.line).unwrap();
+                assert!(answer["result"].is_object(), "{answer}");
+                return (updates, answer["result"].take());
+            }
+        }
+        unreachable!()
+    }
+
+    pub fn time(&mut self, count: usize, size: usize) -> Duration {
+        let start = Instant::now();
+        self.prompt(&format!("flood {count} {size}"));
+        assert!(self.answer().0 >= count, "chunks were lost");
+        start.elapsed()
+    }
+
+    /// The peak resident size of the relay's processes, the agent left out. Linux only.
+    pub fn peak_mib(&self) -> f64 {
+        let (mut open, mut kib) = (vec![self.relay.id().to_string()], 0.0);
+        while let Some(pid) = open.pop() {
+            let read = |file: &str| {
+                std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+            };
+            if read("cmdline").ends_with("\0--be-the-agent\0") {
+                continue;
+            }
+            let status = read("status");
+            let peak = status.lines().find_map(|line| {
+                line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok()
+            });
+            kib += peak.unwrap_or(f64::NAN);
+            for task in
+                std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten()
+            {
+                let children =
+                    std::fs::read_to_string(task.path().join("children")).unwrap_or_default();
+                open.extend(children.split_whitespace().map(String::from));
+            }
+        }
+        kib / 1024.0
+    }
+}
+
+impl Drop for Editor {
+    fn drop(&mut self) {
+        self.input = None;
+        std::io::copy(&mut self.output, &mut std::io::sink()).ok();
+        self.relay.wait().ok();
+    }
+}
