@@ -23,6 +23,9 @@ pub struct Manifest {
     pub identity: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub capabilities: Vec<String>,
+    /// Capabilities that it stands in for when no other agent is able.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_resort_for: Vec<String>,
     pub priority: Option<i32>,
     /// Prompt content beyond text: `image`, `audio`.
     #[serde(skip_serializing_if = "is_default")]
