@@ -1,12 +1,17 @@
 //! `config.toml`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
 use crate::error::Result;
 use crate::files;
 use crate::home::Home;
+use crate::registry::expand_home;
+
+const REGISTRY_URL: &str = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json";
 
 /// Longer waits are cut to this, so that adding one to the clock cannot overflow.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -15,6 +20,12 @@ const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub default_agent: Option<String>,
+    pub rules: Vec<Rule>,
+    /// Agents that are used only by name.
+    #[serde(deserialize_with = "names")]
+    pub exclude: Vec<String>,
+    pub agent_folders: Vec<PathBuf>,
+    pub registry_url: String,
     #[serde(deserialize_with = "duration")]
     pub start_timeout: Duration,
     #[serde(deserialize_with = "duration")]
@@ -25,10 +36,22 @@ pub struct Config {
     pub idle_after: Duration,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    #[serde(rename = "match", deserialize_with = "pattern")]
+    pub pattern: Regex,
+    pub target: String,
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             default_agent: None,
+            rules: Vec::new(),
+            exclude: Vec::new(),
+            agent_folders: Vec::new(),
+            registry_url: REGISTRY_URL.into(),
             start_timeout: Duration::from_secs(90),
             stall_after: Duration::from_secs(600),
             cancel_grace: Duration::from_secs(5),
@@ -40,7 +63,13 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config_file();
-        files::parse_toml(&files::read_settings(&path)?.unwrap_or_default(), &path)
+        let mut config: Self =
+            files::parse_toml(&files::read_settings(&path)?.unwrap_or_default(), &path)?;
+        // Never from the working folder, which is a project's.
+        for folder in &mut config.agent_folders {
+            *folder = path.with_file_name("").join(expand_home(&folder.to_string_lossy()));
+        }
+        Ok(config)
     }
 }
 
@@ -57,4 +86,17 @@ fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> 
         other => other.to_string(),
     };
     parse_duration(&text).map_err(serde::de::Error::custom)
+}
+
+fn pattern<'de, D: Deserializer<'de>>(source: D) -> Result<Regex, D::Error> {
+    Regex::new(&String::deserialize(source)?).map_err(|cause| {
+        let cause = cause.to_string();
+        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        serde::de::Error::custom(format!("`match` is not a regular expression: {cause}"))
+    })
+}
+
+/// Agents' names, which people type in either case.
+pub fn names<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::<String>::deserialize(source)?.iter().map(|name| name.trim().to_lowercase()).collect())
 }

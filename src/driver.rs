@@ -14,6 +14,7 @@ use tokio::time::Sleep;
 use crate::core::{Core, Effect, ProcessKey};
 use crate::home::Home;
 use crate::process::{Ending, Link, Output};
+use crate::registry::Watch;
 use crate::wire::Framer;
 
 /// One read per peer and round, so this also bounds how long a flood can hold up a cancel.
@@ -27,6 +28,7 @@ const PARTING_TIME: Duration = Duration::from_secs(1);
 pub async fn serve(
     core: Core,
     home: &Home,
+    watch: Option<Watch>,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     stop: impl Future<Output = ()>,
@@ -34,6 +36,7 @@ pub async fn serve(
     let mut driver = Driver {
         core,
         home,
+        watch,
         input,
         output,
         framer: Framer::default(),
@@ -66,6 +69,7 @@ pub async fn serve(
 struct Driver<'a, I, O> {
     core: Core,
     home: &'a Home,
+    watch: Option<Watch>,
     input: I,
     output: O,
     framer: Framer,
@@ -78,7 +82,7 @@ struct Driver<'a, I, O> {
 impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
     /// Gives every peer one turn. Returns the bytes read, or `None` when the editor has gone.
     fn round(&mut self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
-        self.core.set_time(Instant::now());
+        self.tell_time();
         let paused = (self.core.editor_is_paused(), self.core.agents_are_paused());
         let mut received = None;
 
@@ -88,8 +92,12 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                 self.framer.finish(|frame| self.core.on_editor(frame));
                 return Poll::Ready(None);
             }
-            self.framer.feed(part.filled(), |frame| self.core.on_editor(frame));
-            received = Some(part.filled().len());
+            let count = part.filled().len();
+            if self.watch.as_mut().is_some_and(Watch::was_registered) {
+                self.reload();
+            }
+            self.framer.feed(&self.buffer[..count], |frame| self.core.on_editor(frame));
+            received = Some(count);
         }
         for (key, link) in &mut self.links {
             let count = link.receive(&mut self.buffer, paused.1, cx, |output| match output {
@@ -98,6 +106,9 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                 Output::Ended(ending) => self.core.on_agent_ended(*key, &ending),
             });
             received = received.max(count);
+        }
+        if self.watch.as_mut().is_some_and(|watch| watch.ticked(cx)) {
+            self.reload();
         }
         if self.alarm_rang(cx) {
             self.core.on_alarm();
@@ -122,6 +133,18 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
         received.map_or(Poll::Pending, |count| Poll::Ready(Some(count)))
     }
 
+    fn tell_time(&mut self) {
+        self.core.set_time(Instant::now(), jiff::Timestamp::now().as_second());
+    }
+
+    fn reload(&mut self) {
+        if let Some(watch) = &mut self.watch
+            && let Some((config, registry)) = watch.reload(self.home, self.core.config())
+        {
+            self.core.reconfigure(config, registry);
+        }
+    }
+
     fn alarm_rang(&mut self, cx: &mut Context<'_>) -> bool {
         let Some(at) = self.core.alarm() else { return false };
         if self.alarm.deadline() != at.into() {
@@ -129,7 +152,7 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
         }
         let rang = self.alarm.as_mut().poll(cx).is_ready();
         if rang {
-            self.core.set_time(Instant::now());
+            self.tell_time();
         }
         rang
     }

@@ -129,7 +129,12 @@ mod tests {
 
     fn agent(like: &str) -> Agent {
         let like = Some(like.to_owned()).filter(|like| !like.is_empty());
-        Agent::new("a", Source::Registered, Manifest { like, ..Manifest::default() })
+        Agent::new(
+            "a",
+            Source::Registered,
+            Manifest { like, ..Manifest::default() },
+            &Default::default(),
+        )
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Reading the text files that people write, and writing the tower's own.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -33,7 +33,14 @@ pub fn decode(bytes: Vec<u8>) -> io::Result<String> {
 
 /// The text of a settings file, or `None` when there is no such file.
 pub fn read_settings(path: &Path) -> Result<Option<String>> {
-    let text = std::fs::File::open(path)
+    // A project's file may be a link to a terminal or a pipe, and a read would hang.
+    let open = |about: std::fs::Metadata| match about.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a plain file")),
+    };
+    let text = path
+        .metadata()
+        .and_then(open)
         .and_then(|file| read_bounded(file, SETTINGS_LIMIT))
         .and_then(decode);
     match text {
@@ -53,10 +60,12 @@ pub fn read_settings(path: &Path) -> Result<Option<String>> {
 
 pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
     toml::from_str(text).map_err(|cause| {
-        let offset = cause.span().map_or(0, |span| span.start);
-        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        mistake(path, line, cause.message())
+        mistake(path, line_at(text, cause.span().map_or(0, |span| span.start)), cause.message())
     })
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 pub fn mistake(path: &Path, line: usize, cause: &str) -> Error {
@@ -71,6 +80,12 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// For appending. The file and its folder are made if need be.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    create_private_folder(path.parent().unwrap_or(path))?;
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}
+
 /// Replaces the file in one step, so that no reader and no crash sees half of it.
 pub fn write_private(path: &Path, content: &str) -> Result<()> {
     let write = || -> io::Result<()> {
@@ -82,4 +97,18 @@ pub fn write_private(path: &Path, content: &str) -> Result<()> {
         Ok(())
     };
     write().map_err(|cause| Error::file("write", path, cause))
+}
+
+/// Replaces the text of a user's own file in one step. Its link, mode and byte order mark stay.
+pub fn rewrite(path: &Path, text: &str) -> Result<()> {
+    let path = path.canonicalize().unwrap_or(path.into());
+    let mode = path.metadata().map(|file| file.permissions());
+    if mode.as_ref().is_ok_and(|mode| mode.readonly()) {
+        let message = format!("{} is read-only", path.display());
+        return Err(Error::new(Kind::Config, message, "make it writable, or edit it by hand"));
+    }
+    let marked = std::fs::read(&path).is_ok_and(|bytes| bytes.starts_with("\u{feff}".as_bytes()));
+    write_private(&path, &[if marked { "\u{feff}" } else { "" }, text].concat())?;
+    let kept = mode.map_or(Ok(()), |mode| std::fs::set_permissions(&path, mode));
+    kept.map_err(|cause| Error::file("write", &path, cause))
 }

@@ -10,6 +10,7 @@ use crate::error::{Error, Kind, Result};
 pub struct Home {
     config: PathBuf,
     state: PathBuf,
+    data: PathBuf,
     cache: PathBuf,
 }
 
@@ -28,12 +29,13 @@ impl Home {
         Ok(Self {
             config: xdg.config_dir().join("tower"),
             state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("tower"),
+            data: xdg.data_dir().join("tower"),
             cache: xdg.cache_dir().join("tower"),
         })
     }
 
     pub fn under(root: PathBuf) -> Self {
-        Self { cache: root.join("cache"), state: root.clone(), config: root }
+        Self { cache: root.join("cache"), state: root.clone(), data: root.clone(), config: root }
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -44,8 +46,20 @@ impl Home {
         self.config.join("agents")
     }
 
+    pub fn installs(&self) -> PathBuf {
+        self.data.join("installed")
+    }
+
+    pub fn registry_index(&self, id: &str) -> PathBuf {
+        self.cache.join(format!("registry-{id}.json"))
+    }
+
+    pub fn profiles(&self) -> PathBuf {
+        self.cache.join("profiles")
+    }
+
     pub fn profile(&self, agent: &str) -> PathBuf {
-        self.cache.join("profiles").join(format!("{agent}.json"))
+        self.profiles().join(format!("{agent}.json"))
     }
 
     pub fn log_file(&self) -> PathBuf {

@@ -1,8 +1,7 @@
 //! The log file. Nothing is logged to stdout or stderr, which belong to the protocol and the user.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::files;
@@ -29,10 +28,8 @@ pub fn start(home: &Home) {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    match path.metadata() {
-        Ok(file) if file.len() > ROTATE_AT => std::fs::rename(path, path.with_extension("log.1"))?,
-        Ok(_) => {}
-        Err(_) => files::create_private_folder(path.parent().unwrap_or(path))?,
+    if path.metadata().is_ok_and(|file| file.len() > ROTATE_AT) {
+        std::fs::rename(path, path.with_extension("log.1"))?;
     }
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+    files::open_private(path)
 }

@@ -28,6 +28,20 @@ pub enum Command {
     Acp(Start),
     /// Run a built-in agent by itself, on stdio
     Agent { agent: Builtin },
+    /// Check the set-up and every agent, and say how to fix what is wrong
+    Doctor,
+    /// Add the tower to an editor's settings
+    Setup { editor: Editor },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Editor {
+    Zed,
+    Jetbrains,
+    /// Prints a snippet
+    Neovim,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -43,7 +57,9 @@ pub enum Router {
     Route(Route),
     /// List the agents that prompts can go to
     List(List),
-    /// Add an agent, or replace one of the same name
+    /// Find the agents on this machine, and try each by a handshake
+    Discover(Discover),
+    /// Add an agent by its command, or install it from the official registry
     Register(Register),
     /// Remove a registered agent
     Unregister { name: String },
@@ -87,6 +103,9 @@ pub struct Route {
     /// Cancel the turn after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub timeout: Option<Duration>,
+    /// Show which agent would get the prompt, and why; start nothing
+    #[arg(long, conflicts_with = "events")]
+    pub explain: bool,
     /// Stream the turn as JSON lines
     #[arg(long, conflicts_with = "json")]
     pub events: bool,
@@ -134,6 +153,21 @@ pub struct List {
 }
 
 #[derive(Args)]
+pub struct Discover {
+    /// Also read the manifests in this folder; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub path: Vec<PathBuf>,
+    /// Also list what the official registry offers
+    #[arg(long)]
+    pub remote: bool,
+    /// Try even the agents that were ready last time
+    #[arg(long)]
+    pub refresh: bool,
+    #[command(flatten)]
+    pub list: List,
+}
+
+#[derive(Args)]
 pub struct Register {
     pub name: String,
     /// What it is good for: code, debug, test, review, docs, research, search, general, or your own words
@@ -145,8 +179,8 @@ pub struct Register {
     /// Set a variable for the agent; may be repeated
     #[arg(long, value_name = "K=V", value_parser = variable)]
     pub env: Vec<(String, String)>,
-    /// The command that starts it as an ACP agent on stdio
-    #[arg(last = true, required = true)]
+    /// The command that starts it as an ACP agent on stdio; without one, NAME is installed
+    #[arg(last = true)]
     pub command: Vec<String>,
 }
 

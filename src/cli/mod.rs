@@ -2,12 +2,15 @@
 
 mod agents;
 mod args;
+mod doctor;
+mod listing;
 mod output;
 mod route;
+mod setup;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::args::{Builtin, Cli, Command, Router, Start};
 use self::output::Output;
@@ -16,7 +19,7 @@ use crate::core::{Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::process::keeper;
-use crate::registry::{AUTO, Registry};
+use crate::registry::{AUTO, Registry, Watch};
 use crate::signals::StopSignals;
 use crate::stdio::Stdio;
 use crate::{client, driver, logging};
@@ -58,12 +61,25 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
                 Error::new(Kind::Failed, cause.to_string(), "connect an ACP client to it")
             })
         }
+        Command::Doctor => doctor::run(&home()?, output).await,
+        Command::Setup { editor } => setup::run(editor, output),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tower", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            output.result(&serde_json::json!({"script": script}), || script.trim_end().into())
+        }
         Command::Acp(start) | Command::Router(Router::Start(start)) => {
             serve_editor(&home()?, start).await
         }
         Command::Router(Router::Route(route)) => route::run(&home()?, route, output).await,
-        Command::Router(Router::List(list)) => agents::list(&home()?, &list, output),
-        Command::Router(Router::Register(register)) => agents::register(&home()?, register, output),
+        Command::Router(Router::List(list)) => listing::list(&home()?, &list, output),
+        Command::Router(Router::Discover(discover)) => {
+            listing::discover(&home()?, &discover, output).await
+        }
+        Command::Router(Router::Register(register)) => {
+            agents::register(&home()?, register, output).await
+        }
         Command::Router(Router::Unregister { name }) => agents::unregister(&home()?, &name, output),
         Command::Router(Router::Login { name, method }) => {
             agents::login(&home()?, &name, method.as_deref(), output).await
@@ -81,8 +97,9 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
             id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
         return client::login::login(home, name, method).await.map(drop);
     }
-    let (config, registry) = (Config::load(home)?, Registry::load(home));
-    for problem in registry.problems.values() {
+    let (watch, config) = (Watch::new(home), Config::load(home)?);
+    let registry = Registry::load(home, &config);
+    for (_, problem) in &registry.problems {
         output::warn(problem);
     }
     let target = start.target.filter(|name| name != AUTO);
@@ -92,6 +109,7 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
         StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
     let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
     let core = Core::new(config, registry, Role::Editor { target });
-    driver::serve(core, home, &mut stdio.input, &mut stdio.output, signals.next()).await;
+    driver::serve(core, home, Some(watch), &mut stdio.input, &mut stdio.output, signals.next())
+        .await;
     Ok(())
 }

@@ -49,7 +49,7 @@ pub async fn with_core<T>(
     };
     let core = Core::new(config, registry, Role::Headless);
     let (outcome, core) =
-        tokio::join!(client(connection), driver::serve(core, home, input, output, pending()));
+        tokio::join!(client(connection), driver::serve(core, home, None, input, output, pending()));
     (outcome, core.into_registry())
 }
 

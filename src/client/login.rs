@@ -15,7 +15,8 @@ use crate::text::{one_line, sanitize};
 
 /// Returns the id of the method that was used.
 pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<String> {
-    let (config, registry) = (Config::load(home)?, Registry::load(home));
+    let config = Config::load(home)?;
+    let registry = Registry::load(home, &config);
     let agent = registry.usable(name)?.clone();
     let name = &agent.name;
     // The agent's own handshake is the only source of the command that a terminal method runs.

@@ -1,10 +1,58 @@
-//! Trying an agent by a real handshake, without sending it a prompt.
+//! Trying agents by a real handshake, without sending them a prompt.
 
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::connection::Connection;
+use super::connection::{Connection, with_core};
+use crate::config::Config;
 use crate::core::extension::Terms;
 use crate::error::{Error, Result};
+use crate::home::Home;
+use crate::registry::{Agent, Registry};
+
+/// A dozen real agents that start at once on a small machine take a minute; four take seconds.
+const AT_ONCE: usize = 4;
+const DEADLINE: Duration = Duration::from_secs(30);
+/// A runner such as `npx` must not download just because the tower looked.
+const OFFLINE: [(&str, &str); 2] = [("npm_config_offline", "true"), ("UV_OFFLINE", "1")];
+
+/// Probes the chosen agents, and records in the registry and its cache what they showed.
+pub async fn probe_all(
+    home: &Home,
+    config: &Config,
+    registry: &mut Registry,
+    wanted: impl Fn(&Registry, &Agent) -> bool,
+) {
+    let config = Config { start_timeout: config.start_timeout.min(DEADLINE), ..config.clone() };
+    let alone = |agent: &Agent| {
+        let mut agent = agent.clone();
+        agent.manifest.env.extend(OFFLINE.map(|(name, value)| (name.into(), value.into())));
+        (agent.name.clone(), registry.only(agent))
+    };
+    let jobs: Vec<_> = registry
+        .installed()
+        .filter(|agent| wanted(registry, agent))
+        .map(|agent| alone(agent))
+        .collect();
+    let bar = ProgressBar::new(jobs.len() as u64);
+    let mut probes = futures_util::stream::iter(jobs)
+        .map(async |(name, alone)| {
+            let (_, alone) =
+                with_core(home, config.clone(), alone, async |core| probe(core, &name).await).await;
+            (name, alone)
+        })
+        .buffer_unordered(AT_ONCE);
+    bar.tick();
+    while let Some((name, alone)) = probes.next().await {
+        registry
+            .learn(&name, |profile| *profile = alone.profile(&name).cloned().unwrap_or_default());
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+}
 
 pub async fn probe(mut connection: Connection, agent: &str) -> Result<()> {
     connection.initialize().await?;

@@ -55,6 +55,9 @@ impl View {
         if routed.started {
             return self.working();
         }
+        // What an earlier agent said is no part of the answer.
+        self.finish();
+        (self.text, self.last_character) = Default::default();
         self.event(json!({"type": "agent", "agent": routed.agent, "reason": routed.reason}));
         if !routed.named {
             self.progress(Print::Note(format!("→ {}: {}", routed.agent, routed.reason)));

@@ -25,6 +25,15 @@ impl Abilities {
         abilities
     }
 
+    /// Prompt content beyond text.
+    pub fn accepts(&self) -> Vec<String> {
+        let kinds = ["image", "audio"].into_iter();
+        kinds
+            .filter(|kind| self.has(&format!("/promptCapabilities/{kind}")))
+            .map(String::from)
+            .collect()
+    }
+
     fn has(&self, pointer: &str) -> bool {
         self.capabilities.pointer(pointer).is_some_and(|offer| offer.is_object() || offer == true)
     }

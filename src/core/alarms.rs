@@ -101,7 +101,9 @@ impl Core {
             self.bindings[key].deadline = None;
             self.enter(key, self.bindings[key].phase);
         } else {
-            self.retire(key, &self.too_slow(process));
+            let error = self.too_slow(process);
+            self.learn_failure(&self.bindings[key].agent.name.clone(), &error);
+            self.retire(key, &error);
         }
     }
 

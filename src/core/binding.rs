@@ -11,7 +11,7 @@ use super::process::{Purpose, Route};
 use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
 use crate::controls::{Controls, Dial, Setting};
 use crate::error::{Error, Kind, Result};
-use crate::registry::{Agent, Level};
+use crate::registry::{Agent, Health, Level};
 use crate::wire::{MESSAGE_LIMIT, Message, Raw, quote};
 
 /// Limits on what may wait for one session's agent.
@@ -223,7 +223,7 @@ impl Core {
                 self.processes[process].routes.retain(|_, route| route.binding != key);
                 return self.open(key);
             }
-            Err(error) => return self.release(key, &error),
+            Err(error) => return self.fail_to_open(key, &error),
         };
         let controls = Controls::from_setup(&result);
         if reattaching {
@@ -239,8 +239,10 @@ impl Core {
             if id.is_none() {
                 let message =
                     format!("{name} answered session/new without a session id of its own");
-                return self
-                    .release(key, &Error::new(Kind::StartFailed, message, "update the agent"));
+                return self.fail_to_open(
+                    key,
+                    &Error::new(Kind::StartFailed, message, "update the agent"),
+                );
             }
             binding.remote = result.get("sessionId").map(|id| id.json().into());
             binding.controls = controls.clone();
@@ -251,7 +253,9 @@ impl Core {
                 binding.notes.push((Tone::Warning, note));
             }
             self.add_route(key);
-            self.learn(&name, |profile| profile.controls = Some(controls));
+            self.learn(&name, |profile| {
+                (profile.controls, profile.health) = (Some(controls), Some(Health::READY))
+            });
         }
 
         // The first agent's ids pass as they are, so that `_meta` which refers to them stays true.
@@ -267,6 +271,11 @@ impl Core {
         if self.bindings[key].phase == Phase::Adjusting {
             self.adjust(key);
         }
+    }
+
+    fn fail_to_open(&mut self, key: BindingKey, error: &Error) {
+        self.learn_failure(&self.bindings[key].agent.name.clone(), error);
+        self.release(key, error);
     }
 
     fn add_route(&mut self, key: BindingKey) {

@@ -9,6 +9,7 @@
 mod abilities;
 mod alarms;
 mod binding;
+mod choice;
 mod editor;
 pub mod extension;
 mod from_agent;
@@ -27,18 +28,21 @@ mod updates;
 mod verdict;
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::time::Instant;
 
 use slotmap::{SlotMap, new_key_type};
 
 use self::binding::Binding;
+pub use self::choice::outline;
 use self::editor::Editor;
 use self::process::Process;
 use self::session::Session;
 use crate::config::Config;
-use crate::error::{Error, Kind};
+use crate::error::{Error, Kind, Result};
 use crate::process::Launch;
-use crate::registry::{Profile, Registry};
+use crate::project::Project;
+use crate::registry::{Health, Profile, Registry};
 use crate::wire::Outbox;
 
 new_key_type! {
@@ -66,6 +70,8 @@ pub enum Role {
 pub struct Core {
     config: Config,
     registry: Registry,
+    /// The one read that the core asks for directly, since it has to be as fresh as the prompt.
+    project_of: fn(&Path) -> Result<Project>,
     role: Role,
     editor: Editor,
     processes: SlotMap<ProcessKey, Process>,
@@ -76,6 +82,8 @@ pub struct Core {
     due: VecDeque<SessionKey>,
     effects: VecDeque<Effect>,
     now: Instant,
+    /// In Unix seconds. Unlike `now`, it runs on while the machine sleeps.
+    unix_time: i64,
     alarm: Option<Instant>,
     serial: u64,
 }
@@ -85,6 +93,7 @@ impl Core {
         Self {
             config,
             registry,
+            project_of: Project::load,
             role,
             editor: Editor::default(),
             processes: SlotMap::with_key(),
@@ -94,13 +103,14 @@ impl Core {
             due: VecDeque::new(),
             effects: VecDeque::new(),
             now: Instant::now(),
+            unix_time: 0,
             alarm: None,
             serial: 0,
         }
     }
 
-    pub fn set_time(&mut self, now: Instant) {
-        self.now = now;
+    pub fn set_time(&mut self, now: Instant, unix_time: i64) {
+        (self.now, self.unix_time) = (now, unix_time);
     }
 
     pub fn next_effect(&mut self) -> Option<Effect> {
@@ -143,6 +153,12 @@ impl Core {
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    fn learn_failure(&mut self, agent: &str, error: &Error) {
+        if let Some(health) = Health::after(error, self.unix_time) {
+            self.learn(agent, |profile| profile.health = Some(health));
+        }
     }
 
     fn learn(&mut self, agent: &str, change: impl FnOnce(&mut Profile)) {

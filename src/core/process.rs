@@ -16,7 +16,7 @@ use super::{BindingKey, Core, Effect, ProcessKey, SessionKey};
 use crate::controls::Setting;
 use crate::error::{Error, Kind, Result};
 use crate::process::Ending;
-use crate::registry::Agent;
+use crate::registry::{Agent, itself};
 use crate::wire::{MESSAGE_LIMIT, Outbox, Raw};
 
 const OPEN_REQUEST_LIMIT: usize = 20_000;
@@ -43,6 +43,8 @@ pub struct Process {
     pub heard: Instant,
     /// It gets no new sessions, and is stopped when its last one leaves.
     pub retired: bool,
+    /// Its agent was changed or removed, so each session leaves it after its turn.
+    pub outdated: bool,
     pub signing_in: bool,
     /// How many of its questions the editor has open.
     pub questions: usize,
@@ -169,6 +171,7 @@ impl Core {
             stderr: Stderr::new(&agent.manifest.env),
             heard: self.now,
             retired: false,
+            outdated: false,
             signing_in: false,
             questions: 0,
         };
@@ -204,11 +207,17 @@ impl Core {
             return self.end_process(key, &error);
         }
         let identity = result.get("agentInfo").and_then(|info| info.get("name")?.text());
+        if identity.as_deref() == super::editor::identity()["name"].as_str() {
+            let name = process.agent.name.clone();
+            self.learn(&name, |profile| profile.is_the_tower = true);
+            return self.end_process(key, &itself::refusal(&name));
+        }
         if let Some(agent) = identity.and_then(|identity| process.agent.recognised(&identity)) {
             process.agent = Arc::new(agent);
         }
-        process.abilities = Some(Abilities::from_handshake(&result));
+        let accepts = process.abilities.insert(Abilities::from_handshake(&result)).accepts();
         let (name, deferred) = (process.agent.name.clone(), std::mem::take(&mut process.deferred));
+        self.learn(&name, |profile| profile.accepts = Some(accepts));
         self.learn_auth_methods(&name, &result);
         for line in deferred {
             self.editor_line(&line);
@@ -249,6 +258,12 @@ impl Core {
     pub(super) fn end_process(&mut self, key: ProcessKey, error: &Error) {
         let Some(process) = self.processes.remove(key) else { return };
         self.effects.push_back(Effect::Stop(key));
+        let is_opening = |call: &OpenCall| matches!(call.purpose, Purpose::Open(_));
+        if !process.retired
+            && (process.abilities.is_none() || process.calls.values().any(is_opening))
+        {
+            self.learn_failure(&process.agent.name, error);
+        }
         self.withdraw(|question| question.process == key);
         self.orphan(
             process
@@ -282,7 +297,7 @@ impl Core {
         };
         let needed = |binding: BindingKey| {
             let binding = &self.bindings[binding];
-            binding.prompted || self.sessions[binding.session].turn.is_some()
+            (binding.prompted && !process.outdated) || self.sessions[binding.session].turn.is_some()
         };
         if !self.bindings_in(key).into_iter().any(needed) {
             let error = process.failure(Kind::Failed, "was stopped", "try again");

@@ -15,7 +15,7 @@ use super::{BindingKey, Core, Role, SessionKey};
 use crate::controls::Dial;
 use crate::error::{Error, Kind, Result};
 use crate::registry::{Agent, Level};
-use crate::routing;
+use crate::routing::TARGETED;
 use crate::wire::{Raw, array, quote};
 
 const SESSION_LIMIT: usize = 10_000;
@@ -38,6 +38,8 @@ pub struct Session {
     pub active: Option<BindingKey>,
     /// The agent that got the last prompt.
     pub last_agent: Option<String>,
+    /// The last one that can carry a conversation, which `echo` and `research` cannot.
+    pub conversant: Option<String>,
     /// The most that an agent may do unasked when the conversation moves to it.
     pub ceiling: Option<Level>,
     pub turn: Option<Turn>,
@@ -80,10 +82,11 @@ impl Core {
             cwd,
             setup: call.params.with(&[]),
             greeting: Some((call.id().into(), self.now + FIRST_SIGHT)),
-            pick: target.map(|name| (name, "you named it with --target")),
+            pick: target.map(|name| (name, TARGETED)),
             bindings: Vec::new(),
             active: None,
             last_agent: None,
+            conversant: None,
             ceiling: None,
             turn: None,
             queue: VecDeque::new(),
@@ -133,12 +136,7 @@ impl Core {
 
     /// Starts the agent that the next prompt is likely to go to.
     pub(super) fn warm(&mut self, key: SessionKey) -> Result<BindingKey> {
-        let session = &self.sessions[key];
-        let request = routing::Request {
-            named: session.pick.as_ref().map(|(name, how)| (name.as_str(), *how)),
-            current: session.last_agent.as_deref(),
-        };
-        let agent = routing::choose(&self.registry, &self.config, &request)?.agent;
+        let agent = self.choose(key, None, "[]", &[])?.agent;
         let binding = self.activate(key, &agent);
         self.prepare(binding);
         Ok(binding)
@@ -189,8 +187,11 @@ impl Core {
     pub(super) fn advance(&mut self, key: SessionKey) {
         let Some(session) = self.sessions.get_mut(key) else { return };
         if session.turn.is_some() {
-            self.dispatch(key);
-        } else if let Some(request) = session.closing.take() {
+            return self.dispatch(key);
+        }
+        self.leave_outdated(key);
+        let session = &mut self.sessions[key];
+        if let Some(request) = session.closing.take() {
             self.remove_session(key);
             self.editor.out.result(request, "{}");
         } else if let Some(prompt) = session.queue.pop_front() {

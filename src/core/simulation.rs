@@ -49,7 +49,9 @@ fn take_any(random: &mut Rng, items: &mut Vec<Value>) -> Option<Value> {
 impl Simulation {
     fn new(seed: u64) -> Self {
         let manifest = Manifest { command: "/bin/sh".into(), ..Manifest::default() };
-        let agents = AGENTS.map(|name| Agent::new(name, Source::Registered, manifest.clone()));
+        let agents = AGENTS.map(|name| {
+            Agent::new(name, Source::Registered, manifest.clone(), &Default::default())
+        });
         let role = Role::Editor { target: None };
         let mut simulation = Self {
             core: Core::new(Config::default(), Registry::of(agents.into()), role),
@@ -173,11 +175,11 @@ impl Simulation {
     fn wait(&mut self, time: Duration) {
         let until = self.core.now + time;
         while let Some(alarm) = self.core.alarm().filter(|alarm| *alarm <= until) {
-            self.core.set_time(alarm.max(self.core.now));
+            self.core.set_time(alarm.max(self.core.now), self.core.unix_time);
             self.core.on_alarm();
             self.observe();
         }
-        self.core.set_time(until);
+        self.core.set_time(until, self.core.unix_time + time.as_secs() as i64);
     }
 
     fn observe(&mut self) {

@@ -14,7 +14,7 @@ use super::verdict::{CANCELLED, Evidence};
 use super::{BindingKey, Core, Role, SessionKey};
 use crate::error::{Error, Kind, Result};
 use crate::registry::Level;
-use crate::routing::{self, Address, Decision};
+use crate::routing::{Address, Decision, MENTIONED, TARGETED};
 use crate::wire::{Raw, array, quote};
 
 pub struct Prompt {
@@ -26,12 +26,14 @@ pub struct Prompt {
     terms: Terms,
     /// It starts with a slash command, which may rightly end without a word.
     pub is_command: bool,
+    /// The agents that have had it already.
+    tried: Vec<String>,
 }
 
 pub struct Turn {
     pub prompt: Prompt,
     pub binding: BindingKey,
-    decision: Decision,
+    pub decision: Decision,
     /// The request to the agent, once it is sent.
     pub call: Option<u64>,
     pub heard: Instant,
@@ -70,6 +72,7 @@ impl Core {
             rest,
             terms,
             is_command: false,
+            tried: Vec::new(),
         });
         self.due.push_back(key);
         Ok(())
@@ -83,6 +86,10 @@ impl Core {
             }
             Err(error) => return self.editor.fail(&prompt.id, &error),
         };
+        self.assign(key, prompt, decision);
+    }
+
+    fn assign(&mut self, key: SessionKey, mut prompt: Prompt, decision: Decision) {
         let switches = self.sessions[key]
             .active
             .is_none_or(|active| self.bindings[active].agent.name != decision.agent.name);
@@ -108,6 +115,21 @@ impl Core {
         self.prepare(binding);
     }
 
+    /// Gives a prompt that its agent had no answer to, to the next one. Fails when there is none.
+    pub(super) fn pass_on(&mut self, key: SessionKey) -> Result<()> {
+        let Some(turn) = &self.sessions[key].turn else { return Ok(()) };
+        let tried =
+            [&turn.prompt.tried[..], std::slice::from_ref(&turn.decision.agent.name)].concat();
+        let mut decision = self.choose(key, None, &turn.prompt.blocks, &tried)?;
+        decision.reason =
+            format!("{} found nothing; {}", turn.decision.agent.name, decision.reason);
+        if let Some(turn) = self.sessions[key].turn.take() {
+            self.assign(key, Prompt { tried, ..turn.prompt }, decision);
+            self.due.push_back(key);
+        }
+        Ok(())
+    }
+
     /// Chooses the agent, and takes its name out of the prompt. `None` when the prompt was
     /// only a command to the tower.
     fn route(&mut self, key: SessionKey, prompt: &mut Prompt) -> Result<Option<Decision>> {
@@ -128,11 +150,10 @@ impl Core {
             blocks[0] = first.with(&[("text", Some(&quote(rest)))]).into();
         }
 
-        let mut named =
-            prompt.terms.target.as_deref().map(|name| (name, "you named it with --target"));
+        let mut named = prompt.terms.target.as_deref().map(|name| (name, TARGETED));
         match address {
             Some(Address::Mention { name, .. }) if !blocks.is_empty() => {
-                named = Some((name, "you mentioned it"))
+                named = Some((name, MENTIONED))
             }
             Some(Address::Command { name, .. } | Address::Mention { name, .. }) => {
                 if !name.is_empty() {
@@ -147,14 +168,10 @@ impl Core {
             }
             None => {}
         }
-        let session = &self.sessions[key];
-        let request = routing::Request {
-            named: named.or(session.pick.as_ref().map(|(name, how)| (name.as_str(), *how))),
-            current: session.last_agent.as_deref(),
-        };
-        let decision = routing::choose(&self.registry, &self.config, &request)?;
-        if address.is_some() {
-            prompt.blocks = array(blocks);
+        let rest = address.is_some().then(|| array(blocks));
+        let decision = self.choose(key, named, rest.as_ref().unwrap_or(&prompt.blocks), &[])?;
+        if let Some(rest) = rest {
+            prompt.blocks = rest;
         }
         Ok(Some(decision))
     }
@@ -211,6 +228,9 @@ impl Core {
     fn announce(&mut self, key: SessionKey, decision: &Decision) {
         let Decision { agent, reason, named } = decision;
         let session = &mut self.sessions[key];
+        if !agent.manifest.read_only {
+            session.conversant = Some(agent.name.clone());
+        }
         if session.last_agent.as_ref() == Some(&agent.name) {
             return;
         }
@@ -220,7 +240,9 @@ impl Core {
                     "Now with {}: {reason}. It has not seen what was said to {previous}.",
                     agent.name
                 );
-                self.tell(key, Tone::Info, &text);
+                if self.role != Role::Headless {
+                    self.tell(key, Tone::Info, &text);
+                }
             }
             None => {
                 // Zed drops updates that come right behind the answer to `session/new`.

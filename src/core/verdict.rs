@@ -76,6 +76,15 @@ impl Core {
                 core.editor.out.result(&turn.prompt.id, result)
             });
         }
+        let is_inconclusive =
+            fields.get("_meta").and_then(|meta| meta.get("inconclusive")?.parse()) == Some(true);
+        if is_inconclusive && !turn.decision.named && turn.ending.is_none() {
+            let name = agent.name.clone();
+            return self.pass_on(key).unwrap_or_else(|error| {
+                let message = format!("{name} found nothing; {}", error.message);
+                self.abandon_turn(key, Error { message, ..error });
+            });
+        }
         let again = "try again, or choose another agent";
         let failure = match fields.text("stopReason").as_deref() {
             _ if turn.ending.is_some() => {
@@ -115,6 +124,11 @@ impl Core {
     }
 
     pub(super) fn prompt_failed(&mut self, key: SessionKey, raw: Raw<'_>, error: Error) {
+        // Some agents open a session for anyone, and want the sign-in only now.
+        if let Some(turn) = self.sessions[key].turn.as_ref().filter(|_| error.kind == Kind::SignIn)
+        {
+            self.learn_failure(&turn.decision.agent.name.clone(), &error);
+        }
         if self.role == Role::Headless
             || self.sessions[key].turn.as_ref().is_some_and(|turn| turn.ending.is_some())
         {

@@ -4,6 +4,7 @@
 mod family;
 pub mod keeper;
 mod link;
+mod run;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 pub use link::{Link, Output};
+pub use run::run;
 
 /// How to start a program. It inherits the tower's environment, with `env` laid over it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub program: PathBuf,
     pub args: Vec<String>,

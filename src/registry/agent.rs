@@ -3,22 +3,30 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::catalog::{self, ANY_AGENT, BRANDS};
-use super::{Level, Manifest, programs};
+use super::{Level, Manifest, SearchPath, itself};
 use crate::error::{Error, Kind, Result};
 use crate::failure::Sign;
 use crate::process::{Launch, own_program};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// In order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Builtin,
     Registered,
+    Path,
     Catalog,
+    Zed,
+    Jetbrains,
+    Acpx,
+    HerdrBridge,
+    Remote,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,10 +36,11 @@ pub struct Agent {
     pub manifest: Manifest,
     /// `None` when it is not installed.
     pub program: Option<PathBuf>,
+    path: Arc<SearchPath>,
 }
 
 impl Agent {
-    pub fn new(name: &str, source: Source, mut manifest: Manifest) -> Self {
+    pub fn new(name: &str, source: Source, mut manifest: Manifest, path: &Arc<SearchPath>) -> Self {
         if source == Source::Catalog {
             manifest.like = Some(name.into());
         } else if let Some(brand) =
@@ -44,11 +53,18 @@ impl Agent {
         if manifest.priority.is_none() && manifest.like.as_deref() == Some(name) {
             manifest.priority = BRANDS.get(name).and_then(|brand| brand.priority);
         }
+        if manifest.capabilities.is_empty() && source != Source::Builtin {
+            manifest.capabilities.clone_from(&ANY_AGENT.capabilities);
+        }
         let program = match source {
             Source::Builtin => Some(own_program()),
-            _ => programs::find(&manifest.command),
+            Source::Remote => None,
+            _ => [&manifest.command]
+                .into_iter()
+                .chain(&manifest.other_commands)
+                .find_map(|command| path.find(command)),
         };
-        Self { name: name.into(), source, manifest, program }
+        Self { name: name.into(), source, manifest, program, path: path.clone() }
     }
 
     /// This agent with its brand's knowledge, when only its handshake shows what it is.
@@ -62,6 +78,23 @@ impl Agent {
 
     pub fn priority(&self) -> i32 {
         self.manifest.priority.unwrap_or_default()
+    }
+
+    pub fn can(&self, capability: &str) -> bool {
+        self.manifest.capabilities.iter().any(|own| own == capability)
+    }
+
+    /// By its own name or its brand's.
+    pub fn is_among(&self, names: &[String]) -> bool {
+        names.iter().any(|name| *name == self.name || Some(name) == self.manifest.like.as_ref())
+    }
+
+    /// The program that is installed while its adapter is not.
+    pub fn lacks_only_adapter(&self) -> Option<&str> {
+        self.manifest
+            .adapts
+            .as_deref()
+            .filter(|own| self.program.is_none() && self.path.find(own).is_some())
     }
 
     pub fn level(&self, mode: &str) -> Option<Level> {
@@ -85,7 +118,14 @@ impl Agent {
         let Self { name, manifest, .. } = self;
         Error::new(
             Kind::NotFound,
-            format!("{name} is not installed: `{}` was not found", manifest.command),
+            match self.lacks_only_adapter() {
+                Some(own) => format!(
+                    "`{own}` is installed but its ACP adapter, `{}`, is not",
+                    manifest.command
+                ),
+                None if self.source == Source::Remote => format!("{name} is not installed"),
+                None => format!("{name} is not installed: `{}` was not found", manifest.command),
+            },
             match &manifest.install {
                 Some(install) => format!("run `{install}`"),
                 None => format!("install it, or run `tower router register {name} -- COMMAND`"),
@@ -99,6 +139,8 @@ impl Agent {
         let unset =
             BRANDS.values().chain([&self.manifest]).flat_map(|manifest| &manifest.unset_env);
         let mut env: BTreeMap<_, _> = unset.map(|name| (name.clone(), None)).collect();
+        env.extend(self.path.for_children().map(|path| ("PATH".into(), Some(path))));
+        env.insert(itself::DEPTH.into(), Some(itself::next_depth()?));
         env.extend(
             self.manifest.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))),
         );

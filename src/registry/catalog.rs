@@ -33,7 +33,8 @@ pub fn started_by(manifest: &Manifest) -> Option<&'static str> {
     let words: Vec<String> =
         [&manifest.command].into_iter().chain(&manifest.args).map(|word| program(word)).collect();
     let starts = |brand: &Manifest| {
-        words.contains(&brand.command) && brand.args.iter().all(|arg| manifest.args.contains(arg))
+        [&brand.command].into_iter().chain(&brand.other_commands).any(|own| words.contains(own))
+            && brand.args.iter().all(|arg| manifest.args.contains(arg))
     };
     BRANDS.iter().find(|(_, brand)| starts(brand)).map(|(name, _)| *name)
 }
@@ -53,7 +54,7 @@ mod tests {
     fn every_manifest_is_complete_and_its_patterns_compile() {
         assert_eq!(BRANDS.len(), FOLDER.files().count());
         for (name, brand) in BRANDS.iter() {
-            assert!(!brand.command.is_empty() && brand.install.is_some(), "{name}");
+            assert!(!brand.command.is_empty() && !brand.description.is_empty(), "{name}");
         }
         for sign in BRANDS.values().chain([&*ANY_AGENT]).flat_map(|brand| &brand.signs) {
             sign.check().unwrap();

@@ -15,6 +15,15 @@ pub struct Manifest {
     pub command: String,
     #[serde(skip_serializing_if = "is_default")]
     pub args: Vec<String>,
+    /// Earlier names of `command`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_commands: Vec<String>,
+    /// The program, itself no ACP agent, that `command` is an adapter for.
+    pub adapts: Option<String>,
+    /// Its ids in the official registry, and the version that was installed from there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub registry_ids: Vec<String>,
+    pub version: Option<String>,
     /// The shell command that installs it.
     pub install: Option<String>,
     /// The catalog agent that supplies whatever this manifest leaves out.

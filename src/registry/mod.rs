@@ -2,22 +2,27 @@
 
 mod agent;
 mod catalog;
+pub mod imported;
+pub mod itself;
 mod manifest;
 mod profile;
 mod programs;
 mod registered;
+mod sources;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use agent::{Agent, Source};
+pub use catalog::BRANDS;
 pub use manifest::{Level, Manifest};
-pub use profile::Profile;
-pub use registered::{register, unregister};
+pub use profile::{Health, Profile, Status};
+pub use programs::{SearchPath, expand_home};
+pub use registered::{checked_name, register, unregister};
+pub use watch::Watch;
 
-use crate::agents;
 use crate::error::{Error, Kind, Result};
-use crate::home::Home;
 
 /// The choice that leaves the choosing to the tower.
 pub const AUTO: &str = "auto";
@@ -27,46 +32,26 @@ pub struct Registry {
     /// Highest priority first, then by name.
     agents: Vec<Arc<Agent>>,
     profiles: BTreeMap<String, Profile>,
-    /// Files that could not be read, by the name of their agent. They spoil nothing else.
-    pub problems: BTreeMap<String, Error>,
+    /// What could not be read, with the name of the agent where it stood for one.
+    pub problems: Vec<(Option<String>, Error)>,
 }
 
 impl Registry {
-    pub fn load(home: &Home) -> Self {
-        let mut problems = BTreeMap::new();
-        let builtin = |(name, text): (&str, &str)| {
-            Agent::new(name, Source::Builtin, catalog::compiled_in(text))
-        };
-        let mut agents = Vec::from(agents::MANIFESTS.map(builtin));
-        for (name, path) in registered::files_in(&home.manifests()).unwrap_or_default() {
-            match registered::read(&name, &path) {
-                Ok(manifest) => agents.push(Agent::new(&name, Source::Registered, manifest)),
-                Err(error) => {
-                    problems.insert(name, error);
-                }
-            }
-        }
-        // A broken manifest must not quietly turn into the catalog's agent of that name.
-        let brands = catalog::BRANDS.iter().filter(|(name, _)| !problems.contains_key(**name));
-        agents.extend(brands.map(|(name, brand)| Agent::new(name, Source::Catalog, brand.clone())));
-
-        let mut registry = Self { problems, ..Self::of(agents) };
-        let profiles =
-            registry.installed().map(|agent| (agent.name.clone(), Profile::load(home, agent)));
-        registry.profiles = profiles.collect();
-        registry
-    }
-
-    /// Of agents that share a name, the first counts.
     pub fn of(mut agents: Vec<Agent>) -> Self {
-        agents.sort_by(|a, b| a.name.cmp(&b.name));
-        agents.dedup_by(|a, b| a.name == b.name);
-        agents.sort_by_key(|agent| std::cmp::Reverse(agent.priority()));
+        agents.sort_by(|a, b| b.priority().cmp(&a.priority()).then(a.name.cmp(&b.name)));
         Self { agents: agents.into_iter().map(Arc::new).collect(), ..Self::default() }
     }
 
+    /// A registry of one agent, with what is known about it here.
+    pub fn only(&self, agent: Agent) -> Self {
+        let profile = self.profiles.get_key_value(&agent.name);
+        let profiles =
+            profile.map(|(name, profile)| (name.clone(), profile.clone())).into_iter().collect();
+        Self { profiles, ..Self::of(vec![agent]) }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Arc<Agent>> {
-        self.agents.iter()
+        self.agents.iter().filter(|agent| !self.is_the_tower(&agent.name))
     }
 
     pub fn installed(&self) -> impl Iterator<Item = &Arc<Agent>> {
@@ -75,16 +60,17 @@ impl Registry {
 
     pub fn knows(&self, name: &str) -> bool {
         let name = name.to_lowercase();
-        self.all().any(|agent| agent.name == name) || self.problems.contains_key(&name)
+        self.all().any(|agent| agent.name == name) || self.problem_of(&name).is_some()
     }
 
     /// The agent, if it can be started; otherwise why not.
     pub fn usable(&self, name: &str) -> Result<&Arc<Agent>> {
         let name = name.trim().to_lowercase();
-        match self.all().find(|agent| agent.name == name) {
+        match self.agents.iter().find(|agent| agent.name == name) {
+            Some(_) if self.is_the_tower(&name) => Err(itself::refusal(&name)),
             Some(agent) if agent.program.is_some() => Ok(agent),
             Some(agent) => Err(agent.not_installed()),
-            None => Err(self.problems.get(&name).cloned().unwrap_or_else(|| {
+            None => Err(self.problem_of(&name).cloned().unwrap_or_else(|| {
                 let names: Vec<_> = self.installed().map(|agent| agent.name.as_str()).collect();
                 Error::new(
                     Kind::NotFound,
@@ -98,8 +84,28 @@ impl Registry {
         }
     }
 
+    fn problem_of(&self, name: &str) -> Option<&Error> {
+        self.problems.iter().find(|(own, _)| own.as_deref() == Some(name)).map(|(_, error)| error)
+    }
+
+    fn is_the_tower(&self, name: &str) -> bool {
+        self.profile(name).is_some_and(|profile| profile.is_the_tower)
+    }
+
     pub fn profile(&self, name: &str) -> Option<&Profile> {
         self.profiles.get(name)
+    }
+
+    /// As last seen. Nothing is started to find out.
+    pub fn health(&self, agent: &Agent) -> Health {
+        match self.profile(&agent.name).and_then(|profile| profile.health.clone()) {
+            _ if agent.program.is_none() => {
+                Health::bad(Status::NotInstalled, agent.not_installed())
+            }
+            Some(health) => health,
+            None if agent.source == Source::Builtin => Health::READY,
+            None => Health { status: Status::Unchecked, ..Health::READY },
+        }
     }
 
     /// Changes a profile, and returns it if it is now different.
@@ -108,5 +114,12 @@ impl Registry {
         let before = profile.clone();
         change(profile);
         (*profile != before).then(|| profile.clone())
+    }
+
+    /// Keeps what `earlier` knew of an unchanged agent and the cache did not.
+    pub fn remember(&mut self, earlier: Self) {
+        for (name, known) in earlier.profiles {
+            self.profiles.entry(name).and_modify(|profile| profile.fill_from(known));
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::catalog::BRANDS;
-use super::{AUTO, Manifest, programs};
+use super::{AUTO, Manifest, SearchPath, expand_home, itself};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::{agents, files};
@@ -65,13 +65,11 @@ pub fn read(name: &str, path: &Path) -> Result<Manifest> {
         let brand =
             brand.ok_or_else(|| mistake("it has no `command`", "add `command = \"PROGRAM\"`"))?;
         manifest.command.clone_from(&brand.command);
+        manifest.other_commands.clone_from(&brand.other_commands);
         manifest.args.splice(..0, brand.args.iter().cloned());
     }
     if manifest.command.contains('/') {
-        let command = match (manifest.command.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(below), Some(home)) => home.join(below),
-            _ => path.with_file_name("").join(&manifest.command),
-        };
+        let command = path.with_file_name("").join(expand_home(&manifest.command));
         manifest.command = command.to_string_lossy().into();
     }
     manifest.capabilities.iter_mut().for_each(|word| *word = word.trim().to_lowercase());
@@ -92,7 +90,11 @@ pub fn register(home: &Home, name: &str, mut manifest: Manifest) -> Result<PathB
     }
     let names_a_file = |arg: &&mut String| arg.contains(['/', '.']) && Path::new(arg).is_file();
     manifest.args.iter_mut().filter(names_a_file).for_each(anchor);
-    if programs::find(&manifest.command).is_none() {
+    let program = SearchPath::current().find(&manifest.command);
+    if itself::is_started_by(&manifest.command, &manifest.args, program.as_deref()) {
+        return Err(itself::refusal(&name));
+    }
+    if program.is_none() {
         return Err(Error::usage(
             format!("`{}` is not a program on PATH, nor an executable file", manifest.command),
             "install it first, or give its path; its arguments follow as separate words",

@@ -30,6 +30,11 @@ impl<'a> Address<'a> {
         Some(Self::Command { name, rest })
     }
 
+    pub fn name(&self) -> &'a str {
+        let (Self::Command { name, .. } | Self::Mention { name, .. }) = self;
+        name
+    }
+
     /// The prompt behind the address.
     pub fn rest(&self) -> &'a str {
         let (Self::Command { rest, .. } | Self::Mention { rest, .. }) = self;

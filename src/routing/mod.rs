@@ -1,21 +1,41 @@
-//! Choosing the agent for a prompt. Pure: no clock, file or process is touched.
+//! Choosing the agent for a prompt. The answer depends on the [`Request`] alone.
 
 mod address;
+mod cues;
+mod intent;
+mod prose;
+mod ranking;
 
 use std::sync::Arc;
 
 pub use address::Address;
+pub use ranking::rank;
 
+use self::intent::Reading;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
+use crate::project::Project;
 use crate::registry::{Agent, Registry};
+use crate::text::one_line;
 
-#[derive(Default)]
+pub const TARGETED: &str = "you named it with --target";
+pub const MENTIONED: &str = "you mentioned it";
+
 pub struct Request<'a> {
+    pub registry: &'a Registry,
+    pub config: &'a Config,
+    pub project: &'a Project,
+    /// In Unix seconds.
+    pub now: i64,
     /// The agent that the user named, and how.
     pub named: Option<(&'a str, &'static str)>,
     /// The agent of the conversation so far.
     pub current: Option<&'a str>,
+    pub text: &'a str,
+    /// The type of each of the prompt's other blocks.
+    pub attached: &'a [String],
+    /// The agents that have had this prompt already.
+    pub tried: &'a [String],
 }
 
 #[derive(Clone, Debug)]
@@ -25,42 +45,115 @@ pub struct Decision {
     pub named: bool,
 }
 
-pub fn choose(registry: &Registry, config: &Config, request: &Request<'_>) -> Result<Decision> {
-    let decision = |agent: &Arc<Agent>, reason: &str| Decision {
-        agent: agent.clone(),
-        reason: reason.into(),
-        named: request.named.is_some(),
-    };
-    if let Some((name, how)) = request.named {
-        return Ok(decision(registry.usable(name)?, how));
+impl<'a> Request<'a> {
+    /// The first prompt of a conversation, now.
+    pub fn new(
+        registry: &'a Registry,
+        config: &'a Config,
+        project: &'a Project,
+        text: &'a str,
+        attached: &'a [String],
+    ) -> Self {
+        let now = jiff::Timestamp::now().as_second();
+        Self {
+            registry,
+            config,
+            project,
+            now,
+            named: None,
+            current: None,
+            text,
+            attached,
+            tried: &[],
+        }
     }
-    let mut able = registry.installed().filter(|agent| !agent.manifest.by_name_only);
-    if let Some(agent) = request
-        .current
-        .and_then(|name| registry.usable(name).ok())
-        .filter(|agent| !agent.manifest.by_name_only)
-    {
-        return Ok(decision(agent, "it has this conversation"));
+
+    fn reading(&self) -> Reading {
+        Reading::of(self.text, !self.attached.is_empty())
     }
-    if let Some(name) = &config.default_agent {
-        let agent = registry.usable(name).map_err(|error| Error {
-            message: format!("default_agent in config.toml: {}", error.message),
+
+    /// Why the agent may not be used unless the user names it.
+    fn bar(&self, agent: &Agent) -> Option<&'static str> {
+        if !self.project.permits(agent) {
+            Some("the project's .tower.toml rules it out")
+        } else if agent.is_among(&self.config.exclude) {
+            Some("config.toml excludes it")
+        } else {
+            self.tried.contains(&agent.name).then_some("it was tried")
+        }
+    }
+
+    fn configured(&self, name: &str, key: &str) -> Result<&Arc<Agent>> {
+        let usable = self.registry.usable(name);
+        usable.map_err(|error| Error {
+            message: format!("{key} in config.toml: {}", error.message),
             ..error
-        })?;
-        return Ok(decision(agent, "it is your default_agent"));
+        })
     }
-    able.next()
-        .map(|agent| decision(agent, "it has the highest priority"))
-        .ok_or_else(|| no_agent(registry))
 }
 
-fn no_agent(registry: &Registry) -> Error {
-    let install = registry.all().find_map(|agent| agent.manifest.install.as_deref());
+pub fn choose(request: &Request<'_>) -> Result<Decision> {
+    let decision = |agent: &Arc<Agent>, reason: String| {
+        Ok(Decision { agent: agent.clone(), reason, named: request.named.is_some() })
+    };
+    if let Some((name, how)) = request.named {
+        let agent = request.registry.usable(name)?;
+        if let Some(file) =
+            request.project.file.as_ref().filter(|_| !request.project.permits(agent))
+        {
+            let message = format!("{} rules out {}", file.display(), agent.name);
+            return Err(Error::new(
+                Kind::NotFound,
+                message,
+                "choose another agent, or change that file",
+            ));
+        }
+        return decision(agent, how.into());
+    }
+    for rule in request.config.rules.iter().filter(|rule| rule.pattern.is_match(request.text)) {
+        let agent = request.configured(&rule.target, "a rule")?;
+        if request.project.permits(agent) && !request.tried.contains(&agent.name) {
+            return decision(
+                agent,
+                format!("your rule `{}` matches", one_line(rule.pattern.as_str(), 60)),
+            );
+        }
+    }
+
+    let current = request.current.and_then(|name| request.registry.usable(name).ok());
+    let current = current
+        .filter(|agent| request.project.permits(agent) && !request.tried.contains(&agent.name));
+    // A coding agent can follow up on anything, so the prompt need not be read.
+    if let Some(agent) = current
+        .filter(|agent| agent.can("code") || ranking::can_follow_up(agent, &request.reading()))
+    {
+        return decision(agent, "it has this conversation".into());
+    }
+    if let Some(name) = &request.config.default_agent {
+        request.configured(name, "default_agent")?;
+    }
+    match rank(request).into_iter().next().filter(|best| best.able) {
+        Some(best) => decision(&best.agent, best.reason),
+        None => Err(no_agent(request)),
+    }
+}
+
+fn no_agent(request: &Request<'_>) -> Error {
+    let unable = |message: &str, hint: &str| Error::new(Kind::NotFound, message, hint);
+    let mut coders = request.registry.installed().filter(|agent| agent.can("code"));
+    if let Some((agent, bar)) = coders.find_map(|agent| Some((agent, request.bar(agent)?))) {
+        let message = format!("no agent is able to take this prompt; as for {}, {bar}", agent.name);
+        return unable(&message, "change that, or add an agent: see `tower router discover`");
+    }
+    if let Some(agent) = request.registry.all().find(|agent| agent.lacks_only_adapter().is_some()) {
+        let error = agent.not_installed();
+        return unable(&format!("this needs a coding agent, and {}", error.message), &error.hint);
+    }
+    let install = request.registry.all().find_map(|agent| agent.manifest.install.as_deref());
     let install =
         install.map(|command| format!("install one, as with `{command}`, or ")).unwrap_or_default();
-    Error::new(
-        Kind::NotFound,
-        "no coding agent is installed",
-        format!("{install}add your own with `tower router register NAME -- COMMAND`"),
+    unable(
+        "this needs a coding agent, and none is installed",
+        &format!("{install}see `tower router discover --remote`"),
     )
 }

@@ -1,9 +1,13 @@
 //! End-to-end tests of the `tower` program. `real` needs the rig; the rest need nothing.
 
+mod choosing;
 mod cleanup;
 mod controls;
+mod discover;
 mod faults;
+mod first_minutes;
 mod headless;
+mod install;
 mod permissions;
 mod real;
 mod registry;

@@ -87,7 +87,11 @@ for_each_agent!(
     writes_follow_the_policy,
     an_editor_decides_and_sigkill_leaves_nothing
 );
-once!(permissive_settings_do_not_outrank_the_policy, a_limit_as_text_is_no_success);
+once!(
+    a_newcomer_configures_nothing,
+    permissive_settings_do_not_outrank_the_policy,
+    a_limit_as_text_is_no_success
+);
 
 fn acpx_as_the_editor(world: &World, agent: &str) {
     let tower = format!("{} router start --target {agent}", world.tower_path().display());
@@ -175,4 +179,13 @@ fn a_limit_as_text_is_no_success(world: &World) {
     world.route(&["--target", "codex", "[[fail 429]]"]).finish().exits(7);
     let quote = "[[say exceeded retry limit, last status: 429 Too Many Requests]]";
     world.route(&["--target", "codex", quote]).finish().exits(0);
+}
+
+fn a_newcomer_configures_nothing(world: &World) {
+    let found = crate::discover::by_name(&world.run(&["router", "discover", "--json"]).exits(0));
+    for agent in ["opencode", "claude", "codex", "gemini"] {
+        assert_eq!(found[agent]["status"], "ready", "{}", found[agent]);
+    }
+    let outcome = world.route(&["add a --verbose flag [[say added]]"]).finish().exits(0);
+    assert_eq!(outcome.notes("claude: this looks like coding").stdout, "added\n");
 }

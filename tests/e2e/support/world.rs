@@ -34,6 +34,7 @@ impl World {
             env.push((name.into(), root.join(folder).display().to_string()));
         }
         env.push(("TOWER_HOME".into(), root.join("tower").display().to_string()));
+        env.push(("TOWER_TOOL_FOLDERS".into(), String::new()));
         fs::create_dir(root.join("project")).unwrap();
         Self { _scratch: scratch, project: root.join("project"), root, env }
     }

@@ -1,0 +1,118 @@
+//! `tower doctor`: looks at everything that the tower depends on, and names each fix.
+
+use serde::Serialize;
+
+use super::listing::{is_unknown_here, word};
+use super::output::Output;
+use crate::client::probe::probe_all;
+use crate::config::Config;
+use crate::error::{Error, Kind, Result};
+use crate::herdr;
+use crate::home::Home;
+use crate::project::Project;
+use crate::registry::{Registry, SearchPath, Source};
+use crate::routing;
+
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    ok: bool,
+    detail: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, check: &str, outcome: Result<String>) {
+        let (detail, fix) =
+            outcome.map_or_else(|error| (error.message, Some(error.hint)), |detail| (detail, None));
+        self.0.push(Finding { check: check.into(), ok: fix.is_none(), detail, fix });
+    }
+}
+
+pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
+    let mut findings = Findings::default();
+    let (config, file) = (Config::load(home), home.config_file());
+    let state = if file.exists() { "" } else { " is not there, so the defaults hold" };
+    findings.add("config", config.clone().map(|_| format!("{}{state}", file.display())));
+    let config = config.unwrap_or_default();
+    let project = Project::load(&std::env::current_dir().unwrap_or_default());
+    if let Some(outcome) = project.clone().map(|project| project.file).transpose() {
+        findings.add("project", outcome.map(|file| file.display().to_string()));
+    }
+    findings.add("store", store(home));
+    findings.add("PATH", Ok(search_path()));
+
+    let mut registry = Registry::load(home, &config);
+    probe_all(home, &config, &mut registry, |_, agent| agent.source != Source::Builtin).await;
+    for (_, problem) in &registry.problems {
+        findings.add("settings", Err(problem.clone()));
+    }
+    for agent in
+        registry.all().filter(|agent| agent.source != Source::Builtin && !is_unknown_here(agent))
+    {
+        let health = registry.health(agent);
+        let detail = format!("{}, from {}", word(health.status), word(agent.source));
+        findings.add(&agent.name, health.problem.map_or(Ok(detail), Err));
+    }
+    for rule in &config.rules {
+        if let Err(error) = registry.usable(&rule.target) {
+            findings.add("rules", Err(error));
+        }
+    }
+    let project = project.unwrap_or_default();
+    let choice = routing::choose(&routing::Request::new(&registry, &config, &project, "", &[]));
+    findings.add("routing", choice.map(|choice| format!("coding goes to {}", choice.agent.name)));
+    findings.add("Herdr", herdr_state());
+
+    output.result(&findings.0, || {
+        let line = |finding: &Finding| match &finding.fix {
+            None => format!("ok    {:9} {}", finding.check, finding.detail),
+            Some(fix) => {
+                format!("FAIL  {:9} {}\n      {:9} {fix}", finding.check, finding.detail, "fix:")
+            }
+        };
+        findings.0.iter().map(line).collect::<Vec<_>>().join("\n")
+    })?;
+    match findings.0.iter().filter(|finding| !finding.ok).count() {
+        0 => Ok(()),
+        count => Err(Error::new(
+            Kind::Failed,
+            format!("{count} of the checks failed"),
+            "each has its fix beside it",
+        )),
+    }
+}
+
+fn store(home: &Home) -> Result<String> {
+    let log = home.log_file();
+    crate::files::open_private(&log).map_err(|cause| Error::file("write", &log, cause))?;
+    Ok("writable".into())
+}
+
+fn search_path() -> String {
+    let path = SearchPath::current();
+    let added: Vec<_> = path.added().iter().map(|folder| folder.display().to_string()).collect();
+    let own = match path.find("tower") {
+        Some(_) => "has `tower`",
+        None => "lacks `tower`, which only a shell needs",
+    };
+    match added.is_empty() {
+        true => own.into(),
+        false => format!("{own}; agents are also looked for in {}", added.join(", ")),
+    }
+}
+
+fn herdr_state() -> Result<String> {
+    match herdr::socket().map(|socket| herdr::ping(&socket)) {
+        Some(Ok(pong)) if pong.protocol < herdr::OLDEST_PROTOCOL => Err(Error::new(
+            Kind::Config,
+            format!("Herdr {} is too old", pong.version),
+            format!("update it to {} or later, and restart it", herdr::OLDEST_RELEASE),
+        )),
+        Some(Ok(pong)) => Ok(format!("{} is running", pong.version)),
+        _ => Ok("not running, and not needed".into()),
+    }
+}

@@ -1,0 +1,97 @@
+//! Asking the router, and following changes in what it has to choose from.
+
+use std::borrow::Cow;
+
+use super::editor::Tone;
+use super::{Core, SessionKey};
+use crate::config::Config;
+use crate::error::{Error, Kind, Result};
+use crate::registry::Registry;
+use crate::routing::{self, Decision};
+use crate::wire::Raw;
+
+/// A prompt as the router sees it: its text, and the type of each other block.
+pub fn outline(blocks: &str) -> (Cow<'_, str>, Vec<String>) {
+    let (mut text, mut attached) = (Cow::from(""), Vec::new());
+    for block in Raw::trusted(blocks).items() {
+        let block = block.fields();
+        match block.text("text") {
+            Some(words) if text.is_empty() => text = words,
+            Some(words) => text.to_mut().extend(["\n", &words]),
+            None => attached.push(block.text("type").unwrap_or_default().into()),
+        }
+    }
+    (text, attached)
+}
+
+impl Core {
+    /// `named` outranks the session's pick. `blocks` is the prompt's JSON.
+    pub(super) fn choose(
+        &self,
+        key: SessionKey,
+        named: Option<(&str, &'static str)>,
+        blocks: &str,
+        tried: &[String],
+    ) -> Result<Decision> {
+        let session = &self.sessions[key];
+        let named = named.or(session.pick.as_ref().map(|(name, how)| (name.as_str(), *how)));
+        let (text, attached) = outline(if named.is_some() { "[]" } else { blocks });
+        routing::choose(&routing::Request {
+            registry: &self.registry,
+            config: &self.config,
+            project: &(self.project_of)(&session.cwd)?,
+            now: self.unix_time,
+            named,
+            current: session.conversant.as_deref(),
+            text: &text,
+            attached: &attached,
+            tried,
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Running turns go on with the agent as it was.
+    pub fn reconfigure(&mut self, config: Config, registry: Registry) {
+        self.config = config;
+        let earlier = std::mem::replace(&mut self.registry, registry);
+        let start = |registry: &Registry, name: &str| {
+            registry.usable(name).ok().map(|agent| agent.launch(true).ok())
+        };
+        for process in self.processes.values_mut() {
+            process.outdated |=
+                start(&earlier, &process.agent.name) != start(&self.registry, &process.agent.name);
+            process.retired |= process.outdated;
+        }
+        self.registry.remember(earlier);
+        for key in self.sessions.keys().collect::<Vec<_>>() {
+            let is_gone = |(name, _): &mut (String, _)| {
+                !self.registry.installed().any(|agent| agent.name == *name)
+            };
+            if let Some((name, _)) = self.sessions[key].pick.take_if(is_gone) {
+                self.greet(key);
+                self.tell(
+                    key,
+                    Tone::Warning,
+                    &format!("{name} is gone, so the tower chooses the agent again."),
+                );
+            }
+            self.show_controls(key);
+            self.due.push_back(key);
+        }
+        self.settle();
+    }
+
+    /// Between turns, moves the session's agents out of processes that are no longer wanted.
+    pub(super) fn leave_outdated(&mut self, key: SessionKey) {
+        let replaced = Error::new(Kind::Failed, "the agent was changed or removed", "try again");
+        for binding in self.sessions[key].bindings.clone() {
+            let process = self.bindings[binding].process.map(|process| &self.processes[process]);
+            if process.is_some_and(|process| process.outdated) {
+                self.release(binding, &replaced);
+            }
+        }
+    }
+}

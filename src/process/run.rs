@@ -1,0 +1,39 @@
+//! Running a command to its end, under a keeper like any agent.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use super::{Ending, Launch, Link, Output};
+use crate::wire::Frame;
+
+const KEPT_OUTPUT: usize = 2 << 10;
+
+/// How it ended and the end of its output, or `None` when `stop` came first. Nothing that it
+/// started is left.
+pub async fn run(launch: &Launch, stop: impl Future<Output = ()>) -> Option<(Ending, String)> {
+    let mut link = match Link::start(launch) {
+        Ok(link) => link,
+        Err(cause) => return Some((Ending::NotStarted(cause.to_string()), String::new())),
+    };
+    let (mut buffer, mut output) = (vec![0; 16 << 10], Vec::new());
+    let ended = poll_fn(|cx| {
+        let mut ending = None;
+        let received = link.receive(&mut buffer, false, cx, |part| match part {
+            Output::Frame(Frame::Line(line)) => output.extend([line, b"\n"].concat()),
+            Output::Frame(Frame::Oversized(_)) => {}
+            Output::Stderr(bytes) => output.extend(bytes),
+            Output::Ended(how) => ending = Some(how),
+        });
+        output.drain(..output.len().saturating_sub(KEPT_OUTPUT));
+        if received.is_some() {
+            cx.waker().wake_by_ref();
+        }
+        ending.map_or(Poll::Pending, Poll::Ready)
+    });
+    let ending = tokio::select! {
+        ending = ended => Some(ending),
+        () = stop => None,
+    };
+    link.stop().await;
+    Some((ending?, String::from_utf8_lossy(&output).into()))
+}

@@ -1,0 +1,53 @@
+//! A project's `.tower.toml`. A cloned repository is not trusted: the file can only narrow the
+//! choice of agents, and nothing here runs a command from it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::config::names;
+use crate::error::Result;
+use crate::files;
+use crate::registry::{Agent, Source};
+
+const FILE: &str = ".tower.toml";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Project {
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    pub checks: Vec<String>,
+    /// First among agents that fit equally well.
+    #[serde(deserialize_with = "names")]
+    pub prefer: Vec<String>,
+    /// When not empty, the only agents that may see the project, beside the built-in ones.
+    #[serde(deserialize_with = "names")]
+    allow: Vec<String>,
+    #[serde(deserialize_with = "names")]
+    exclude: Vec<String>,
+}
+
+impl Project {
+    /// The nearest file at or above `folder`, within its repository. A mistake in it is an error:
+    /// going on could send the project to an agent that it rules out.
+    pub fn load(folder: &Path) -> Result<Self> {
+        for folder in folder.ancestors() {
+            let path = folder.join(FILE);
+            if let Some(text) = files::read_settings(&path)? {
+                return Ok(Self { file: Some(path.clone()), ..files::parse_toml(&text, &path)? });
+            }
+            if folder.join(".git").exists() {
+                break;
+            }
+        }
+        Ok(Self::default())
+    }
+
+    pub fn permits(&self, agent: &Agent) -> bool {
+        !agent.is_among(&self.exclude)
+            && (self.allow.is_empty()
+                || agent.is_among(&self.allow)
+                || agent.source == Source::Builtin)
+    }
+}
