@@ -47,6 +47,7 @@ pub enum Editor {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Builtin {
     Echo,
+    Research,
 }
 
 #[derive(Subcommand)]

@@ -56,6 +56,7 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Agent { agent } => {
             let served = match agent {
                 Builtin::Echo => crate::agents::echo::serve().await,
+                Builtin::Research => crate::agents::research::serve().await,
             };
             served.map_err(|cause| {
                 Error::new(Kind::Failed, cause.to_string(), "connect an ACP client to it")

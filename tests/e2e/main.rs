@@ -12,6 +12,7 @@ mod permissions;
 mod real;
 mod registry;
 mod relay;
+mod research;
 mod sdk;
 mod sessions;
 mod sign_in;
