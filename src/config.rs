@@ -20,6 +20,7 @@ const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub default_agent: Option<String>,
+    pub failover: bool,
     pub rules: Vec<Rule>,
     /// Agents that are used only by name.
     #[serde(deserialize_with = "names")]
@@ -30,6 +31,8 @@ pub struct Config {
     pub start_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub stall_after: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub quiet_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub cancel_grace: Duration,
     #[serde(deserialize_with = "duration")]
@@ -48,12 +51,14 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             default_agent: None,
+            failover: true,
             rules: Vec::new(),
             exclude: Vec::new(),
             agent_folders: Vec::new(),
             registry_url: REGISTRY_URL.into(),
             start_timeout: Duration::from_secs(90),
             stall_after: Duration::from_secs(600),
+            quiet_after: Duration::from_secs(20),
             cancel_grace: Duration::from_secs(5),
             idle_after: Duration::from_secs(900),
         }

@@ -4,15 +4,21 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
-use crate::core::{Core, Effect, ProcessKey};
+use crate::core::{Core, Effect, ProcessKey, Status};
+use crate::error::{Error, Kind, Result};
 use crate::home::Home;
+use crate::journal::Journal;
+use crate::presence::{Command, Control, Presence};
 use crate::process::{Ending, Link, Output};
 use crate::registry::Watch;
 use crate::wire::Framer;
@@ -24,11 +30,39 @@ const BUSY_ROUND: usize = 4 << 10;
 /// How long the last answers may wait for an editor that has stopped reading.
 const PARTING_TIME: Duration = Duration::from_secs(1);
 
+/// What ties a core to the user's other processes. A probe has none of it.
+#[derive(Default)]
+pub struct Services {
+    watch: Option<Watch>,
+    presence: Option<Result<Presence>>,
+    control: Option<Control>,
+    /// Only a holder can be asked to leave.
+    pub leave: Option<Arc<Notify>>,
+}
+
+impl Services {
+    /// A tower that cannot write its files still serves, and says that its turns are not saved.
+    pub fn live(home: &Home) -> Self {
+        let presence = Presence::announce(home);
+        let control = presence.as_ref().ok().and_then(|presence| {
+            Control::listen(home, &presence.id)
+                .inspect_err(|cause| tracing::warn!("no control socket: {cause}"))
+                .ok()
+        });
+        Self { watch: Some(Watch::new(home)), presence: Some(presence), control, leave: None }
+    }
+
+    pub fn id(&self) -> Result<String> {
+        let none = || Error::new(Kind::Store, "a probe keeps no journal", "send a prompt instead");
+        Ok(self.presence.as_ref().ok_or_else(none)?.as_ref().map_err(Error::clone)?.id.clone())
+    }
+}
+
 /// Serves one editor until it hangs up or `stop` fires. No agent is left when this returns.
 pub async fn serve(
     core: Core,
     home: &Home,
-    watch: Option<Watch>,
+    services: Services,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     stop: impl Future<Output = ()>,
@@ -36,7 +70,8 @@ pub async fn serve(
     let mut driver = Driver {
         core,
         home,
-        watch,
+        journal: Journal::new(home, services.id()),
+        services,
         input,
         output,
         framer: Framer::default(),
@@ -60,6 +95,11 @@ pub async fn serve(
 
     driver.core.shut_down();
     driver.run_effects();
+    driver.services.control = None;
+    while let Some(reply) = poll_fn(|cx| driver.journal.poll_reply(cx)).await {
+        driver.core.on_stored(reply);
+        driver.run_effects();
+    }
     let parting = poll_fn(|cx| driver.core.editor_outbox().poll_send(&mut driver.output, cx));
     tokio::time::timeout(PARTING_TIME, parting).await.ok();
     driver.stopping.join_all().await;
@@ -69,7 +109,8 @@ pub async fn serve(
 struct Driver<'a, I, O> {
     core: Core,
     home: &'a Home,
-    watch: Option<Watch>,
+    journal: Journal,
+    services: Services,
     input: I,
     output: O,
     framer: Framer,
@@ -93,7 +134,7 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                 return Poll::Ready(None);
             }
             let count = part.filled().len();
-            if self.watch.as_mut().is_some_and(Watch::was_registered) {
+            if self.services.watch.as_mut().is_some_and(Watch::has_news) {
                 self.reload();
             }
             self.framer.feed(&self.buffer[..count], |frame| self.core.on_editor(frame));
@@ -107,21 +148,26 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
             });
             received = received.max(count);
         }
-        if self.watch.as_mut().is_some_and(|watch| watch.ticked(cx)) {
+        if self.services.watch.as_mut().is_some_and(|watch| watch.ticked(cx)) {
             self.reload();
         }
         if self.alarm_rang(cx) {
             self.core.on_alarm();
             received = received.or(Some(0));
         }
-        if self.run_effects() {
-            received = received.or(Some(0));
+        while let Poll::Ready(Some(reply)) = self.journal.poll_reply(cx) {
+            self.core.on_stored(reply);
         }
-
-        for (key, link) in &mut self.links {
-            if let Some(outbox) = self.core.agent_outbox(*key) {
-                link.send(outbox, cx);
-            }
+        self.obey(cx);
+        let mut has_acted = self.run_effects();
+        // The agents work on what they are sent while the turn is saved.
+        self.send_to_agents(cx);
+        self.core.save_if_due();
+        has_acted |= self.run_effects();
+        self.send_to_agents(cx);
+        // Neither a new alarm nor a new job of the journal has a wake-up yet.
+        if has_acted || self.core.alarm().is_some_and(|at| self.alarm.deadline() != at.into()) {
+            received = received.or(Some(0));
         }
         if let Poll::Ready(Err(_)) = self.core.editor_outbox().poll_send(&mut self.output, cx) {
             return Poll::Ready(None);
@@ -133,12 +179,44 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
         received.map_or(Poll::Pending, |count| Poll::Ready(Some(count)))
     }
 
+    fn send_to_agents(&mut self, cx: &mut Context<'_>) {
+        for (key, link) in &mut self.links {
+            if let Some(outbox) = self.core.agent_outbox(*key) {
+                link.send(outbox, cx);
+            }
+        }
+    }
+
+    fn obey(&mut self, cx: &mut Context<'_>) {
+        let (core, Services { control: Some(control), leave, .. }) =
+            (&mut self.core, &mut self.services)
+        else {
+            return;
+        };
+        control.serve(cx, |command| match command {
+            Command::Status => {
+                let status = core.status();
+                let role = if leave.is_some() { "holder".into() } else { status.role };
+                json!(Status { pid: std::process::id(), role, ..status })
+            }
+            Command::Cancel(session) => json!(core.cancel_from_outside(Some(&session))),
+            Command::Leave { force } => {
+                let leave = leave.as_ref().filter(|_| force || !core.is_busy());
+                if let Some(leave) = leave {
+                    leave.notify_one();
+                    core.cancel_from_outside(None);
+                }
+                json!(leave.is_some())
+            }
+        });
+    }
+
     fn tell_time(&mut self) {
         self.core.set_time(Instant::now(), jiff::Timestamp::now().as_second());
     }
 
     fn reload(&mut self) {
-        if let Some(watch) = &mut self.watch
+        if let Some(watch) = &mut self.services.watch
             && let Some((config, registry)) = watch.reload(self.home, self.core.config())
         {
             self.core.reconfigure(config, registry);
@@ -175,7 +253,12 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                         self.stopping.spawn(self.links.swap_remove(at).1.stop());
                     }
                 }
-                Effect::Remember(agent, profile) => profile.save(self.home, &agent),
+                Effect::Remember(agent, change) => change[1].save(&change[0], self.home, &agent),
+                Effect::Store(job) => {
+                    if let Some(reply) = self.journal.submit(job) {
+                        self.core.on_stored(reply);
+                    }
+                }
             }
         }
         any

@@ -16,6 +16,7 @@ pub enum Kind {
     StartFailed,
     EmptyTurn,
     Overloaded,
+    Store,
     Usage,
     Config,
     Timeout,
@@ -33,13 +34,18 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::Quota | Self::RateLimit | Self::Overloaded)
+    }
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Failed
             | Self::Crashed
             | Self::StartFailed
             | Self::EmptyTurn
-            | Self::Overloaded => 1,
+            | Self::Overloaded
+            | Self::Store => 1,
             Self::Usage | Self::Config => 2,
             Self::Timeout | Self::Stalled => 3,
             Self::NotFound => 4,
@@ -60,11 +66,14 @@ pub struct Error {
     pub message: String,
     /// The next step for the user.
     pub hint: String,
+    /// When the agent's limit ends, in Unix seconds, if it said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<i64>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: hint.into() }
+        Self { kind, message: message.into(), hint: hint.into(), resets_at: None }
     }
 
     pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> Self {

@@ -46,6 +46,19 @@ impl Home {
         self.config.join("agents")
     }
 
+    pub fn store(&self) -> PathBuf {
+        self.data.join("store.db")
+    }
+
+    pub fn overflow(&self, session: &str) -> PathBuf {
+        self.data.join("overflow").join(session)
+    }
+
+    /// Beside the store, since it says who owns the store's sessions.
+    pub fn running(&self) -> PathBuf {
+        self.data.join("run")
+    }
+
     pub fn installs(&self) -> PathBuf {
         self.data.join("installed")
     }

@@ -28,6 +28,17 @@ pub struct Project {
     exclude: Vec<String>,
 }
 
+/// The repository that `folder` is in, or else `folder` itself.
+pub fn root(folder: &Path) -> PathBuf {
+    folder.ancestors().find(|folder| is_repository(folder)).unwrap_or(folder).into()
+}
+
+/// In a linked work tree `.git` is a file. Codex's sandbox leaves empty folders of that name.
+pub fn is_repository(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    git.metadata().is_ok_and(|about| about.is_file() || git.join("HEAD").exists())
+}
+
 impl Project {
     /// The nearest file at or above `folder`, within its repository. A mistake in it is an error:
     /// going on could send the project to an agent that it rules out.
@@ -37,7 +48,7 @@ impl Project {
             if let Some(text) = files::read_settings(&path)? {
                 return Ok(Self { file: Some(path.clone()), ..files::parse_toml(&text, &path)? });
             }
-            if folder.join(".git").exists() {
+            if is_repository(folder) {
                 break;
             }
         }

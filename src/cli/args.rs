@@ -28,12 +28,67 @@ pub enum Command {
     Acp(Start),
     /// Run a built-in agent by itself, on stdio
     Agent { agent: Builtin },
+    /// List, read, stop and remove conversations
+    #[command(subcommand)]
+    Session(Session),
+    /// Show agents, running turns and waiting questions
+    Status {
+        /// Keep showing changes, until Ctrl-C
+        #[arg(long)]
+        watch: bool,
+    },
     /// Check the set-up and every agent, and say how to fix what is wrong
     Doctor,
     /// Add the tower to an editor's settings
     Setup { editor: Editor },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+/// SESSION is a name in this project, or the start of an id
+#[derive(Subcommand)]
+pub enum Session {
+    /// List sessions, the latest first
+    List {
+        /// Only those of this folder
+        #[arg(long, value_name = "DIR")]
+        cwd: Option<PathBuf>,
+        /// At most this many [default: 50, and with --json all]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print a conversation
+    Show { session: String },
+    /// Print a conversation in a format to keep
+    Export {
+        session: String,
+        #[arg(long, value_enum, default_value = "markdown", ignore_case = true)]
+        format: Format,
+    },
+    /// Cancel the running turn; queued prompts go on
+    Cancel { session: String },
+    /// Cancel everything and stop the agent; the conversation is kept
+    Close { session: String },
+    /// Remove a conversation for good
+    Delete { session: String },
+    /// Remove the conversations that have not been used for a while
+    Prune {
+        /// Such as 30d
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        older_than: Duration,
+        /// Only count them
+        #[arg(long)]
+        dry_run: bool,
+    },
+    #[command(hide = true)]
+    Hold { id: String },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Json,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -89,6 +144,12 @@ pub struct Route {
     /// The agent to use
     #[arg(long, value_name = "NAME")]
     pub target: Option<String>,
+    /// Start or continue the conversation of this name in this project, or of this id
+    #[arg(long, value_name = "NAME", value_parser = session_name)]
+    pub session: Option<String>,
+    /// Queue the prompt in the session, and return at once
+    #[arg(long, requires = "session")]
+    pub no_wait: bool,
     /// Read the prompt from a file
     #[arg(long)]
     pub file: Option<PathBuf>,
@@ -193,6 +254,15 @@ fn timeout(text: &str) -> Result<Duration, String> {
             .filter(|_| text.parse::<f64>().is_ok())
             .ok_or(mistake)
     })
+}
+
+fn session_name(text: &str) -> Result<String, String> {
+    let is_plain =
+        |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
+    Some(text.trim())
+        .filter(is_plain)
+        .map(String::from)
+        .ok_or("use 1 to 100 printable characters".into())
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

@@ -87,9 +87,7 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
 }
 
 fn store(home: &Home) -> Result<String> {
-    let log = home.log_file();
-    crate::files::open_private(&log).map_err(|cause| Error::file("write", &log, cause))?;
-    Ok("writable".into())
+    crate::store::Store::open(home)?.check().map(|()| home.store().display().to_string())
 }
 
 fn search_path() -> String {

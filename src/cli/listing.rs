@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::install::{Entry, Index};
-use crate::registry::{Agent, Manifest, Registry, Source, Status};
+use crate::registry::{Agent, Health, Manifest, Registry, Source, Status};
 use crate::text::one_line;
 
 #[derive(Serialize)]
@@ -24,6 +24,7 @@ pub struct Row {
     status: Status,
     reason: Option<String>,
     fix: Option<String>,
+    resting_until: Option<String>,
     priority: i32,
     description: String,
     version: Option<String>,
@@ -33,7 +34,11 @@ pub struct Row {
 impl Row {
     /// Arguments and variables are left out: those from an editor's settings often hold keys.
     pub fn of(registry: &Registry, agent: &Agent) -> Self {
-        let health = registry.health(agent);
+        let mut health = registry.health(agent);
+        let rest = registry.rest(agent, jiff::Timestamp::now().as_second());
+        if let Some(rest) = rest.filter(|_| health.problem.is_none()) {
+            health = Health::bad(Status::Resting, rest.describe(&agent.name));
+        }
         let (reason, fix) = health.problem.map(|error| (error.message, error.hint)).unzip();
         let is_builtin = agent.source == Source::Builtin;
         Self {
@@ -44,6 +49,7 @@ impl Row {
             status: health.status,
             reason,
             fix,
+            resting_until: rest.map(|rest| output::time(rest.until * 1000)),
             priority: agent.priority(),
             description: agent.manifest.description.clone(),
             version: agent.manifest.version.clone(),
@@ -151,7 +157,7 @@ fn remote(registry: &Registry, entry: &Entry) -> Option<Arc<Agent>> {
     Some(Agent::new(&entry.id, Source::Remote, manifest, &Arc::default()).into())
 }
 
-fn show(rows: &[&Row]) -> String {
+pub fn show(rows: &[&Row]) -> String {
     let cells = |row: &&Row| {
         let about = if row.source == Source::Remote {
             one_line(&row.description, 60)

@@ -6,7 +6,10 @@ mod doctor;
 mod listing;
 mod output;
 mod route;
+mod sessions;
 mod setup;
+mod status;
+mod transcript;
 
 use std::process::ExitCode;
 
@@ -19,7 +22,7 @@ use crate::core::{Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::process::keeper;
-use crate::registry::{AUTO, Registry, Watch};
+use crate::registry::{AUTO, Registry};
 use crate::signals::StopSignals;
 use crate::stdio::Stdio;
 use crate::{client, driver, logging};
@@ -62,6 +65,8 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
                 Error::new(Kind::Failed, cause.to_string(), "connect an ACP client to it")
             })
         }
+        Command::Session(command) => sessions::run(&home()?, command, output).await,
+        Command::Status { watch } => status::run(&home()?, watch, output).await,
         Command::Doctor => doctor::run(&home()?, output).await,
         Command::Setup { editor } => setup::run(editor, output),
         Command::Completions { shell } => {
@@ -98,7 +103,7 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
             id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
         return client::login::login(home, name, method).await.map(drop);
     }
-    let (watch, config) = (Watch::new(home), Config::load(home)?);
+    let (services, config) = (driver::Services::live(home), Config::load(home)?);
     let registry = Registry::load(home, &config);
     for (_, problem) in &registry.problems {
         output::warn(problem);
@@ -110,7 +115,6 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
         StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
     let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
     let core = Core::new(config, registry, Role::Editor { target });
-    driver::serve(core, home, Some(watch), &mut stdio.input, &mut stdio.output, signals.next())
-        .await;
+    driver::serve(core, home, services, &mut stdio.input, &mut stdio.output, signals.next()).await;
     Ok(())
 }

@@ -53,6 +53,10 @@ fn print(text: &str) -> Result<()> {
     writeln!(stdout, "{text}").and_then(|()| stdout.flush()).map_err(|cause| Error::output(&cause))
 }
 
+pub fn clear_screen() -> Result<()> {
+    write!(io::stdout(), "\x1b[H\x1b[2J").map_err(|cause| Error::output(&cause))
+}
+
 pub fn warn(problem: &Error) {
     note("warning", problem);
 }
@@ -97,4 +101,9 @@ pub fn bad_usage(mistake: &clap::Error) -> ExitCode {
     }
     mistake.print().ok();
     ExitCode::from(if mistake.use_stderr() { Kind::Usage.exit_code() } else { 0 })
+}
+
+/// RFC 3339, from Unix milliseconds.
+pub fn time(milliseconds: i64) -> String {
+    jiff::Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string()
 }

@@ -9,14 +9,17 @@ use serde_json::json;
 use super::args::Route;
 use super::output::{self, Output};
 use crate::client::prompt::{self, STDIN};
-use crate::client::{self, Job, Report, Style};
+use crate::client::{self, Job, Keyboard, Policy, Report, Style};
 use crate::config::Config;
 use crate::core::outline;
+use crate::driver::Services;
 use crate::error::{Error, Result};
+use crate::holder;
 use crate::home::Home;
-use crate::project::Project;
+use crate::project::{self, Project};
 use crate::registry::{AUTO, Registry};
 use crate::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
+use crate::store::Store;
 
 /// The last line of `--events`.
 #[derive(Serialize)]
@@ -33,54 +36,79 @@ pub async fn run(home: &Home, route: Route, output: &mut Output) -> Result<()> {
         Route { quiet: true, .. } => Style::Quiet,
         _ => Style::Text,
     };
-    let explains = route.explain;
-    let prepared = prepare(home, route, style);
-    if explains {
-        return prepared
-            .and_then(|(config, registry, job)| explain(&config, &registry, &job, output));
+    if route.explain {
+        return explain(home, &route, output);
     }
-    let report = async {
-        let (config, registry, job) = prepared?;
-        client::with_core(home, config, registry, async |core| client::run(core, job).await).await.0
-    };
-    let report =
-        report.await.unwrap_or_else(|error| Report { error: Some(error), ..Report::default() });
+    let report = send(home, &route, style).await.unwrap_or_else(Report::failed);
     match style {
         Style::Json => output.document(&report)?,
         Style::Events => output.document(&ResultEvent { report: &report })?,
+        Style::Text if report.queued => {
+            output.result(&(), || "Queued; `tower session show` will have the answer".into())?
+        }
         Style::Text | Style::Quiet => {}
     }
     report.error.map_or(Ok(()), Err)
 }
 
-fn prepare(home: &Home, route: Route, style: Style) -> Result<(Config, Registry, Job)> {
+async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
     let config = Config::load(home)?;
-    let registry = Registry::load(home, &config);
-    let target = route.target.filter(|name| name != AUTO);
-    if target.is_none() {
-        // A manifest that is broken may be the agent that the user expects.
-        let manifests = registry.problems.iter().filter(|(name, _)| name.is_some());
-        manifests.for_each(|(_, problem)| output::warn(problem));
+    let (job, keyboard) = job(route, style)?;
+    let timeout = job.timeout;
+    if let Some(name) = &route.session {
+        let session = Store::open(home)?.named(&project::root(&job.cwd), name, &job.cwd)?.id;
+        let report = client::attend(timeout, keyboard, async |line| {
+            holder::send(home, &session, job, !route.no_wait, line).await
+        })
+        .await?;
+        return Ok(Report { session: Some(session), ..report });
     }
+    let (services, registry) = (Services::live(home), Registry::load(home, &config));
+    // A manifest that is broken may be the agent that the user expects.
+    let manifests =
+        registry.problems.iter().filter(|(name, _)| name.is_some() && job.target.is_none());
+    manifests.for_each(|(_, problem)| output::warn(problem));
+    client::attend(timeout, keyboard, async |line| {
+        let turn = async |mut core: client::Connection| {
+            core.initialize().await?;
+            let (session, cwd) = (core.new_session(&job.cwd).await?, job.cwd.clone());
+            Ok(client::run(&mut core, &session, &cwd, job, line).await)
+        };
+        client::with_core(home, services, config, registry, turn).await.0
+    })
+    .await
+}
+
+fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
     let asked_for = route.prompt.iter().any(|word| word == STDIN)
         || route.file.as_deref() == Some(Path::new(STDIN));
     let stdin = asked_for
         || (route.prompt.is_empty() && route.file.is_none() && !std::io::stdin().is_terminal());
     let text = prompt::text(&route.prompt, route.file.as_deref(), stdin)?;
+    let policy = route.permissions.policy();
+    let keyboard = Keyboard::find(stdin).filter(|_| policy != Policy::DenyAll && !route.no_wait);
     let job = Job {
-        cwd: working_folder(route.cwd)?,
+        cwd: working_folder(route.cwd.clone())?,
         prompt: prompt::blocks(&text, &route.attach)?,
-        stdin_was_prompt: stdin,
-        target,
-        model: route.model,
-        policy: route.permissions.policy(),
+        target: route.target.clone().filter(|name| name != AUTO),
+        model: route.model.clone(),
+        policy,
+        can_ask: keyboard.is_some(),
         timeout: route.timeout,
         style,
     };
-    Ok((config, registry, job))
+    Ok((job, keyboard))
 }
 
-fn explain(config: &Config, registry: &Registry, job: &Job, output: &mut Output) -> Result<()> {
+fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
+    let (config, (job, _)) = (&Config::load(home)?, job(route, Style::Quiet)?);
+    let registry = &Registry::load(home, config);
+    let session =
+        route.session.as_ref().map(|name| Store::open(home)?.find(&project::root(&job.cwd), name));
+    let last = session.and_then(Result::ok).and_then(|session| session.summary.agent);
+    let current = last
+        .as_deref()
+        .filter(|name| registry.usable(name).is_ok_and(|agent| !agent.manifest.read_only));
     let (project, blocks) = (Project::load(&job.cwd)?, json!(job.prompt).to_string());
     let (text, attached) = outline(&blocks);
     let address = Address::parse(&text, registry);
@@ -89,7 +117,8 @@ fn explain(config: &Config, registry: &Registry, job: &Job, output: &mut Output)
         .map(|name| (name, MENTIONED))
         .or(job.target.as_deref().map(|name| (name, TARGETED)));
     let text = address.as_ref().map_or(&*text, Address::rest);
-    let request = Request { named, ..Request::new(registry, config, &project, text, &attached) };
+    let request =
+        Request { named, current, ..Request::new(registry, config, &project, text, &attached) };
     let Decision { agent, reason, .. } = routing::choose(&request)?;
     let mut candidates = routing::rank(&request);
     // A name or a rule goes before the ranking.

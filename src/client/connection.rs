@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, DuplexStream, ReadBuf};
 
 use crate::config::Config;
 use crate::core::{Core, Role};
-use crate::driver;
+use crate::driver::{self, Services};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::registry::Registry;
@@ -32,6 +32,7 @@ pub struct Connection {
 /// Runs `client` against a core of its own. No agent is left when this returns.
 pub async fn with_core<T>(
     home: &Home,
+    services: Services,
     config: Config,
     registry: Registry,
     client: impl AsyncFnOnce(Connection) -> T,
@@ -48,8 +49,10 @@ pub async fn with_core<T>(
         last_id: 0,
     };
     let core = Core::new(config, registry, Role::Headless);
-    let (outcome, core) =
-        tokio::join!(client(connection), driver::serve(core, home, None, input, output, pending()));
+    let (outcome, core) = tokio::join!(
+        client(connection),
+        driver::serve(core, home, services, input, output, pending())
+    );
     (outcome, core.into_registry())
 }
 
@@ -66,6 +69,21 @@ impl Connection {
         let params = json!({"cwd": cwd.to_string_lossy(), "mcpServers": []});
         let result = self.call("session/new", params, |_, _| {}).await?;
         Ok(result["sessionId"].as_str().unwrap_or_default().into())
+    }
+
+    pub async fn resume(&mut self, session: &str, cwd: &str) -> Result<()> {
+        let params = json!({"sessionId": session, "cwd": cwd, "mcpServers": []});
+        self.call("session/resume", params, |_, _| {}).await.map(drop)
+    }
+
+    /// Between turns there is nobody to show anything to, or to ask. It is safe to cancel.
+    pub async fn ignore(&mut self) {
+        while let Ok(line) = self.next().await {
+            if let Ok(Message { id: Some(id), body: Body::Call { .. }, .. }) = Message::parse(&line)
+            {
+                self.refuse(id);
+            }
+        }
     }
 
     pub fn request(&mut self, method: &str, params: impl Display) -> u64 {

@@ -1,18 +1,17 @@
 //! Holds an agent to the policy: decides what it asks for, and notices what it does unasked.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::policy::{Policy, Tool};
+use super::policy::{Folder, Policy};
 use crate::error::{Error, Kind};
-use crate::text::one_line;
+use crate::tool::Tool;
 use crate::wire::Object;
 
 pub struct Guard {
     policy: Policy,
-    folder: PathBuf,
+    folder: Folder,
     tools: HashMap<String, Tracked>,
     approved_paths: BTreeSet<String>,
     /// The agent's manifest vouches that its unasked commands can only read.
@@ -53,8 +52,7 @@ pub enum Finding {
 }
 
 impl Guard {
-    pub fn new(policy: Policy, folder: PathBuf) -> Self {
-        let folder = folder.canonicalize().unwrap_or(folder);
+    pub fn new(policy: Policy, folder: Folder) -> Self {
         Self {
             policy,
             folder,
@@ -87,7 +85,7 @@ impl Guard {
             let message = format!(
                 "the agent {what} without permission, against {}: {}. The turn was cancelled",
                 self.policy.flag(),
-                describe(tool)
+                tool.describe()
             );
             let hint = format!("check what it changed; pass {} if that is wanted", needs.flag());
             Finding::Breach(Error::new(Kind::PermissionDenied, message, hint))
@@ -96,7 +94,7 @@ impl Guard {
             policy if needs <= policy => None,
             _ if tool.is_edit() && !was_allowed => Some(breach("changed files")),
             Policy::DenyAll if is_command => Some(breach("ran a command")),
-            _ => is_command.then(|| Finding::UnaskedCommand(describe(tool))),
+            _ => is_command.then(|| Finding::UnaskedCommand(tool.describe())),
         };
         (tool, finding)
     }
@@ -132,7 +130,7 @@ impl Guard {
             self.approved_paths.extend(request.tool.paths.iter().cloned());
         } else if !allowed {
             let needs = request.tool.needs(&self.folder);
-            let (_, most) = self.denied.get_or_insert_with(|| (describe(&request.tool), needs));
+            let (_, most) = self.denied.get_or_insert_with(|| (request.tool.describe(), needs));
             *most = needs.max(*most);
         }
         match if allowed { &request.allow } else { &request.reject } {
@@ -152,14 +150,4 @@ impl Guard {
         };
         Some(Error::new(Kind::PermissionDenied, format!("permission was denied: {what}"), hint))
     }
-}
-
-pub fn describe(tool: &Tool) -> String {
-    let mut text =
-        if tool.title.is_empty() { "a tool call".into() } else { one_line(&tool.title, 160) };
-    let detail = tool.command.as_ref().or(tool.paths.first()).map(|detail| one_line(detail, 160));
-    if let Some(detail) = detail.filter(|detail| !text.contains(detail)) {
-        text = format!("{text} ({detail})");
-    }
-    text
 }

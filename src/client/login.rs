@@ -8,6 +8,7 @@ use super::connection::with_core;
 use super::probe::{open_session, probe};
 use crate::config::Config;
 use crate::core::extension::PRINTED;
+use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::registry::{Agent, Registry};
@@ -21,7 +22,10 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     let name = &agent.name;
     // The agent's own handshake is the only source of the command that a terminal method runs.
     let (probed, registry) =
-        with_core(home, config.clone(), registry, async |core| probe(core, name).await).await;
+        with_core(home, Services::default(), config.clone(), registry, async |core| {
+            probe(core, name).await
+        })
+        .await;
     let Some(methods) = registry.profile(name).and_then(|profile| profile.auth_methods.clone())
     else {
         return Err(probed.err().unwrap_or_else(|| no_method(name, &[])));
@@ -40,7 +44,7 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     if let Some(description) = chosen["description"].as_str() {
         writeln!(std::io::stderr(), "{}", one_line(description, 400)).ok();
     }
-    let (outcome, _) = with_core(home, config, registry, async |mut core| {
+    let (outcome, _) = with_core(home, Services::default(), config, registry, async |mut core| {
         core.initialize().await?;
         let params = json!({"methodId": format!("{name}:{id}")});
         core.call("authenticate", params, |method, params| {

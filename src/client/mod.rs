@@ -1,5 +1,6 @@
 //! The headless client: one more ACP client of the core, with a permission policy for a user.
 
+mod attend;
 mod connection;
 mod guard;
 pub mod login;
@@ -11,7 +12,10 @@ mod terminal;
 mod turn;
 mod view;
 
-pub use connection::with_core;
+pub use attend::{Input, Line, attend, cancelled, time_out};
+pub use connection::{Connection, with_core};
 pub use policy::Policy;
+pub use printer::Print;
+pub use terminal::Keyboard;
 pub use turn::{Job, Report, run};
 pub use view::Style;

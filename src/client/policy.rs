@@ -1,16 +1,15 @@
 //! What a headless agent may do without a person's consent.
 
-use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use crate::wire::{Object, Raw};
+use serde::{Deserialize, Serialize};
+
+use crate::tool::Tool;
 
 /// The kernel's own limit on links in one path.
 const LINK_LIMIT: usize = 40;
-/// Agents list the files of a patch one or two levels down in `rawInput`.
-const INPUT_DEPTH: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Policy {
     DenyAll,
     Reads,
@@ -29,66 +28,23 @@ impl Policy {
     }
 }
 
-/// A tool call, pieced together from all that the agent has said about it.
-#[derive(Clone, Debug, Default)]
-pub struct Tool {
-    pub title: String,
-    pub kind: String,
-    pub paths: BTreeSet<String>,
-    pub command: Option<String>,
+/// Where edits count as inside. Both have their links resolved.
+pub struct Folder {
+    /// The agent's working folder, which relative paths count from.
+    pub base: PathBuf,
+    /// The caller's, which in a named session may be another.
+    pub limit: PathBuf,
 }
 
 impl Tool {
-    pub fn merge(&mut self, update: &Object<'_>) {
-        if let Some(title) = update.text("title") {
-            self.title = title.into();
-        }
-        // opencode asks about a file outside the project as "other", having announced a read.
-        if let Some(kind) =
-            update.text("kind").filter(|kind| kind != "other" || self.kind.is_empty())
-        {
-            self.kind = kind.into();
-        }
-        for entry in [update.items("locations"), update.items("content")].concat() {
-            self.paths.extend(entry.get("path").and_then(Raw::text).map(String::from));
-        }
-        if let Some(input) = update.get("rawInput") {
-            self.find_paths(input, false, INPUT_DEPTH);
-            if let Some(command) = input.get("command") {
-                self.command = Some(command.text().unwrap_or(command.json().into()).into());
-            }
-        }
-    }
-
-    /// The target of a move may show only here.
-    fn find_paths(&mut self, value: Raw<'_>, is_path: bool, depth: usize) {
-        if let Some(path) =
-            value.escaped().filter(|path| is_path && !path.is_empty()).and(value.text())
-        {
-            self.paths.insert(path.into());
-        } else if depth > 0 {
-            value.items().into_iter().for_each(|item| self.find_paths(item, is_path, depth - 1));
-            for (key, field) in value.fields().iter() {
-                let key = key.text().unwrap_or_default().to_lowercase();
-                let is_path =
-                    ["path", "paths", "destination"].iter().any(|ending| key.ends_with(ending));
-                self.find_paths(field, is_path, depth - 1);
-            }
-        }
-    }
-
-    pub fn is_edit(&self) -> bool {
-        matches!(&*self.kind, "edit" | "delete" | "move")
-    }
-
-    /// The least policy that allows it. `folder` has its links resolved.
-    pub fn needs(&self, folder: &Path) -> Policy {
+    /// The least policy that allows it.
+    pub fn needs(&self, folder: &Folder) -> Policy {
         let inside = |path: &String| {
-            let path = resolve(&folder.join(path)).filter(|_| !path.starts_with('~'));
+            let path = resolve(&folder.base.join(path)).filter(|_| !path.starts_with('~'));
             // Git runs its hooks and configuration, so to write them is to run a command.
             let is_gits = |part: Component<'_>| part.as_os_str().eq_ignore_ascii_case(".git");
             path.is_some_and(|path| {
-                path.strip_prefix(folder).is_ok_and(|below| !below.components().any(is_gits))
+                path.strip_prefix(&folder.limit).is_ok_and(|below| !below.components().any(is_gits))
             })
         };
         if matches!(&*self.kind, "read" | "search" | "think") && self.command.is_none() {
@@ -144,6 +100,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::wire::Raw;
 
     #[test]
     fn edits_are_covered_only_inside_the_folder() {
@@ -158,7 +115,7 @@ mod tests {
         let needs = |update: Value| {
             let mut tool = Tool::default();
             tool.merge(&Raw::trusted(&update.to_string()).fields());
-            tool.needs(&folder)
+            tool.needs(&Folder { base: folder.clone(), limit: folder.clone() })
         };
         let edit =
             |path: &str| needs(json!({"kind": "edit", "locations": [{"path": folder.join(path)}]}));

@@ -5,9 +5,11 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 /// Text is already safe to show.
+#[derive(Serialize, Deserialize)]
 pub enum Print {
     Out(String),
     /// A line on stderr.
@@ -15,7 +17,10 @@ pub enum Print {
     /// The spinner's message. It shows until something else is printed.
     Status(String),
     /// On stderr, with the cursor left behind it.
-    Question(String),
+    Question {
+        number: u64,
+        text: String,
+    },
 }
 
 /// The receiver gets the result once the sender is dropped, or as soon as stdout fails.
@@ -49,7 +54,7 @@ impl Screen {
                 stdout.flush()?;
             }
             Print::Note(text) => self.aside(&(text + "\n")),
-            Print::Question(text) => self.aside(&text),
+            Print::Question { text, .. } => self.aside(&text),
             Print::Status(text) if io::stderr().is_terminal() && !self.mid_line => {
                 self.spinner.get_or_insert_with(spinner).set_message(text);
             }

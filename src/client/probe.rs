@@ -9,6 +9,7 @@ use serde_json::json;
 use super::connection::{Connection, with_core};
 use crate::config::Config;
 use crate::core::extension::Terms;
+use crate::driver::Services;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::registry::{Agent, Registry};
@@ -41,7 +42,10 @@ pub async fn probe_all(
     let mut probes = futures_util::stream::iter(jobs)
         .map(async |(name, alone)| {
             let (_, alone) =
-                with_core(home, config.clone(), alone, async |core| probe(core, &name).await).await;
+                with_core(home, Services::default(), config.clone(), alone, async |core| {
+                    probe(core, &name).await
+                })
+                .await;
             (name, alone)
         })
         .buffer_unordered(AT_ONCE);

@@ -1,40 +1,42 @@
 //! One headless turn, from the prompt to the report.
 
 use std::collections::VecDeque;
-use std::io;
-use std::path::PathBuf;
-use std::pin::pin;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::attend::{Input, LAST_OUTPUT, Line};
 use super::connection::{self, Connection};
 use super::guard::{Finding, Guard, Request};
-use super::policy::Policy;
-use super::printer;
-use super::terminal::Keyboard;
+use super::policy::{Folder, Policy};
 use super::view::{Style, View};
-use crate::core::extension::{ROUTED, Routed, Terms};
+use crate::core::extension::{Attempt, ROUTED, Routed, Terms, UNSAVED};
 use crate::error::{Error, Kind, Result};
-use crate::signals::StopSignals;
 use crate::wire::{Body, Message, Object, Raw, Update};
 
-/// After a cancel or timeout, a reader who has stalled gets this long for the last output.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
-
+#[derive(Serialize, Deserialize)]
 pub struct Job {
     pub cwd: PathBuf,
     pub prompt: Vec<Value>,
-    pub stdin_was_prompt: bool,
     pub target: Option<String>,
     pub model: Option<String>,
     pub policy: Policy,
+    /// A person is there to answer.
+    pub can_ask: bool,
     pub timeout: Option<Duration>,
     pub style: Style,
 }
 
-#[derive(Default, Serialize)]
+impl Job {
+    pub fn text(&self) -> &str {
+        self.prompt.first().and_then(|block| block["text"].as_str()).unwrap_or_default()
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Report {
     pub agent: Option<String>,
     pub reason: Option<String>,
@@ -44,41 +46,50 @@ pub struct Report {
     pub attempts: Vec<Attempt>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub usage: Value,
+    /// It was only handed in, with `--no-wait`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
+    /// Why the turn is not in the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsaved: Option<Error>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
 }
 
-#[derive(Serialize)]
-pub struct Attempt {
-    pub agent: String,
-    pub error: Option<Error>,
+impl Report {
+    pub fn failed(error: Error) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
 }
 
-struct Turn {
-    connection: Connection,
-    session: String,
+struct Turn<'a> {
+    connection: &'a mut Connection,
+    session: &'a str,
     guard: Guard,
     view: View,
-    keyboard: Option<Keyboard>,
-    /// The first is on the screen.
+    can_ask: bool,
+    /// The first is on the screen, as question number `asked`.
     questions: VecDeque<Request>,
+    asked: u64,
     routed: Option<Routed>,
     /// Why the client itself called the turn off.
     stopped: Option<Error>,
+    unsaved: Option<Error>,
     answer: Option<Result<Value>>,
 }
 
-pub async fn run(mut connection: Connection, job: Job) -> Result<Report> {
-    let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for Ctrl-C", cause))?;
-    let mut timeout = pin!(async {
-        match job.timeout {
-            Some(limit) => tokio::time::sleep(limit).await,
-            None => std::future::pending().await,
-        }
-    });
-    connection.initialize().await?;
-    let session = connection.new_session(&job.cwd).await?;
+/// `cwd` is the session's folder.
+pub async fn run(
+    connection: &mut Connection,
+    session: &str,
+    cwd: &Path,
+    job: Job,
+    mut line: Line,
+) -> Report {
+    // Its caller may have given up while it waited.
+    if let Ok(Input::Stop(error)) = line.inputs.try_recv() {
+        return Report::failed(error);
+    }
     let terms = Terms {
         target: job.target,
         model: job.model,
@@ -87,49 +98,37 @@ pub async fn run(mut connection: Connection, job: Job) -> Result<Report> {
     };
     let mut params = json!({"sessionId": session, "_meta": terms});
     params["prompt"] = job.prompt.into();
+    line.prints.try_send(Vec::new()).ok();
     connection.request("session/prompt", params);
 
     let mut turn = Turn {
         connection,
         session,
-        guard: Guard::new(job.policy, job.cwd),
+        guard: Guard::new(
+            job.policy,
+            Folder { base: cwd.canonicalize().unwrap_or(cwd.into()), limit: job.cwd },
+        ),
         view: View::new(job.style),
-        keyboard: Keyboard::find(job.stdin_was_prompt).filter(|_| job.policy != Policy::DenyAll),
+        can_ask: job.can_ask,
         questions: VecDeque::new(),
+        asked: 0,
         routed: None,
         stopped: None,
+        unsaved: None,
         answer: None,
     };
-    let cancelled =
-        || Error::new(Kind::Cancelled, "cancelled", "the agent may have done part of the work");
-    let timed_out = || {
-        let limit = humantime::format_duration(job.timeout.unwrap_or_default());
-        Error::new(
-            Kind::Timeout,
-            format!("the turn did not end within {limit}"),
-            "raise --timeout, or ask for less",
-        )
-    };
-    let (screen, mut printed) = printer::start();
-    let mut screen_works = true;
     while turn.answer.is_none() {
         // Output that waits stops the reading, which slows the agent.
         let may_read = turn.view.pending.is_empty() || turn.stopped.is_some();
+        let held_until = turn.view.held_until();
         tokio::select! {
             biased;
-            () = signals.next() => {
-                if turn.stopped.is_some() {
-                    break;
-                }
-                turn.stop(cancelled());
+            Some(input) = line.inputs.recv() => turn.on_input(input),
+            room = line.prints.reserve(), if !turn.view.pending.is_empty() => {
+                let prints = std::mem::take(&mut turn.view.pending);
+                room.into_iter().zip([prints]).for_each(|(room, prints)| room.send(prints));
             }
-            () = &mut timeout, if turn.stopped.is_none() => turn.stop(timed_out()),
-            failure = &mut printed, if screen_works => {
-                screen_works = false;
-                turn.stop(output_error(failure.ok().and_then(Result::err)));
-            }
-            Ok(room) = screen.reserve(), if !turn.view.pending.is_empty() => room.send(std::mem::take(&mut turn.view.pending)),
-            allowed = says_yes(&mut turn.keyboard), if !turn.questions.is_empty() => turn.on_keyboard(allowed),
+            () = async { tokio::time::sleep_until(held_until.unwrap_or_else(tokio::time::Instant::now)).await }, if held_until.is_some() => turn.view.release(),
             line = turn.connection.next(), if may_read => match line {
                 Ok(line) => turn.on_lines(line),
                 Err(error) => turn.answer = Some(Err(error)),
@@ -138,37 +137,16 @@ pub async fn run(mut connection: Connection, job: Job) -> Result<Report> {
     }
 
     turn.view.finish();
-    if screen_works {
-        let rest = std::mem::take(&mut turn.view.pending);
-        let flushed = async move {
-            screen.send(rest).await.ok();
-            drop(screen);
-            printed.await.ok()?.err()
-        };
-        let failure = tokio::select! {
-            biased;
-            failure = flushed => failure.map(|cause| output_error(Some(cause))),
-            () = signals.next() => Some(cancelled()),
-            () = &mut timeout, if turn.stopped.is_none() => Some(timed_out()),
-            () = tokio::time::sleep(LAST_OUTPUT), if turn.stopped.is_some() => None,
-        };
-        turn.stopped = turn.stopped.or(failure);
+    tokio::select! {
+        biased;
+        _ = line.prints.send(std::mem::take(&mut turn.view.pending)) => {}
+        Some(Input::Stop(_)) = line.inputs.recv() => {}
+        () = tokio::time::sleep(LAST_OUTPUT), if turn.stopped.is_some() => {}
     }
-    Ok(turn.report())
+    turn.report()
 }
 
-async fn says_yes(keyboard: &mut Option<Keyboard>) -> bool {
-    match keyboard {
-        Some(keyboard) => keyboard.says_yes().await,
-        None => false,
-    }
-}
-
-fn output_error(cause: Option<io::Error>) -> Error {
-    Error::output(&cause.unwrap_or_else(|| io::Error::other("the printer stopped")))
-}
-
-impl Turn {
+impl Turn<'_> {
     fn on_lines(&mut self, first: String) {
         let mut next = Some(first);
         while let Some(line) = next.filter(|_| self.answer.is_none()) {
@@ -196,6 +174,12 @@ impl Turn {
             }
             ("$/cancel_request", None) => {
                 self.on_withdrawal(params.get("requestId").map_or("", Raw::json))
+            }
+            (UNSAVED, None) => {
+                self.unsaved = Raw::trusted(&params.with(&[])).parse();
+                self.unsaved
+                    .iter()
+                    .for_each(|error| self.view.warn(&format!("this turn is not saved: {error}")));
             }
             (ROUTED, None) => {
                 let Some(routed) = Raw::trusted(&params.with(&[])).parse::<Routed>() else {
@@ -235,7 +219,7 @@ impl Turn {
         let request = self.guard.request(id.json(), params);
         if self.stopped.is_some() {
             self.dismiss(&request);
-        } else if request.within_policy || self.keyboard.is_none() || !request.can_be_allowed() {
+        } else if request.within_policy || !self.can_ask || !request.can_be_allowed() {
             self.decide(&request, request.within_policy && request.can_be_allowed());
         } else {
             self.questions.push_back(request);
@@ -246,16 +230,21 @@ impl Turn {
     }
 
     fn ask(&mut self) {
-        if let Some((request, keyboard)) = self.questions.front().zip(self.keyboard.as_mut()) {
-            keyboard.start_question();
-            self.view.question(&request.tool);
+        if let Some(request) = self.questions.front() {
+            self.asked += 1;
+            self.view.question(self.asked, &request.tool);
         }
     }
 
-    fn on_keyboard(&mut self, allowed: bool) {
-        if let Some(request) = self.questions.pop_front() {
-            self.decide(&request, allowed);
-            self.ask();
+    fn on_input(&mut self, input: Input) {
+        match input {
+            Input::Stop(why) => self.stop(why),
+            Input::Answer { question, allowed } => {
+                if let Some(request) = self.questions.pop_front_if(|_| question == self.asked) {
+                    self.decide(&request, allowed);
+                    self.ask();
+                }
+            }
         }
     }
 
@@ -299,21 +288,26 @@ impl Turn {
             Some(Ok(result)) => (result, None),
             other => (json!({}), other.and_then(Result::err)),
         };
-        let (agent, reason) = self.routed.map(|routed| (routed.agent, routed.reason)).unzip();
+        let (agent, reason, mut attempts) =
+            self.routed.map_or((None, None, Vec::new()), |routed| {
+                (Some(routed.agent), Some(routed.reason), routed.attempts)
+            });
         let stop_reason = result["stopReason"].as_str().map(String::from);
         let shortfall = stop_reason
             .as_deref()
             .and_then(|reason| shortfall(agent.as_deref().unwrap_or("the agent"), reason));
         // A denial outranks the stop reason: Codex reports one as `cancelled`.
         let error = self.stopped.or(failure).or(self.guard.denial()).or(shortfall);
+        attempts.extend(
+            agent.iter().map(|agent| Attempt { agent: agent.clone(), error: error.clone() }),
+        );
         Report {
-            attempts: agent
-                .iter()
-                .map(|agent| Attempt { agent: agent.clone(), error: error.clone() })
-                .collect(),
+            attempts,
             agent,
             reason,
-            session: Some(self.session),
+            session: Some(self.session.into()),
+            queued: false,
+            unsaved: self.unsaved,
             text: self.view.text,
             stop_reason,
             usage: result["usage"].take(),

@@ -1,15 +1,23 @@
 //! What a headless turn prints, in each style.
 
-use serde_json::{Value, json};
+use std::time::Duration;
 
-use super::guard::describe;
-use super::policy::Tool;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
 use super::printer::Print;
 use crate::core::extension::Routed;
+use crate::failure::NOTICE_LIMIT;
 use crate::text::{Sanitizer, one_line, reveal, terminal_safe_json};
+use crate::tool::Tool;
 use crate::wire::{Raw, Update};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Agents report a limit as a short message and then fail. The start of each message waits this
+/// long, so that such a text does not end up in a script's output ahead of the real answer.
+const HOLD: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Style {
     /// The answer on stdout, and progress on stderr.
     Text,
@@ -33,6 +41,8 @@ pub struct View {
     last_character: Option<char>,
     /// An agent in JavaScript may cut a chunk between the halves of a surrogate pair.
     half_character: String,
+    /// Text that is held back, until when, and the last character before it.
+    held: Option<(String, Instant, Option<char>)>,
 }
 
 impl View {
@@ -47,6 +57,7 @@ impl View {
             new_paragraph: false,
             last_character: None,
             half_character: String::new(),
+            held: None,
         }
     }
 
@@ -56,10 +67,17 @@ impl View {
             return self.working();
         }
         // What an earlier agent said is no part of the answer.
+        if let Some((.., before)) = self.held.take() {
+            self.last_character = before;
+        }
         self.finish();
         (self.text, self.last_character) = Default::default();
+        if let Some(error) = routed.attempts.last().and_then(|attempt| attempt.error.as_ref()) {
+            self.event(json!({"type": "failover", "error": error}));
+            self.warn(&error.message);
+        }
         self.event(json!({"type": "agent", "agent": routed.agent, "reason": routed.reason}));
-        if !routed.named {
+        if routed.is_news {
             self.progress(Print::Note(format!("→ {}: {}", routed.agent, routed.reason)));
         }
         self.progress(Print::Status(format!("starting {}", routed.agent)));
@@ -113,6 +131,10 @@ impl View {
         if text.is_empty() {
             return;
         }
+        if self.new_paragraph || self.last_character.is_none() {
+            self.release();
+            self.held = Some((String::new(), Instant::now() + HOLD, self.last_character));
+        }
         let gap = match (std::mem::take(&mut self.new_paragraph), self.last_character) {
             (true, Some('\n')) => "\n",
             (true, Some(_)) => "\n\n",
@@ -124,21 +146,39 @@ impl View {
         }
         let mut clean = String::from(gap);
         self.sanitizer.push(text, &mut clean);
-        self.out(&clean);
+        match &mut self.held {
+            Some((held, ..)) if held.len() + clean.len() <= NOTICE_LIMIT => held.push_str(&clean),
+            _ => {
+                self.release();
+                self.out(&clean);
+            }
+        }
+    }
+
+    pub fn held_until(&self) -> Option<Instant> {
+        self.held.as_ref().map(|(_, until, _)| *until)
+    }
+
+    pub fn release(&mut self) {
+        if let Some((text, ..)) = self.held.take() {
+            self.out(&text);
+        }
     }
 
     pub fn tool(&mut self, tool: &Tool, status: Option<&str>) {
+        self.release();
         self.new_paragraph = true;
         let mark = match status {
             Some("completed") => '✓',
             Some("failed") => '✗',
-            _ => return self.progress(Print::Status(describe(tool))),
+            _ => return self.progress(Print::Status(tool.describe())),
         };
-        self.progress(Print::Note(format!("{mark} {}", describe(tool))));
+        self.progress(Print::Note(format!("{mark} {}", tool.describe())));
         self.working();
     }
 
-    pub fn question(&mut self, tool: &Tool) {
+    pub fn question(&mut self, number: u64, tool: &Tool) {
+        self.release();
         let kind = if tool.kind.is_empty() { "act" } else { &tool.kind };
         let mut text =
             format!("{} asks to {}: {}\n", self.agent, reveal(kind), reveal(&tool.title));
@@ -146,7 +186,7 @@ impl View {
         {
             text.push_str(&format!("    {}\n", reveal(detail)));
         }
-        self.pending.push(Print::Question(text + "Allow once? [y/N] "));
+        self.pending.push(Print::Question { number, text: text + "Allow once? [y/N] " });
     }
 
     pub fn question_withdrawn(&mut self) {
@@ -156,7 +196,7 @@ impl View {
     pub fn decision(&mut self, tool: &Tool, allowed: bool) {
         self.event(json!({"type": "permission", "title": tool.title, "kind": tool.kind, "paths": tool.paths, "allowed": allowed}));
         if !allowed {
-            self.progress(Print::Note(format!("denied: {}", describe(tool))));
+            self.progress(Print::Note(format!("denied: {}", tool.describe())));
         }
         self.working();
     }
@@ -168,6 +208,7 @@ impl View {
     }
 
     pub fn finish(&mut self) {
+        self.release();
         if matches!(self.style, Style::Text | Style::Quiet)
             && self.last_character.is_some_and(|last| last != '\n')
         {

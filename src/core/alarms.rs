@@ -20,7 +20,7 @@ impl Core {
     }
 
     /// Says whether the deadline has passed, and otherwise sets the alarm for it.
-    fn passed(&mut self, deadline: Instant) -> bool {
+    pub(super) fn passed(&mut self, deadline: Instant) -> bool {
         if deadline > self.now {
             self.wake_at(deadline);
         }
@@ -40,7 +40,7 @@ impl Core {
             if self.sessions[key]
                 .greeting
                 .as_ref()
-                .map(|(_, at)| *at)
+                .map(|greeting| greeting.deadline)
                 .is_some_and(|at| self.passed(at))
             {
                 self.greet(key);
@@ -108,7 +108,7 @@ impl Core {
     }
 
     /// It is silent because it waits for the editor, or because the tower is not reading it.
-    fn is_excused(&self, key: BindingKey) -> bool {
+    pub(super) fn is_excused(&self, key: BindingKey) -> bool {
         let mut questions = self.editor.questions.values();
         self.agents_are_paused()
             || questions.any(|question| question.is_open() && question.binding == Some(key))
@@ -118,14 +118,11 @@ impl Core {
         let Some(turn) = self.sessions[key].turn.as_ref().filter(|turn| turn.call.is_some()) else {
             return;
         };
-        let (binding, has_tools) = (turn.binding, !turn.evidence.open_tools.is_empty());
-        let ending = turn.ending.as_ref().map(|ending| ending.deadline);
-        let editor_is_stuck = self.agents_are_paused()
-            && turn
-                .ending
-                .as_ref()
-                .is_some_and(|ending| ending.editor_had == self.editor.out.taken);
-        if !self.passed(ending.unwrap_or(turn.heard + self.config.stall_after)) {
+        let Some(ending) = &turn.ending else { return self.check_silence(key) };
+        let (binding, deadline) = (turn.binding, ending.deadline);
+        let editor_is_stuck =
+            self.agents_are_paused() && ending.editor_had == self.editor.out.taken;
+        if !self.passed(deadline) {
             return;
         }
         let process = &self.processes[self.bindings[binding].place().0];
@@ -136,7 +133,7 @@ impl Core {
                 ending.deadline = later;
             }
             self.wake_at(later);
-        } else if ending.is_some() {
+        } else {
             let error = process.failure(
                 Kind::Failed,
                 "ignored a cancel",
@@ -144,19 +141,6 @@ impl Core {
             );
             tracing::warn!("{}", error.message);
             self.retire(binding, &error);
-        } else if has_tools || self.is_excused(binding) {
-            if let Some(turn) = &mut self.sessions[key].turn {
-                turn.heard = self.now;
-            }
-            self.wake_at(self.now + self.config.stall_after);
-        } else {
-            let what = format!("said nothing for {}", format_duration(self.config.stall_after));
-            let error = process.failure(
-                Kind::Stalled,
-                what,
-                "try again, or raise stall_after in config.toml",
-            );
-            self.interrupt(key, Some(error));
         }
     }
 

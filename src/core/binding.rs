@@ -49,7 +49,13 @@ pub struct Binding {
     pub commands: Vec<String>,
     /// What the user set, to be set again after a restart.
     pub chosen: Vec<Setting>,
+    /// Those and the mode, as they were when it last left a process.
+    pub kept: Vec<Setting>,
     pub to_restore: VecDeque<Setting>,
+    /// The last turn up to which it knows the conversation.
+    pub seen: u32,
+    /// What the agent last gave as its session's cost so far.
+    pub cost: f64,
     pub wanted_model: Option<String>,
     /// The level that it must be brought down to before the next prompt.
     pub ceiling: Option<Level>,
@@ -81,7 +87,10 @@ impl Binding {
             controls,
             commands: Vec::new(),
             chosen: Vec::new(),
+            kept: Vec::new(),
             to_restore: VecDeque::new(),
+            seen: 0,
+            cost: 0.0,
             wanted_model: None,
             ceiling: None,
             asking: false,
@@ -245,10 +254,10 @@ impl Core {
                 );
             }
             binding.remote = result.get("sessionId").map(|id| id.json().into());
-            binding.controls = controls.clone();
+            (binding.controls, binding.seen, binding.cost) = (controls.clone(), 0, 0.0);
             if std::mem::take(&mut binding.prompted) {
                 let note = format!(
-                    "{name} was restarted and could not reopen its session, so it starts without the earlier conversation."
+                    "{name} could not reopen its session, so it is given a record of the conversation."
                 );
                 binding.notes.push((Tone::Warning, note));
             }
@@ -265,6 +274,7 @@ impl Core {
             let tag = &sessions[session].id[1..5];
             bindings[key].prefix = format!("{tag}.{}:", sessions[session].openings);
         }
+        bindings[key].to_restore = bindings[key].kept.iter().cloned().collect();
         self.enter(key, Phase::Adjusting);
         self.greet(session);
         self.replay_early(process);
@@ -325,10 +335,11 @@ impl Core {
         self.withdraw(|question| question.binding == Some(key));
         self.release_terminals(key);
         let binding = &mut self.bindings[key];
+        binding.kept = binding.settings_to_keep();
         let phase = std::mem::replace(&mut binding.phase, Phase::Detached);
         (binding.deadline, binding.muted) = (None, false);
         if phase == Phase::Ready {
-            binding.remember_settings();
+            binding.ceiling = binding.ceiling.or(binding.level_in_force());
         }
         let prompt = self.sessions[binding.session].turn_on(key).and_then(|turn| turn.call);
         let calls = [binding.call.take(), prompt];
@@ -364,18 +375,16 @@ impl Core {
 
 impl Binding {
     /// The mode counts even when the agent itself moved to it, as on leaving a plan.
-    fn remember_settings(&mut self) {
-        if !self.is_in_use() {
-            return;
+    pub fn settings_to_keep(&self) -> Vec<Setting> {
+        if self.phase != Phase::Ready || !self.is_in_use() {
+            return self.kept.clone();
         }
         let others =
             self.chosen.iter().filter(|setting| !matches!(setting, Setting::Mode(_))).cloned();
-        self.to_restore =
-            others.chain(self.controls.current(Dial::Mode).map(Setting::Mode)).collect();
-        self.ceiling = self.ceiling.or(self.level_in_force());
+        others.chain(self.controls.current(Dial::Mode).map(Setting::Mode)).collect()
     }
 
-    fn is_in_use(&self) -> bool {
+    pub fn is_in_use(&self) -> bool {
         self.prompted || !self.chosen.is_empty()
     }
 

@@ -25,7 +25,7 @@ pub fn outline(blocks: &str) -> (Cow<'_, str>, Vec<String>) {
 }
 
 impl Core {
-    /// `named` outranks the session's pick. `blocks` is the prompt's JSON.
+    /// `blocks` is the prompt's JSON.
     pub(super) fn choose(
         &self,
         key: SessionKey,
@@ -33,10 +33,31 @@ impl Core {
         blocks: &str,
         tried: &[String],
     ) -> Result<Decision> {
+        self.ask_router(key, named, blocks, tried, routing::choose).flatten()
+    }
+
+    pub(super) fn able_agents(
+        &self,
+        key: SessionKey,
+        blocks: &str,
+        tried: &[String],
+    ) -> Vec<String> {
+        let candidates =
+            self.ask_router(key, None, blocks, tried, routing::rank).unwrap_or_default();
+        candidates.into_iter().filter(|own| own.able).map(|own| own.agent.name.clone()).collect()
+    }
+
+    fn ask_router<T>(
+        &self,
+        key: SessionKey,
+        named: Option<(&str, &'static str)>,
+        blocks: &str,
+        tried: &[String],
+        ask: fn(&routing::Request<'_>) -> T,
+    ) -> Result<T> {
         let session = &self.sessions[key];
-        let named = named.or(session.pick.as_ref().map(|(name, how)| (name.as_str(), *how)));
         let (text, attached) = outline(if named.is_some() { "[]" } else { blocks });
-        routing::choose(&routing::Request {
+        Ok(ask(&routing::Request {
             registry: &self.registry,
             config: &self.config,
             project: &(self.project_of)(&session.cwd)?,
@@ -46,7 +67,7 @@ impl Core {
             text: &text,
             attached: &attached,
             tried,
-        })
+        }))
     }
 
     pub fn config(&self) -> &Config {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::questions::Question;
 use super::{Core, SessionKey};
 use crate::error::{Error, Kind};
-use crate::wire::{Object, Outbox, Raw, code};
+use crate::wire::{Object, Outbox, Raw, Splice, code};
 
 /// With this much unsent, agents are not read, so that a slow editor slows them.
 const CONGESTED: usize = 128 << 10;
@@ -88,16 +88,53 @@ impl Editor {
     }
 
     pub fn fail(&mut self, id: &str, error: &Error) {
-        let code = match error.kind {
-            Kind::SignIn => code::SIGN_IN,
-            Kind::Usage => code::INVALID_PARAMS,
-            Kind::NotFound => code::NOT_FOUND,
-            Kind::Quota => code::QUOTA,
-            Kind::Cancelled => code::CANCELLED,
-            _ => code::INTERNAL,
-        };
-        self.out.error(id, json!({"code": code, "message": error.to_string(), "data": error}));
+        self.out.error(id, error_json(error));
     }
+
+    pub fn answer(&mut self, id: &str, answer: &Answer) {
+        match answer {
+            Ok(result) => self.out.result(id, result),
+            Err(error) => self.out.error(id, error),
+        }
+    }
+}
+
+/// The JSON of a result, or of an error.
+pub type Answer = Result<String, String>;
+
+pub fn update_line(session: &str, update: &str) -> String {
+    format!(
+        r#"{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":{session},"update":{update}}}}}"#
+    )
+}
+
+pub fn error_json(error: &Error) -> String {
+    let code = match error.kind {
+        Kind::SignIn => code::SIGN_IN,
+        Kind::Usage => code::INVALID_PARAMS,
+        Kind::NotFound => code::NOT_FOUND,
+        Kind::Quota => code::QUOTA,
+        Kind::Cancelled => code::CANCELLED,
+        _ => code::INTERNAL,
+    };
+    json!({"code": code, "message": error.to_string(), "data": error}).to_string()
+}
+
+/// An agent's error as it is, unless it is malformed or the editor would miss that it calls for sign-in.
+pub fn relayed_error(raw: Raw<'_>, session: Option<&str>, error: &Error) -> String {
+    let fields = raw.fields();
+    let code =
+        fields.get("code").and_then(Raw::parse::<i32>).filter(|_| fields.text("message").is_some());
+    if code.is_none_or(|code| error.kind == Kind::SignIn && i64::from(code) != code::SIGN_IN) {
+        return error_json(error);
+    }
+    let mut splice = Splice::new(raw.json());
+    if let Some((own, session)) =
+        fields.get("data").and_then(|data| data.get("sessionId")).zip(session)
+    {
+        splice.replace(own, session);
+    }
+    splice.finish()
 }
 
 pub fn identity() -> Value {
@@ -106,11 +143,11 @@ pub fn identity() -> Value {
 
 impl Core {
     pub fn agents_are_paused(&self) -> bool {
-        self.editor.out.pending().len() >= CONGESTED
+        self.editor.out.pending().len() >= CONGESTED || self.ledger.is_behind()
     }
 
     pub fn editor_is_paused(&self) -> bool {
-        self.agents_are_paused() && self.editor.backlog > BACKLOG_LIMIT
+        self.editor.out.pending().len() >= CONGESTED && self.editor.backlog > BACKLOG_LIMIT
     }
 
     /// Tells the user something, as a notice where the editor shows those.
@@ -122,8 +159,12 @@ impl Core {
         } else {
             let kind =
                 if tone == Tone::Aside { "agent_thought_chunk" } else { "agent_message_chunk" };
-            self.say(session, kind, &format!("\n\n> Tower: {text}\n\n"));
+            self.say_aside(session, kind, text);
         }
+    }
+
+    pub(super) fn say_aside(&mut self, session: SessionKey, kind: &str, text: &str) {
+        self.say(session, kind, &format!("\n\n> Tower: {text}\n\n"));
     }
 
     /// Text of the tower's own, in a message of its own.

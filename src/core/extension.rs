@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error;
+
 /// The `_meta` of a headless prompt.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,8 +26,20 @@ pub const ROUTED: &str = "_tower/routed";
 pub struct Routed {
     pub agent: String,
     pub reason: String,
-    pub named: bool,
+    /// The user neither named this agent nor had it last.
+    pub is_news: bool,
     pub started: bool,
     /// Commands that the agent runs without asking can only read.
     pub reads_unasked: bool,
+    /// The agents that have failed in this turn.
+    pub attempts: Vec<Attempt>,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub agent: String,
+    pub error: Option<Error>,
+}
+
+/// Comes ahead of the answer to a turn that is not in the store, with the [`Error`].
+pub const UNSAVED: &str = "_tower/unsaved";

@@ -1,6 +1,7 @@
 //! Dispatches what an agent sends. Whatever is not a message is logged and skipped.
 
 use super::binding::Phase;
+use super::editor::relayed_error;
 use super::process::Purpose;
 use super::settings::Change;
 use super::{Core, ProcessKey};
@@ -68,7 +69,12 @@ impl Core {
             return;
         };
         let outcome = answer.map_err(|error| {
-            let failure = failure::of_error(&process.agent.name, process.agent.signs(), error);
+            let failure = failure::of_error(
+                &process.agent.name,
+                process.agent.signs(),
+                error,
+                self.unix_time,
+            );
             Error { message: process.stderr.redact(&failure.message), ..failure }
         });
         match (call.purpose, answer, outcome) {
@@ -76,10 +82,10 @@ impl Core {
                 self.prompt_failed(session, raw, error)
             }
             (Purpose::Change(change), Err(raw), Err(error)) => {
-                self.relay_error(&change.id, None, raw, &error)
+                self.editor.out.error(&change.id, relayed_error(raw, None, &error))
             }
             (Purpose::Relay { id, session }, Err(raw), Err(error)) => {
-                self.relay_error(&id, session.as_deref(), raw, &error)
+                self.editor.out.error(&id, relayed_error(raw, session.as_deref(), &error))
             }
             (Purpose::Relay { id, .. }, ..) => {
                 let mut splice = Splice::new(message.line);
@@ -106,32 +112,6 @@ impl Core {
             }
             (Purpose::Relay { .. } | Purpose::Ignore, _) => {}
         }
-    }
-
-    /// Passes an agent's error on as it is, unless it is malformed or the editor would miss
-    /// that it calls for sign-in.
-    pub(super) fn relay_error(
-        &mut self,
-        id: &str,
-        session: Option<&str>,
-        raw: Raw<'_>,
-        error: &Error,
-    ) {
-        let fields = raw.fields();
-        let code = fields
-            .get("code")
-            .and_then(Raw::parse::<i32>)
-            .filter(|_| fields.text("message").is_some());
-        if code.is_none_or(|code| error.kind == Kind::SignIn && i64::from(code) != code::SIGN_IN) {
-            return self.editor.fail(id, error);
-        }
-        let mut splice = Splice::new(raw.json());
-        if let Some((own, session)) =
-            fields.get("data").and_then(|data| data.get("sessionId")).zip(session)
-        {
-            splice.replace(own, session);
-        }
-        self.editor.out.error(id, splice.finish());
     }
 
     fn agent_notification(

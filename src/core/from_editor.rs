@@ -11,18 +11,8 @@ use crate::wire::{Body, Frame, MESSAGE_LIMIT, Message, Object, Raw, Splice, code
 
 /// Methods that name a session and that the tower does not advertise. An agent's answer to one
 /// would hold ids that mean nothing to the editor.
-const UNADVERTISED: [&str; 10] = [
-    "session/load",
-    "session/resume",
-    "session/list",
-    "session/delete",
-    "session/set_title",
-    "session/fork",
-    "session/archive",
-    "session/unarchive",
-    "session/status",
-    "session/options",
-];
+const UNADVERTISED: [&str; 5] =
+    ["session/fork", "session/archive", "session/unarchive", "session/status", "session/options"];
 
 /// A request or notification from the editor.
 pub struct Call<'a> {
@@ -104,6 +94,8 @@ impl Core {
             "authenticate" => self.authenticate(call),
             "session/new" => self.new_session(call),
             "session/close" => self.close_session(call),
+            "session/list" | "session/load" | "session/resume" | "session/delete"
+            | "session/set_title" => self.stored_request(call),
             "session/prompt" => self.in_session(call, Self::queue_prompt),
             "session/set_config_option" | "session/set_mode" | "session/set_model" => {
                 self.in_session(call, Self::set)
@@ -141,7 +133,10 @@ impl Core {
             "agentCapabilities": {
                 "promptCapabilities": {"image": true, "audio": true, "embeddedContext": true},
                 "mcpCapabilities": {"http": true, "sse": true, "acp": true},
-                "sessionCapabilities": {"close": {}, "additionalDirectories": {}},
+                "loadSession": true,
+                "sessionCapabilities": {
+                    "list": {}, "resume": {}, "close": {}, "delete": {}, "title": {}, "additionalDirectories": {},
+                },
             },
             "authMethods": self.auth_methods(),
         });
@@ -161,12 +156,7 @@ impl Core {
         let id = call.text("sessionId")?;
         match self.session_of(call) {
             Some(session) => return handle(self, session, call),
-            None if call.id.is_some() => {
-                let message = "there is no such session; start a new one";
-                let error =
-                    json!({"code": code::NOT_FOUND, "message": message, "data": {"sessionId": id}});
-                self.editor.out.error(call.id(), error);
-            }
+            None if call.id.is_some() => self.no_such_session(call.id(), &id),
             None => {}
         }
         Ok(())

@@ -10,19 +10,27 @@ mod abilities;
 mod alarms;
 mod binding;
 mod choice;
+mod dispatch;
 mod editor;
+mod evidence;
 pub mod extension;
+mod failover;
 mod from_agent;
 mod from_editor;
 mod picker;
 mod process;
 mod questions;
+mod record;
 mod session;
 mod settings;
 mod sign_in;
+mod silence;
 #[cfg(test)]
 mod simulation;
+mod state;
+mod status;
 mod stderr;
+mod stored;
 mod turn;
 mod updates;
 mod verdict;
@@ -37,9 +45,12 @@ use self::binding::Binding;
 pub use self::choice::outline;
 use self::editor::Editor;
 use self::process::Process;
+use self::record::Ledger;
 use self::session::Session;
+pub use self::status::Status;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
+use crate::journal::Job;
 use crate::process::Launch;
 use crate::project::Project;
 use crate::registry::{Health, Profile, Registry};
@@ -55,7 +66,10 @@ new_key_type! {
 pub enum Effect {
     Start(ProcessKey, Launch),
     Stop(ProcessKey),
-    Remember(String, Profile),
+    /// An agent's profile as it was, and as it is.
+    Remember(String, Box<[Profile; 2]>),
+    /// The reply goes to [`Core::on_stored`].
+    Store(Job),
 }
 
 /// Who is on the editor's side.
@@ -74,6 +88,7 @@ pub struct Core {
     project_of: fn(&Path) -> Result<Project>,
     role: Role,
     editor: Editor,
+    ledger: Ledger,
     processes: SlotMap<ProcessKey, Process>,
     sessions: SlotMap<SessionKey, Session>,
     session_keys: HashMap<String, SessionKey>,
@@ -86,6 +101,7 @@ pub struct Core {
     unix_time: i64,
     alarm: Option<Instant>,
     serial: u64,
+    is_stopping: bool,
 }
 
 impl Core {
@@ -96,6 +112,7 @@ impl Core {
             project_of: Project::load,
             role,
             editor: Editor::default(),
+            ledger: Ledger::default(),
             processes: SlotMap::with_key(),
             sessions: SlotMap::with_key(),
             session_keys: HashMap::new(),
@@ -106,6 +123,7 @@ impl Core {
             unix_time: 0,
             alarm: None,
             serial: 0,
+            is_stopping: false,
         }
     }
 
@@ -132,16 +150,16 @@ impl Core {
 
     /// Answers everything that is open, and stops every agent.
     pub fn shut_down(&mut self) {
+        self.is_stopping = true;
         for key in self.sessions.keys().collect::<Vec<_>>() {
             self.cancel_turns(key);
-            // Or its agent would be warmed again.
-            self.sessions[key].pick = None;
         }
         let error = Error::new(Kind::Cancelled, "the tower is stopping", "start it again");
         for key in self.processes.keys().collect::<Vec<_>>() {
             self.end_process(key, &error);
         }
         self.settle();
+        self.save(None);
     }
 
     fn settle(&mut self) {
@@ -163,7 +181,7 @@ impl Core {
 
     fn learn(&mut self, agent: &str, change: impl FnOnce(&mut Profile)) {
         if let Some(profile) = self.registry.learn(agent, change) {
-            self.effects.push_back(Effect::Remember(agent.into(), profile));
+            self.effects.push_back(Effect::Remember(agent.into(), profile.into()));
         }
     }
 }

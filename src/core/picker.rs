@@ -18,6 +18,8 @@ pub struct Shown {
     /// Fixed at setup.
     pub modes: Vec<Choice>,
     pub mode: Option<String>,
+    /// All was sent once more, at the first prompt.
+    pub is_repeated: bool,
 }
 
 impl Core {
@@ -108,6 +110,7 @@ impl Core {
             true => None,
             false => Some((self.registry.usable(name)?.name.clone(), how)),
         };
+        self.save_state(key);
         Ok(())
     }
 

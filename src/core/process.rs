@@ -154,6 +154,9 @@ impl Core {
             process.heard = self.now;
             return Ok(key);
         }
+        if self.is_stopping {
+            return Err(Error::new(Kind::Cancelled, "the tower is stopping", "start it again"));
+        }
         let mut launch = agent.launch(asking)?;
         launch.cwd = cwd;
         let mut process = Process {
@@ -210,7 +213,8 @@ impl Core {
         if identity.as_deref() == super::editor::identity()["name"].as_str() {
             let name = process.agent.name.clone();
             self.learn(&name, |profile| profile.is_the_tower = true);
-            return self.end_process(key, &itself::refusal(&name));
+            return self
+                .end_process(key, &Error { kind: Kind::StartFailed, ..itself::refusal(&name) });
         }
         if let Some(agent) = identity.and_then(|identity| process.agent.recognised(&identity)) {
             process.agent = Arc::new(agent);
@@ -231,6 +235,7 @@ impl Core {
         if let Some(process) = self.processes.get_mut(key) {
             process.stderr.push(bytes);
             self.show_sign_in_output(key, &String::from_utf8_lossy(bytes));
+            self.turns_in(key).into_iter().for_each(|session| self.watch_stderr(session));
         }
     }
 
@@ -250,6 +255,14 @@ impl Core {
             ),
         };
         tracing::warn!("{}", error.message);
+        for session in self.turns_in(key) {
+            let turn = self.sessions[session].turn.as_ref();
+            if let Some(limit) =
+                turn.and_then(|turn| self.limit_on_stderr(turn, turn.stderr_when_heard))
+            {
+                self.abandon_turn(session, limit);
+            }
+        }
         self.end_process(key, &error);
         self.settle();
     }
@@ -295,9 +308,13 @@ impl Core {
         let Some(process) = self.processes.get(key).filter(|process| process.retired) else {
             return;
         };
-        let needed = |binding: BindingKey| {
-            let binding = &self.bindings[binding];
-            (binding.prompted && !process.outdated) || self.sessions[binding.session].turn.is_some()
+        let needed = |own: BindingKey| {
+            let binding = &self.bindings[own];
+            (binding.prompted && !process.outdated)
+                || self.sessions[binding.session]
+                    .turn
+                    .as_ref()
+                    .is_some_and(|turn| turn.binding == own)
         };
         if !self.bindings_in(key).into_iter().any(needed) {
             let error = process.failure(Kind::Failed, "was stopped", "try again");
@@ -316,6 +333,14 @@ impl Core {
             );
             self.editor.update(&format!("{parent}\""), update);
         }
+    }
+
+    /// The sessions whose prompt that process has.
+    fn turns_in(&self, key: ProcessKey) -> Vec<SessionKey> {
+        let prompted = |call: &OpenCall| {
+            if let Purpose::Prompt(session) = call.purpose { Some(session) } else { None }
+        };
+        self.processes[key].calls.values().filter_map(prompted).collect()
     }
 
     pub(super) fn bindings_in(&self, key: ProcessKey) -> Vec<BindingKey> {

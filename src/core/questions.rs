@@ -3,10 +3,13 @@
 use serde_json::json;
 
 use super::binding::Phase;
+use super::editor::update_line;
 use super::process::Purpose;
 use super::updates::map_tool_ids;
 use super::{BindingKey, Core, ProcessKey};
-use crate::wire::{Body, Message, Object, Outbox, Raw, Splice, code};
+use crate::journal::Entry;
+use crate::text::one_line;
+use crate::wire::{Body, Message, Object, Outbox, Raw, Splice, Update, code};
 
 const OPEN_QUESTION_LIMIT: usize = 10_000;
 
@@ -16,6 +19,8 @@ pub struct Question {
     /// The agent's id for it, as JSON. `None` once the agent no longer waits.
     id: Option<String>,
     topic: Topic,
+    /// A dialog in a line, for `tower status`.
+    pub about: String,
 }
 
 enum Topic {
@@ -131,9 +136,13 @@ impl Core {
             _ => {}
         }
         self.editor.out.relay(&splice);
-        self.editor
-            .questions
-            .insert(number, Question { process: key, binding, id: Some(id.json().into()), topic });
+        let title =
+            params.get("toolCall").and_then(|call| call.get("title")).or(params.get("message"));
+        let about = one_line(&title.and_then(Raw::text).unwrap_or("a tool call".into()), 120);
+        self.editor.questions.insert(
+            number,
+            Question { process: key, binding, id: Some(id.json().into()), topic, about },
+        );
         self.processes[key].questions += 1;
     }
 
@@ -154,7 +163,21 @@ impl Core {
         if method == "session/request_permission" {
             turn.evidence.produced = true;
         }
-        turn.ending.is_some()
+        if turn.ending.is_some() {
+            return true;
+        }
+        // An agent may act with no tool call to show for it, and a handover has to know.
+        if let Some(call) =
+            deed(method, params, &binding.prefix).filter(|_| turn.evidence.open_tools.is_empty())
+        {
+            (turn.evidence.produced, turn.evidence.has_acted) = (true, true);
+            let session = &mut self.sessions[session];
+            let line = update_line(&session.id, &call);
+            Update::of_line(&line)
+                .into_iter()
+                .for_each(|update| session.log.history.take(&Entry::Update(update)));
+        }
+        false
     }
 
     fn subject(
@@ -283,6 +306,25 @@ impl Core {
             format_args!(r#"{{"sessionId":{session},"terminalId":{terminal}}}"#),
         );
     }
+}
+
+/// The tool call that a request amounts to, if it may change something.
+fn deed(method: &str, params: &Object<'_>, prefix: &str) -> Option<String> {
+    let (id, text) = (uuid::Uuid::new_v4().to_string(), |key| params.text(key).unwrap_or_default());
+    let call = match method {
+        "session/request_permission" => {
+            let call = params.get("toolCall")?.fields();
+            let id = format!("\"{prefix}{}\"", call.get("toolCallId")?.escaped()?);
+            call.with(&[("toolCallId", Some(&id))])
+        }
+        "fs/write_text_file" => json!({"toolCallId": id, "title": "Write", "kind": "edit", "locations": [{"path": text("path")}]}).to_string(),
+        "terminal/create" => {
+            let words = [text("command")].into_iter().chain(params.items("args").into_iter().filter_map(Raw::text));
+            json!({"toolCallId": id, "title": words.collect::<Vec<_>>().join(" "), "kind": "execute"}).to_string()
+        }
+        _ => return None,
+    };
+    Some(Raw::trusted(&call).fields().with(&[("sessionUpdate", Some("\"tool_call\""))]))
 }
 
 /// What a question is about, under the editor's ids.

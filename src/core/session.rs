@@ -10,10 +10,14 @@ use serde_json::Value;
 use super::binding::Binding;
 use super::from_editor::{Call, too_many};
 use super::picker::Shown;
+use super::record::Log;
+use super::stderr::{names_a_secret, server_values};
+use super::stored::{Asked, tidy};
 use super::turn::{Prompt, Turn};
 use super::{BindingKey, Core, Role, SessionKey};
 use crate::controls::Dial;
 use crate::error::{Error, Kind, Result};
+use crate::journal::Job;
 use crate::registry::{Agent, Level};
 use crate::routing::TARGETED;
 use crate::wire::{Raw, array, quote};
@@ -23,14 +27,33 @@ const SESSION_LIMIT: usize = 10_000;
 /// met, that answer waits this long to learn them.
 const FIRST_SIGHT: Duration = Duration::from_millis(200);
 
+/// What `session/new`, `load` and `resume` have in common.
+pub struct Opening {
+    pub cwd: PathBuf,
+    setup: String,
+}
+
+/// The request that opened a session, until it is answered.
+pub struct Greeting {
+    request: String,
+    pub deadline: Instant,
+    is_new: bool,
+}
+
+/// A `session/close` or `session/delete`, which waits for the running turn.
+pub struct Closing {
+    pub id: String,
+    pub delete: bool,
+}
+
+#[derive(Default)]
 pub struct Session {
     /// As JSON.
     pub id: String,
     pub cwd: PathBuf,
     /// The params of `session/new`.
     pub setup: String,
-    /// The `session/new` request, until it is answered.
-    pub greeting: Option<(String, Instant)>,
+    pub greeting: Option<Greeting>,
     /// The agent in the picker, and how it got there. `None` is auto.
     pub pick: Option<(String, &'static str)>,
     pub bindings: Vec<BindingKey>,
@@ -47,19 +70,25 @@ pub struct Session {
     pub shown: Shown,
     /// How many times an agent has opened this session.
     pub openings: u32,
-    /// The `session/close` request, which waits for the running turn.
-    closing: Option<String>,
+    pub closing: Option<Closing>,
+    /// The title that the user gave it, which an agent's gives way to.
+    pub own_title: Option<String>,
+    pub log: Log,
 }
 
 impl Session {
+    pub fn picked(&self) -> Option<(&str, &'static str)> {
+        self.pick.as_ref().map(|(name, how)| (name.as_str(), *how))
+    }
+
     pub fn turn_on(&mut self, binding: BindingKey) -> Option<&mut Turn> {
         self.turn.as_mut().filter(|turn| turn.binding == binding)
     }
 }
 
 impl Core {
-    pub(super) fn new_session(&mut self, call: &Call<'_>) -> Result<()> {
-        let cwd = PathBuf::from(call.text("cwd")?);
+    pub(super) fn opening(&self, call: &Call<'_>) -> Result<Opening> {
+        let cwd = PathBuf::from(tidy(&call.text("cwd")?));
         if !cwd.is_absolute() {
             return Err(call.invalid("an absolute `cwd`"));
         }
@@ -72,46 +101,59 @@ impl Core {
         if self.sessions.len() >= SESSION_LIMIT {
             return Err(too_many("sessions are open"));
         }
-        let id = uuid::Uuid::new_v4().to_string();
-        let target = match &self.role {
-            Role::Editor { target } => target.clone(),
-            Role::Headless => None,
-        };
-        let key = self.sessions.insert(Session {
-            id: quote(&id),
-            cwd,
-            setup: call.params.with(&[]),
-            greeting: Some((call.id().into(), self.now + FIRST_SIGHT)),
-            pick: target.map(|name| (name, TARGETED)),
-            bindings: Vec::new(),
-            active: None,
-            last_agent: None,
-            conversant: None,
-            ceiling: None,
-            turn: None,
-            queue: VecDeque::new(),
-            shown: Shown::default(),
-            openings: 0,
-            closing: None,
-        });
-        self.session_keys.insert(id, key);
+        Ok(Opening { cwd, setup: call.params.with(&[("sessionId", None)]) })
+    }
 
+    pub(super) fn new_session(&mut self, call: &Call<'_>) -> Result<()> {
+        let key = self.add_session(uuid::Uuid::new_v4().to_string(), self.opening(call)?);
+        self.save_state(key);
+        self.welcome(key, call.id(), true);
+        Ok(())
+    }
+
+    pub(super) fn add_session(
+        &mut self,
+        id: String,
+        Opening { cwd, setup }: Opening,
+    ) -> SessionKey {
+        let mut session = Session { id: quote(&id), cwd, ..Session::default() };
+        if let Role::Editor { target: Some(name) } = &self.role {
+            session.pick = Some((name.clone(), TARGETED));
+        }
+        let secrets = server_values(&setup).into_iter().filter(|(name, _)| names_a_secret(name));
+        session.log.secrets =
+            secrets.map(|(_, value)| quote(&value).trim_matches('"').into()).collect();
+        let key = self.sessions.insert(Session { setup, ..session });
+        self.session_keys.insert(id, key);
+        key
+    }
+
+    /// Warms the likely agent, and answers the request that opened the session.
+    pub(super) fn welcome(&mut self, key: SessionKey, request: &str, is_new: bool) {
+        self.sessions[key].greeting =
+            Some(Greeting { request: request.into(), deadline: self.now + FIRST_SIGHT, is_new });
         // A headless prompt follows at once and says better which agent is needed.
-        let warmed = if self.role == Role::Headless { None } else { self.warm(key).ok() };
-        let name = warmed.map(|binding| &self.bindings[binding].agent.name);
-        if name.is_some_and(|name| {
-            self.registry.profile(name).is_none_or(|profile| profile.controls.is_none())
-        }) {
+        let warms = self.role != Role::Headless && self.sessions[key].turn.is_none();
+        let name = warms
+            .then(|| self.warm(key).ok())
+            .flatten()
+            .map(|binding| &self.bindings[binding].agent.name);
+        if is_new
+            && name.is_some_and(|name| {
+                self.registry.profile(name).is_none_or(|profile| profile.controls.is_none())
+            })
+        {
             self.wake_at(self.now + FIRST_SIGHT);
         } else {
             self.greet(key);
         }
-        Ok(())
     }
 
     /// Answers `session/new`, if that is still owed. Nothing may name the session before.
     pub(super) fn greet(&mut self, key: SessionKey) {
-        let Some((request, _)) = self.sessions[key].greeting.take() else { return };
+        let Some(Greeting { request, is_new, .. }) = self.sessions[key].greeting.take() else {
+            return;
+        };
         let options = array(self.options_of(key));
         let session = &mut self.sessions[key];
         let controls = session.active.map(|binding| &self.bindings[binding].controls);
@@ -119,7 +161,7 @@ impl Core {
         let listed = modes.as_ref().map(Value::to_string);
         let models = controls.and_then(|controls| controls.models.as_ref()).map(Value::to_string);
         let result = Raw::trusted("{}").fields().with(&[
-            ("sessionId", Some(&session.id)),
+            ("sessionId", is_new.then_some(&*session.id)),
             ("configOptions", Some(&options)),
             ("modes", listed.as_deref()),
             ("models", models.as_deref()),
@@ -129,28 +171,27 @@ impl Core {
             options,
             modes: controls.map(|controls| controls.choices(Dial::Mode)).unwrap_or_default(),
             mode: controls.and_then(|controls| controls.current(Dial::Mode)),
-            commands: String::new(),
+            ..Shown::default()
         };
         self.show_controls(key);
     }
 
     /// Starts the agent that the next prompt is likely to go to.
     pub(super) fn warm(&mut self, key: SessionKey) -> Result<BindingKey> {
-        let agent = self.choose(key, None, "[]", &[])?.agent;
+        let agent = self.choose(key, self.sessions[key].picked(), "[]", &[])?.agent;
         let binding = self.activate(key, &agent);
         self.prepare(binding);
         Ok(binding)
     }
 
-    /// Makes `agent` the session's active one, with no more freedom than the one before had.
-    pub(super) fn activate(&mut self, key: SessionKey, agent: &Arc<Agent>) -> BindingKey {
+    pub(super) fn binding_for(&mut self, key: SessionKey, agent: &Arc<Agent>) -> BindingKey {
         let session = &mut self.sessions[key];
         let known = session
             .bindings
             .iter()
             .copied()
             .find(|own| self.bindings[*own].agent.name == agent.name);
-        let binding = known.unwrap_or_else(|| {
+        known.unwrap_or_else(|| {
             let controls =
                 self.registry.profile(&agent.name).and_then(|profile| profile.controls.clone());
             let binding = self.bindings.insert(Binding::new(
@@ -160,7 +201,13 @@ impl Core {
             ));
             session.bindings.push(binding);
             binding
-        });
+        })
+    }
+
+    /// Makes `agent` the session's active one, with no more freedom than the one before had.
+    pub(super) fn activate(&mut self, key: SessionKey, agent: &Arc<Agent>) -> BindingKey {
+        let binding = self.binding_for(key, agent);
+        let session = &mut self.sessions[key];
         let previous = session.active.replace(binding);
         if previous != Some(binding) {
             let in_force = previous.and_then(|previous| self.bindings[previous].level_in_force());
@@ -172,28 +219,37 @@ impl Core {
     }
 
     pub(super) fn close_session(&mut self, call: &Call<'_>) -> Result<()> {
-        match self.session_keys.remove(&call.text("sessionId")?) {
-            Some(key) => {
-                self.cancel_turns(key);
-                self.sessions[key].closing = Some(call.id().into());
-                self.due.push_back(key);
-            }
+        call.text("sessionId")?;
+        match self.session_of(call) {
+            Some(key) => self.begin_closing(key, Closing { id: call.id().into(), delete: false }),
             None => self.editor.out.result(call.id(), "{}"),
         }
         Ok(())
     }
 
+    pub(super) fn begin_closing(&mut self, key: SessionKey, closing: Closing) {
+        self.session_keys.remove(self.sessions[key].id.trim_matches('"'));
+        self.cancel_turns(key);
+        self.sessions[key].closing = Some(closing);
+        self.due.push_back(key);
+    }
+
     /// Takes the session's next step, if it has one.
     pub(super) fn advance(&mut self, key: SessionKey) {
-        let Some(session) = self.sessions.get_mut(key) else { return };
-        if session.turn.is_some() {
-            return self.dispatch(key);
+        let Some(session) = self.sessions.get_mut(key).filter(|session| session.log.held.is_none())
+        else {
+            return;
+        };
+        if let Some(turn) = &mut session.turn {
+            return match turn.failure.take() {
+                Some(failure) => self.after_failure(key, failure),
+                None => self.dispatch(key),
+            };
         }
         self.leave_outdated(key);
         let session = &mut self.sessions[key];
-        if let Some(request) = session.closing.take() {
-            self.remove_session(key);
-            self.editor.out.result(request, "{}");
+        if let Some(closing) = session.closing.take() {
+            self.remove_session(key, closing);
         } else if let Some(prompt) = session.queue.pop_front() {
             self.begin_turn(key, prompt);
             self.due.push_back(key);
@@ -205,12 +261,23 @@ impl Core {
         }
     }
 
-    fn remove_session(&mut self, key: SessionKey) {
+    fn remove_session(&mut self, key: SessionKey, closing: Closing) {
         let closed = Error::new(Kind::Cancelled, "the session was closed", "start a new one");
-        for binding in std::mem::take(&mut self.sessions[key].bindings) {
-            self.release(binding, &closed);
-            self.bindings.remove(binding);
-        }
-        self.sessions.remove(key);
+        let bindings = self.sessions[key].bindings.clone();
+        bindings.iter().for_each(|binding| self.release(*binding, &closed));
+        self.save(Some(key));
+        bindings.iter().for_each(|binding| drop(self.bindings.remove(*binding)));
+        let id = self
+            .sessions
+            .remove(key)
+            .map(|session| session.id.trim_matches('"').into())
+            .unwrap_or_default();
+        // Either way the answer waits for the store, so that another tower can then open it.
+        let job = if closing.delete { Job::Delete(id) } else { Job::Save(Vec::new()) };
+        self.ask_store(
+            &closing.id,
+            job,
+            if closing.delete { Asked::Nothing } else { Asked::Closed },
+        );
     }
 }

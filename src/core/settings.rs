@@ -80,6 +80,7 @@ impl Core {
         }
         binding.chosen.retain(|earlier| !setting.replaces(earlier));
         binding.chosen.push(setting);
+        self.save_state(session);
 
         let options = as_option.then(|| array(self.options_of(session)));
         self.editor.out.result(id, result.with(&[("configOptions", options.as_deref())]));

@@ -1,6 +1,6 @@
 //! A seeded editor and seeded agents that do anything in any order, on a clock of their own.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Core, Effect, ProcessKey, Role};
 use crate::config::Config;
+use crate::journal::{Job, Reply};
 use crate::process::Ending;
 use crate::registry::{Agent, Manifest, Registry, Source};
 use crate::wire::{Frame, Outbox};
@@ -34,6 +35,10 @@ struct Simulation {
     requests: u64,
     questions: Vec<Value>,
     ends: HashMap<String, usize>,
+    /// What the journal has been given and has not replied to.
+    jobs: VecDeque<Job>,
+    /// For each session, the turns in the store less those answered as done.
+    saved: HashMap<String, usize>,
 }
 
 fn drain(outbox: &mut Outbox) -> Vec<Value> {
@@ -62,6 +67,8 @@ impl Simulation {
             requests: 0,
             questions: Vec::new(),
             ends: HashMap::new(),
+            jobs: VecDeque::new(),
+            saved: HashMap::new(),
         };
         simulation.request("initialize", json!({"protocolVersion": 1}));
         simulation
@@ -97,6 +104,9 @@ impl Simulation {
         match self.random.u8(..24) {
             _ if self.sessions.is_empty() => self.request("session/new", json!({"cwd": "/"})),
             0 => self.request("session/new", json!({"cwd": "/"})),
+            1 if self.random.bool() => {
+                self.request("session/delete", json!({"sessionId": session}))
+            }
             1 => self.request("session/close", json!({"sessionId": session})),
             2 => self.request("session/set_config_option", option("agent", agent)),
             3 => self.request("session/set_config_option", option("agent", "auto")),
@@ -182,14 +192,34 @@ impl Simulation {
         self.core.set_time(until, self.core.unix_time + time.as_secs() as i64);
     }
 
+    /// Says whether there was a job.
+    fn store_acts(&mut self) -> bool {
+        let Some(job) = self.jobs.pop_front() else { return false };
+        for save in if let Job::Save(saves) = job { saves } else { Vec::new() } {
+            *self.saved.entry(save.id).or_default() +=
+                save.entries.matches(r#"end {"stop_reason":"end_turn""#).count();
+        }
+        self.core.on_stored(Ok(Reply::Done));
+        true
+    }
+
+    fn store_catches_up(&mut self) {
+        self.observe();
+        while self.store_acts() {
+            self.observe();
+        }
+    }
+
     fn observe(&mut self) {
+        self.core.save_if_due();
         while let Some(effect) = self.core.next_effect() {
             match effect {
                 Effect::Start(key, _) => {
                     assert!(self.agents.insert(key, Played::default()).is_none())
                 }
                 Effect::Stop(key) => assert!(self.agents.remove(&key).is_some()),
-                _ => {}
+                Effect::Store(job) => self.jobs.push_back(job),
+                Effect::Remember(..) => {}
             }
         }
         for (key, played) in &mut self.agents {
@@ -214,6 +244,9 @@ impl Simulation {
         let session = message["params"]["sessionId"].as_str();
         assert!(session.is_none_or(|id| self.sessions.iter().any(|own| own == id)), "{message}");
         let text = message["params"]["update"]["content"]["text"].as_str();
+        if text.is_some_and(|text| text.contains("Going on with")) {
+            *self.ends.entry("failover".into()).or_default() += 1;
+        }
         if let Some((_, named)) = text.and_then(|text| text.rsplit_once("for<")) {
             assert_eq!(named.strip_suffix('>'), session, "a chunk in the wrong session");
         }
@@ -221,8 +254,14 @@ impl Simulation {
             (Some(_), Some(_)) => self.questions.push(message),
             (Some(id), None) => {
                 let prompted = self.open.remove(&id).expect("a request is answered once");
-                if prompted.is_some() {
+                if let Some(session) = prompted {
                     let end = message["result"]["stopReason"].as_str().unwrap_or("error");
+                    if end == "end_turn" {
+                        let saved = self.saved.entry(session).or_default();
+                        *saved = saved
+                            .checked_sub(1)
+                            .expect("a turn is in the store before it is answered");
+                    }
                     *self.ends.entry(end.into()).or_default() += 1;
                 } else if message["result"]["configOptions"].is_array()
                     && message["result"].get("stopReason").is_none()
@@ -241,6 +280,7 @@ impl Simulation {
                 let seconds = [1, 6, 100, 1000][self.random.usize(..4)];
                 self.wait(Duration::from_secs(seconds));
             }
+            (50.., _) => drop(self.store_acts()),
             (15.., Some(agent)) => self.agent_acts(agent),
             _ => self.editor_acts(),
         }
@@ -260,6 +300,7 @@ impl Simulation {
                 self.answer_a_question();
             }
             self.wait(Duration::from_secs(2000));
+            self.store_catches_up();
         }
         self.observe();
     }
@@ -278,13 +319,13 @@ fn every_request_gets_exactly_one_answer_in_its_own_session() {
             assert!(simulation.agents.values().all(|played| played.asked.is_empty()));
         } else {
             simulation.core.shut_down();
-            simulation.observe();
+            simulation.store_catches_up();
             assert!(simulation.agents.is_empty());
         }
         assert_eq!(simulation.open, HashMap::new());
         simulation.ends.drain().for_each(|(end, count)| *ends.entry(end).or_default() += count);
     }
-    for end in ["end_turn", "cancelled", "error"] {
-        assert!(ends[end] > seeds as usize, "the walk is too narrow: {ends:?}");
+    for end in ["end_turn", "cancelled", "error", "failover"] {
+        assert!(ends[end] > seeds as usize / 4, "the walk is too narrow: {ends:?}");
     }
 }

@@ -15,21 +15,20 @@ const LOGGED_LINES: usize = 100;
 
 pub struct Stderr {
     bytes: Vec<u8>,
+    /// How many it has ever written.
+    pub total: u64,
     secrets: BTreeSet<String>,
     logged: usize,
 }
 
 impl Stderr {
     pub fn new(env: &BTreeMap<String, String>) -> Self {
-        let mut stderr = Self { bytes: Vec::new(), secrets: BTreeSet::new(), logged: 0 };
+        let mut stderr = Self { bytes: Vec::new(), total: 0, secrets: BTreeSet::new(), logged: 0 };
         let inherited = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
         for (name, value) in inherited.chain(env.clone()) {
-            if ["KEY", "TOKEN", "SECRET", "PASSWORD"]
-                .iter()
-                .any(|word| name.to_uppercase().contains(word))
-            {
+            if names_a_secret(&name) {
                 stderr.keep_secret(&value);
             }
         }
@@ -38,13 +37,7 @@ impl Stderr {
 
     /// `setup` is the params of `session/new`.
     pub fn keep_secret_of_servers(&mut self, setup: &str) {
-        for server in Raw::trusted(setup).fields().items("mcpServers") {
-            let server = server.fields();
-            for entry in [server.items("env"), server.items("headers")].concat() {
-                let value = entry.fields().text("value").unwrap_or_default();
-                self.keep_secret(value.strip_prefix("Bearer ").unwrap_or(&value));
-            }
-        }
+        self.secrets.extend(server_values(setup).into_iter().map(|(_, value)| value));
     }
 
     fn keep_secret(&mut self, value: &str) {
@@ -55,14 +48,21 @@ impl Stderr {
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
+        self.total += bytes.len() as u64;
         if self.bytes.len() > 2 * KEPT_BYTES {
             self.bytes.drain(..self.bytes.len() - KEPT_BYTES);
         }
     }
 
+    /// What it has written since `total` was `from`, as far as that is kept.
+    pub fn since(&self, from: u64) -> String {
+        let recent = &self.bytes[self.bytes.len().saturating_sub((self.total - from) as usize)..];
+        self.redact(&sanitize(&String::from_utf8_lossy(recent)))
+    }
+
     /// Its last lines, on one line.
     pub fn tail(&self) -> String {
-        let text = self.redact(&sanitize(&String::from_utf8_lossy(&self.bytes)));
+        let text = self.since(0);
         let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let tail = lines[lines.len().saturating_sub(SHOWN_LINES)..].join(" | ");
         tail[tail.ceil_char_boundary(tail.len().saturating_sub(SHOWN_BYTES))..].into()
@@ -79,4 +79,24 @@ impl Stderr {
     pub fn redact(&self, text: &str) -> String {
         self.secrets.iter().rev().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
     }
+}
+
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_uppercase();
+    ["KEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "CREDENTIAL", "COOKIE"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+/// The MCP servers' variables and headers that are long enough to be secrets, by name.
+pub fn server_values(setup: &str) -> Vec<(String, String)> {
+    let servers = Raw::trusted(setup).fields().items("mcpServers").into_iter().map(Raw::fields);
+    let entries =
+        servers.flat_map(|server| [server.items("env"), server.items("headers")].concat());
+    let pair = |entry: Raw<'_>| {
+        let [name, value] =
+            ["name", "value"].map(|key| entry.fields().text(key).unwrap_or_default());
+        (name.into(), value.trim_start_matches("Bearer ").to_owned())
+    };
+    entries.map(pair).filter(|(_, value)| value.len() >= SHORTEST_SECRET).collect()
 }

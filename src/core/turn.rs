@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::binding::{Phase, has_room};
-use super::editor::Tone;
-use super::extension::{ROUTED, Routed, Terms};
+use super::binding::has_room;
+use super::evidence::Evidence;
+use super::extension::{Attempt, Terms};
 use super::from_editor::{Call, too_many};
-use super::process::Purpose;
-use super::verdict::{CANCELLED, Evidence};
-use super::{BindingKey, Core, Role, SessionKey};
+use super::verdict::{CANCELLED, Failure};
+use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
 use crate::error::{Error, Kind, Result};
+use crate::journal::Entry;
 use crate::registry::Level;
 use crate::routing::{Address, Decision, MENTIONED, TARGETED};
 use crate::wire::{Raw, array, quote};
@@ -21,24 +21,52 @@ pub struct Prompt {
     /// The editor's request id, as JSON.
     pub id: String,
     /// The JSON of the content blocks, and of the other params.
-    blocks: String,
-    rest: String,
-    terms: Terms,
+    pub blocks: String,
+    pub rest: String,
+    pub terms: Terms,
     /// It starts with a slash command, which may rightly end without a word.
     pub is_command: bool,
-    /// The agents that have had it already.
-    tried: Vec<String>,
+    /// The agents that have failed with it.
+    pub attempts: Vec<Attempt>,
+    /// One of them had begun to act.
+    pub is_half_done: bool,
 }
 
+/// One agent's attempt at a prompt.
 pub struct Turn {
     pub prompt: Prompt,
     pub binding: BindingKey,
     pub decision: Decision,
-    /// The request to the agent, once it is sent.
+    pub was_sent: bool,
+    /// Where it was sent, and the request while that is open.
+    pub process: Option<ProcessKey>,
     pub call: Option<u64>,
+    /// With this prompt the agent has heard the whole conversation.
+    pub catches_up: bool,
+    pub carried_handover: bool,
     pub heard: Instant,
     pub evidence: Evidence,
+    pub has_acted: bool,
+    /// The `heard` of the silence that the user was told about.
+    pub told_quiet: Option<Instant>,
+    /// How much the agent had written to stderr, and when to look at what it has written since.
+    pub stderr_at_start: u64,
+    pub stderr_when_heard: u64,
+    pub stderr_due: Option<Instant>,
     pub ending: Option<Ending>,
+    pub failure: Option<Failure>,
+}
+
+impl Turn {
+    pub fn is_cancelled(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.cause.is_none())
+    }
+
+    /// The agents that have had the prompt, this one included.
+    pub fn tried(&self) -> Vec<String> {
+        let earlier = self.prompt.attempts.iter().map(|attempt| &attempt.agent);
+        earlier.chain([&self.decision.agent.name]).cloned().collect()
+    }
 }
 
 /// The agent has been told to stop.
@@ -72,7 +100,8 @@ impl Core {
             rest,
             terms,
             is_command: false,
-            tried: Vec::new(),
+            attempts: Vec::new(),
+            is_half_done: false,
         });
         self.due.push_back(key);
         Ok(())
@@ -86,26 +115,45 @@ impl Core {
             }
             Err(error) => return self.editor.fail(&prompt.id, &error),
         };
+        if !prompt.terms.probe {
+            self.record(
+                key,
+                &Entry::Prompt { time: self.unix_time, blocks: Raw::trusted(&prompt.blocks) },
+            );
+        }
         self.assign(key, prompt, decision);
     }
 
-    fn assign(&mut self, key: SessionKey, mut prompt: Prompt, decision: Decision) {
+    pub(super) fn assign(&mut self, key: SessionKey, prompt: Prompt, decision: Decision) {
         let switches = self.sessions[key]
             .active
             .is_none_or(|active| self.bindings[active].agent.name != decision.agent.name);
         let binding = self.activate(key, &decision.agent);
-        self.bindings[binding].wanted_model = prompt.terms.model.take();
+        self.bindings[binding].wanted_model = prompt.terms.model.clone();
         if prompt.terms.asking && !decision.agent.manifest.read_only {
-            self.limit(binding, Some(Level::Ask));
+            self.limit(
+                binding,
+                self.bindings[binding].ceiling.into_iter().chain([Level::Ask]).min(),
+            );
         }
         let turn = Turn {
             prompt,
             binding,
             decision,
+            was_sent: false,
+            process: None,
             call: None,
+            catches_up: false,
+            carried_handover: false,
             heard: self.now,
             evidence: Evidence::default(),
+            has_acted: false,
+            told_quiet: None,
+            stderr_at_start: 0,
+            stderr_when_heard: 0,
+            stderr_due: None,
             ending: None,
+            failure: None,
         };
         self.sessions[key].turn = Some(turn);
         self.report_route(key);
@@ -113,21 +161,6 @@ impl Core {
             self.show_controls(key);
         }
         self.prepare(binding);
-    }
-
-    /// Gives a prompt that its agent had no answer to, to the next one. Fails when there is none.
-    pub(super) fn pass_on(&mut self, key: SessionKey) -> Result<()> {
-        let Some(turn) = &self.sessions[key].turn else { return Ok(()) };
-        let tried =
-            [&turn.prompt.tried[..], std::slice::from_ref(&turn.decision.agent.name)].concat();
-        let mut decision = self.choose(key, None, &turn.prompt.blocks, &tried)?;
-        decision.reason =
-            format!("{} found nothing; {}", turn.decision.agent.name, decision.reason);
-        if let Some(turn) = self.sessions[key].turn.take() {
-            self.assign(key, Prompt { tried, ..turn.prompt }, decision);
-            self.due.push_back(key);
-        }
-        Ok(())
     }
 
     /// Chooses the agent, and takes its name out of the prompt. `None` when the prompt was
@@ -169,106 +202,16 @@ impl Core {
             None => {}
         }
         let rest = address.is_some().then(|| array(blocks));
-        let decision = self.choose(key, named, rest.as_ref().unwrap_or(&prompt.blocks), &[])?;
+        let decision = self.choose(
+            key,
+            named.or(self.sessions[key].picked()),
+            rest.as_ref().unwrap_or(&prompt.blocks),
+            &[],
+        )?;
         if let Some(rest) = rest {
             prompt.blocks = rest;
         }
         Ok(Some(decision))
-    }
-
-    /// Sends the session's prompt, if its agent is ready for it.
-    pub(super) fn dispatch(&mut self, key: SessionKey) {
-        let Some(turn) = self.sessions[key].turn.as_ref().filter(|turn| turn.call.is_none()) else {
-            return;
-        };
-        let binding = turn.binding;
-        if self.bindings[binding].phase != Phase::Ready {
-            return;
-        }
-        if turn.prompt.terms.probe {
-            return self.end_probe(key);
-        }
-        let (process, remote) = self.bindings[binding].place();
-        let process = &mut self.processes[process];
-        let Some(abilities) = &process.abilities else { return };
-        let name = process.agent.name.clone();
-        let (blocks, left_out) = abilities.fit_prompt(&Raw::trusted(&turn.prompt.blocks).items());
-        let omission =
-            (!left_out.is_empty()).then(|| format!("{name} cannot take {}", left_out.join(", ")));
-        let refusal = match &omission {
-            Some(omission) if blocks.is_empty() => {
-                Err(Error::new(Kind::NotFound, omission, "choose an agent that can"))
-            }
-            _ => process.check_room(),
-        };
-        if let Err(error) = refusal {
-            return self.abandon_turn(key, error);
-        }
-        let params = Raw::trusted(&turn.prompt.rest)
-            .fields()
-            .with(&[("sessionId", Some(&remote)), ("prompt", Some(&array(blocks)))]);
-        let call = process.request("session/prompt", params, Purpose::Prompt(key));
-        let Some(turn) = &mut self.sessions[key].turn else { return };
-        (turn.call, turn.heard) = (Some(call), self.now);
-        let decision = turn.decision.clone();
-        self.wake_at(self.now + self.config.stall_after);
-
-        self.report_route(key);
-        self.announce(key, &decision);
-        let binding = &mut self.bindings[binding];
-        (binding.prompted, binding.muted) = (true, false);
-        let omission = omission
-            .map(|omission| (Tone::Warning, format!("{omission}, so the prompt went without.")));
-        for (tone, note) in std::mem::take(&mut binding.notes).into_iter().chain(omission) {
-            self.tell(key, tone, &note);
-        }
-    }
-
-    /// Says who answers, when that is news.
-    fn announce(&mut self, key: SessionKey, decision: &Decision) {
-        let Decision { agent, reason, named } = decision;
-        let session = &mut self.sessions[key];
-        if !agent.manifest.read_only {
-            session.conversant = Some(agent.name.clone());
-        }
-        if session.last_agent.as_ref() == Some(&agent.name) {
-            return;
-        }
-        match session.last_agent.replace(agent.name.clone()) {
-            Some(previous) => {
-                let text = format!(
-                    "Now with {}: {reason}. It has not seen what was said to {previous}.",
-                    agent.name
-                );
-                if self.role != Role::Headless {
-                    self.tell(key, Tone::Info, &text);
-                }
-            }
-            None => {
-                // Zed drops updates that come right behind the answer to `session/new`.
-                (session.shown.commands, session.shown.options) = Default::default();
-                if !named && self.role != Role::Headless {
-                    self.tell(key, Tone::Aside, &format!("{} answers: {reason}.", agent.name));
-                }
-            }
-        }
-        self.show_controls(key);
-    }
-
-    fn report_route(&mut self, key: SessionKey) {
-        let Some(turn) = self.sessions[key].turn.as_ref().filter(|_| self.role == Role::Headless)
-        else {
-            return;
-        };
-        let agent = &self.bindings[turn.binding].agent;
-        let routed = Routed {
-            agent: agent.name.clone(),
-            reason: turn.decision.reason.clone(),
-            named: turn.decision.named,
-            started: turn.call.is_some(),
-            reads_unasked: agent.manifest.ask.reads_unasked,
-        };
-        self.editor.out.notify(ROUTED, json!(routed));
     }
 
     /// `session/cancel`: the running turn and all that wait behind it.

@@ -1,10 +1,14 @@
 //! Relays `session/update`, with ids mapped and the tower's own controls merged in.
 
+use std::borrow::Cow;
+
 use super::binding::Phase;
 use super::process::{Process, Route};
 use super::{BindingKey, Core, ProcessKey};
 use crate::controls::Setting;
-use crate::wire::{Object, Raw, Splice, Update, array};
+use crate::journal::Entry;
+use crate::text::one_line;
+use crate::wire::{Object, Raw, Splice, Update, array, quote};
 
 const CHILD_SESSION_LIMIT: usize = 100_000;
 
@@ -36,7 +40,8 @@ impl Core {
             && !process.routes.contains_key(&*child)
         {
             let (binding, parent) = (route.binding, route.id.trim_end_matches('"').to_owned());
-            let id = format!("{parent}/{}\"", self.next_serial());
+            let opening = self.sessions[self.bindings[binding].session].openings;
+            let id = format!("{parent}/{opening}.{}\"", self.next_serial());
             self.processes[key].routes.insert(child.into(), Route { binding, id, is_child: true });
             return self.on_update(key, update);
         }
@@ -45,7 +50,8 @@ impl Core {
             .turn_on(route.binding)
             .filter(|turn| turn.call.is_some());
         if let Some(turn) = &mut turn {
-            turn.heard = self.now;
+            (turn.heard, turn.stderr_when_heard, turn.stderr_due) =
+                (self.now, process.stderr.total, None);
         }
         let evidence = turn.filter(|_| !route.is_child).map(|turn| &mut turn.evidence);
         let mut splice = Splice::new(update.line);
@@ -84,9 +90,53 @@ impl Core {
                     splice.prefix(body.get(field), &binding.prefix);
                 }
             }
+            "session_info_update" if !route.is_child => {
+                if let Some(title) = &self.sessions[binding.session].own_title {
+                    splice.replace(update.body().fields().field("title"), quote(title));
+                }
+            }
             _ => {}
         }
         self.editor.out.relay(&splice);
+
+        let (session, own) = (binding.session, route.binding);
+        let is_text =
+            !route.is_child && matches!(kind, "agent_message_chunk" | "agent_thought_chunk");
+        if let Some(text) = update.text.filter(|_| is_text).and_then(Raw::escaped) {
+            let id = update.message.and_then(Raw::escaped);
+            let id = id.map(|id| {
+                if binding.prefix.is_empty() {
+                    Cow::from(id)
+                } else {
+                    [&binding.prefix, id].concat().into()
+                }
+            });
+            return self.record(session, &Entry::Text { kind, message: id.as_deref(), text });
+        }
+        let (relayed, counts_cost) = (splice.finish(), kind == "usage_update" && !route.is_child);
+        if counts_cost {
+            self.count_cost(own, update);
+        }
+        self.record_update(session, &relayed);
+    }
+
+    /// An agent gives its session's total, and may count from zero again after a restart.
+    fn count_cost(&mut self, key: BindingKey, update: &Update<'_>) {
+        let cost = update.body().get("cost").map(Raw::fields).unwrap_or_default();
+        let Some((total, currency)) =
+            cost.get("amount").and_then(Raw::parse::<f64>).zip(cost.text("currency"))
+        else {
+            return;
+        };
+        let binding = &mut self.bindings[key];
+        let before = std::mem::replace(&mut binding.cost, total);
+        let sum = self.sessions[binding.session]
+            .log
+            .summary
+            .cost
+            .entry(one_line(&currency, 8))
+            .or_default();
+        *sum += if total >= before { total - before } else { total };
     }
 
     /// Every agent's are recorded, and only the active agent's are shown.
@@ -113,6 +163,7 @@ impl Core {
             return;
         }
 
+        self.save_state(session);
         let mut splice = Splice::new(update.line);
         splice.replace(update.session, self.sessions[session].id.clone());
         if let Some(own) =

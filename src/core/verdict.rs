@@ -1,126 +1,71 @@
-//! How a turn ends: what the agent did, and the one answer that the editor gets.
+//! How a turn ends, and the one answer that the editor gets.
 
-use std::collections::BTreeSet;
-
-use super::editor::Tone;
+use super::editor::{self, Answer, Tone};
+use super::evidence::Evidence;
 use super::turn::Turn;
 use super::{Core, Role, SessionKey};
 use crate::error::{Error, Kind};
-use crate::failure::{self, NOTICE_LIMIT};
-use crate::wire::{Object, Raw, Update};
+use crate::failure;
+use crate::journal::{End, Entry};
+use crate::registry::Health;
+use crate::wire::Raw;
 
 pub const CANCELLED: &str = r#"{"stopReason":"cancelled"}"#;
-const OPEN_TOOL_LIMIT: usize = 10_000;
 
-/// What a turn has shown so far, in bounded memory.
-#[derive(Default)]
-pub struct Evidence {
-    /// It said or did something.
-    pub produced: bool,
-    /// The editor's ids, as JSON, of the tool calls that have not ended.
-    pub open_tools: BTreeSet<String>,
-    /// The latest message, still escaped. It stops growing once it is too long for a notice.
-    message: String,
-    message_id: Option<String>,
-}
-
-impl Evidence {
-    pub fn chunk(&mut self, update: &Update<'_>) {
-        let id = update.message.map(Raw::json);
-        if id != self.message_id.as_deref() {
-            self.message.clear();
-            self.message_id = id.map(String::from);
-        }
-        if !self.produced {
-            self.produced =
-                update.text.and_then(Raw::text).is_none_or(|text| !text.trim().is_empty());
-        }
-        if self.message.len() <= NOTICE_LIMIT {
-            let text = update.text.and_then(Raw::escaped).unwrap_or_default();
-            self.message.push_str(&text[..text.ceil_char_boundary(NOTICE_LIMIT + 1)]);
-        }
-    }
-
-    pub fn tool(&mut self, tool: &Object<'_>, is_new: bool, prefix: &str) {
-        self.produced = true;
-        self.message.clear();
-        let Some(id) = tool.get("toolCallId").and_then(Raw::escaped) else { return };
-        let id = format!("\"{prefix}{id}\"");
-        match tool.text("status").as_deref() {
-            Some("completed" | "failed") => {
-                self.open_tools.remove(&id);
-            }
-            status if (is_new || status.is_some()) && self.open_tools.len() < OPEN_TOOL_LIMIT => {
-                self.open_tools.insert(id);
-            }
-            _ => {}
-        }
-    }
-
-    fn short_last_message(&self) -> Option<String> {
-        let json = (1..=NOTICE_LIMIT)
-            .contains(&self.message.len())
-            .then(|| format!("\"{}\"", self.message))?;
-        Raw::trusted(&json).text().map(String::from)
-    }
+/// An attempt that has failed, and waits for [`Core::after_failure`].
+pub struct Failure {
+    error: Error,
+    /// What an editor gets if the error stays as it is.
+    answer: Option<Answer>,
 }
 
 impl Core {
     pub(super) fn prompt_answered(&mut self, key: SessionKey, result: Raw<'_>) {
         let Some(turn) = &self.sessions[key].turn else { return };
-        let (agent, evidence) = (&self.bindings[turn.binding].agent, &turn.evidence);
-        let fields = result.fields();
-        if turn.ending.as_ref().is_some_and(|ending| ending.cause.is_none()) {
-            let result = fields.with(&[("stopReason", Some("\"cancelled\""))]);
-            return self.finish_turn(key, true, |core, turn| {
-                core.editor.out.result(&turn.prompt.id, result)
-            });
+        let (agent, evidence, fields) =
+            (&self.bindings[turn.binding].agent, &turn.evidence, result.fields());
+        if turn.is_cancelled() {
+            self.cut_off(key);
+            return self.finish_turn(
+                key,
+                Ok(fields.with(&[("stopReason", Some("\"cancelled\""))])),
+                None,
+            );
         }
+        let failed = |kind, what: &str| {
+            Some(Error::new(kind, format!("{} {what}", agent.name), "try again"))
+        };
         let is_inconclusive =
             fields.get("_meta").and_then(|meta| meta.get("inconclusive")?.parse()) == Some(true);
-        if is_inconclusive && !turn.decision.named && turn.ending.is_none() {
-            let name = agent.name.clone();
-            return self.pass_on(key).unwrap_or_else(|error| {
-                let message = format!("{name} found nothing; {}", error.message);
-                self.abandon_turn(key, Error { message, ..error });
-            });
-        }
-        let again = "try again, or choose another agent";
         let failure = match fields.text("stopReason").as_deref() {
-            _ if turn.ending.is_some() => {
-                turn.ending.as_ref().and_then(|ending| ending.cause.clone())
+            _ if turn.ending.is_some() => failed(Kind::Failed, "was stopped"),
+            _ if is_inconclusive && !turn.decision.named => failed(Kind::NotFound, "found nothing"),
+            None => failed(Kind::Failed, "ended the turn without a stop reason"),
+            Some("end_turn") if !evidence.produced && !turn.prompt.is_command => {
+                failed(Kind::EmptyTurn, "ended the turn without an answer")
             }
-            None => Some(Error::new(
-                Kind::Failed,
-                format!("{} ended the turn without a stop reason", agent.name),
-                again,
-            )),
-            Some("end_turn") if !evidence.produced && !turn.prompt.is_command => Some(Error::new(
-                Kind::EmptyTurn,
-                format!("{} ended the turn without an answer", agent.name),
-                again,
-            )),
-            Some("end_turn") => evidence.short_last_message().and_then(|message| {
-                failure::of_answer(
-                    &agent.name,
-                    agent.signs(),
-                    &message,
-                    evidence.message_id.is_some(),
-                )
+            Some("end_turn") => evidence.short_last_message().and_then(|(message, has_id)| {
+                failure::of_answer(&agent.name, agent.signs(), &message, has_id, self.unix_time)
             }),
             Some(_) => None,
         };
-        match failure {
+        let answer = Ok(result.json().into());
+        if let Some(error) = failure {
             // In an editor the user sees the emptiness, and only needs to know whose it is.
-            Some(error) if error.kind == Kind::EmptyTurn && self.role != Role::Headless => {
-                self.tell(key, Tone::Warning, &format!("{}.", error.message));
-            }
-            Some(error) => return self.abandon_turn(key, error),
-            None => {}
+            let answer = (error.kind == Kind::EmptyTurn).then_some(answer);
+            return self.fail_attempt(key, Failure { error, answer });
         }
-        self.finish_turn(key, false, |core, turn| {
-            core.editor.out.result(&turn.prompt.id, result.json())
-        });
+        let name = agent.name.clone();
+        if self
+            .registry
+            .profile(&name)
+            .is_some_and(|own| own.rest.is_some() || own.health != Some(Health::READY))
+        {
+            self.learn(&name, |profile| {
+                (profile.rest, profile.health) = (None, Some(Health::READY))
+            });
+        }
+        self.finish_turn(key, answer, None);
     }
 
     pub(super) fn prompt_failed(&mut self, key: SessionKey, raw: Raw<'_>, error: Error) {
@@ -129,60 +74,104 @@ impl Core {
         {
             self.learn_failure(&turn.decision.agent.name.clone(), &error);
         }
-        if self.role == Role::Headless
-            || self.sessions[key].turn.as_ref().is_some_and(|turn| turn.ending.is_some())
-        {
-            return self.abandon_turn(key, error);
-        }
-        let session = self.sessions[key].id.clone();
-        self.finish_turn(key, true, |core, turn| {
-            core.relay_error(&turn.prompt.id, Some(&session), raw, &error)
-        });
+        let answer = Err(editor::relayed_error(raw, Some(&self.sessions[key].id), &error));
+        self.fail_attempt(key, Failure { error, answer: Some(answer) });
     }
 
     pub(super) fn end_probe(&mut self, key: SessionKey) {
-        self.finish_turn(key, false, |core, turn| {
-            core.editor.out.result(&turn.prompt.id, r#"{"stopReason":"end_turn"}"#)
-        });
+        self.finish_turn(key, Ok(r#"{"stopReason":"end_turn"}"#.into()), None);
     }
 
-    /// Ends the turn in the tower's own words. A cancel or an earlier cause outranks `error`.
+    /// Ends the attempt in the tower's own words. A cancel or an earlier cause outranks `error`.
     pub(super) fn abandon_turn(&mut self, key: SessionKey, error: Error) {
-        self.finish_turn(key, true, |core, turn| {
-            match turn.ending.take().map(|ending| ending.cause) {
-                Some(None) => core.editor.out.result(&turn.prompt.id, CANCELLED),
-                cause => core.editor.fail(&turn.prompt.id, &cause.flatten().unwrap_or(error)),
-            }
-        });
+        self.fail_attempt(key, Failure { error, answer: None });
     }
 
-    /// Takes the turn out of every table, and with it the right to answer. A turn that is `cut`
-    /// off leaves no tool call or dialog open in the editor.
-    fn finish_turn(
-        &mut self,
-        key: SessionKey,
-        cut: bool,
-        answer: impl FnOnce(&mut Self, &mut Turn),
-    ) {
-        let Some(mut turn) = self.sessions[key].turn.take() else { return };
-        let binding = &mut self.bindings[turn.binding];
-        let process = binding.process;
+    /// What follows is decided once the event at hand is fully applied.
+    fn fail_attempt(&mut self, key: SessionKey, failure: Failure) {
+        let Some(turn) = self.sessions[key].turn.as_ref().filter(|turn| turn.failure.is_none())
+        else {
+            return;
+        };
+        let cause = turn.ending.as_ref().and_then(|ending| ending.cause.clone());
+        let is_vague = matches!(
+            cause.as_ref().unwrap_or(&failure.error).kind,
+            Kind::Failed | Kind::EmptyTurn | Kind::Stalled
+        );
+        let limit = is_vague.then(|| self.limit_on_stderr(turn, turn.stderr_at_start)).flatten();
+        let failure = limit.or(cause).map_or(failure, |error| Failure { error, answer: None });
+        self.cut_off(key);
+        if let Some(turn) = &mut self.sessions[key].turn {
+            turn.failure = Some(failure);
+        }
+        self.due.push_back(key);
+    }
+
+    pub(super) fn after_failure(&mut self, key: SessionKey, failure: Failure) {
+        if self.sessions[key].turn.as_ref().is_some_and(Turn::is_cancelled) {
+            return self.finish_turn(key, Ok(CANCELLED.into()), None);
+        }
+        let Some(error) = self.fail_over(key, failure.error.clone()) else { return };
+        match failure.answer.filter(|_| self.role != Role::Headless) {
+            Some(answer @ Ok(_)) if error.message == failure.error.message => {
+                self.note(key, Tone::Warning, &format!("{error}."));
+                self.finish_turn(key, answer, None)
+            }
+            Some(answer @ Err(_)) if error == failure.error => {
+                self.finish_turn(key, answer, Some(error))
+            }
+            _ => self.finish_turn(key, Err(editor::error_json(&error)), Some(error)),
+        }
+    }
+
+    /// Leaves no request to the agent, and no tool call or dialog in the editor, open.
+    fn cut_off(&mut self, key: SessionKey) {
+        let Some(turn) = &mut self.sessions[key].turn else { return };
         if let Some((call, process)) =
-            turn.call.zip(process.and_then(|process| self.processes.get_mut(process)))
+            turn.call.take().zip(turn.process.and_then(|own| self.processes.get_mut(own)))
         {
             process.calls.remove(&call);
-            binding.muted = turn.ending.is_some();
+            self.bindings[turn.binding].muted = turn.ending.is_some();
         }
-        if cut {
-            self.withdraw_dialogs(turn.binding);
-            for tool in &turn.evidence.open_tools {
-                let update = format_args!(
-                    r#"{{"sessionUpdate":"tool_call_update","toolCallId":{tool},"status":"failed"}}"#
-                );
-                self.editor.update(&self.sessions[key].id, update);
-            }
+        let (binding, evidence) = (turn.binding, std::mem::take(&mut turn.evidence));
+        turn.has_acted |= evidence.has_acted;
+        self.withdraw_dialogs(binding);
+        for line in self.fail_tools(key, &evidence) {
+            self.record_update(key, &line);
         }
-        answer(self, &mut turn);
+    }
+
+    /// Returns the lines that it sent.
+    pub(super) fn fail_tools(&mut self, key: SessionKey, evidence: &Evidence) -> Vec<String> {
+        let session = &self.sessions[key].id;
+        let fail = |tool: &String| {
+            let update = format!(
+                r#"{{"sessionUpdate":"tool_call_update","toolCallId":{tool},"status":"failed","rawOutput":"cut off before it ended"}}"#
+            );
+            self.editor.update(session, &update);
+            editor::update_line(session, &update)
+        };
+        evidence.open_tools.iter().map(fail).collect()
+    }
+
+    /// Takes the turn out of its session, and with it the right to answer.
+    fn finish_turn(&mut self, key: SessionKey, answer: Answer, error: Option<Error>) {
+        let Some(turn) = self.sessions[key].turn.take() else { return };
         self.due.push_back(key);
+        if turn.prompt.terms.probe {
+            return self.editor.answer(&turn.prompt.id, &answer);
+        }
+        let (binding, number) =
+            (&mut self.bindings[turn.binding], self.sessions[key].log.history.turns());
+        // Some agents forget a prompt that failed, and with it the handover that it carried.
+        if turn.was_sent && turn.catches_up && (error.is_none() || !turn.carried_handover) {
+            binding.seen = number;
+        }
+        let result =
+            answer.as_ref().map(|result| Raw::trusted(result).fields()).unwrap_or_default();
+        let stop_reason = result.text("stopReason").map(String::from);
+        let usage = result.get("usage").and_then(Raw::parse).unwrap_or_default();
+        self.record(key, &Entry::End(End { stop_reason, error, usage }));
+        self.answer_when_saved(key, turn.prompt.id, answer);
     }
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use agent::{Agent, Source};
 pub use catalog::BRANDS;
 pub use manifest::{Level, Manifest};
-pub use profile::{Health, Profile, Status};
+pub use profile::{Health, Profile, Rest, Status};
 pub use programs::{SearchPath, expand_home};
 pub use registered::{checked_name, register, unregister};
 pub use watch::Watch;
@@ -108,12 +108,17 @@ impl Registry {
         }
     }
 
-    /// Changes a profile, and returns it if it is now different.
-    pub fn learn(&mut self, name: &str, change: impl FnOnce(&mut Profile)) -> Option<Profile> {
+    /// `now` is in Unix seconds.
+    pub fn rest(&self, agent: &Agent, now: i64) -> Option<&Rest> {
+        self.profile(&agent.name)?.rest.as_ref().filter(|rest| rest.until > now)
+    }
+
+    /// Changes a profile. If it is now different, returns it as it was and as it is.
+    pub fn learn(&mut self, name: &str, change: impl FnOnce(&mut Profile)) -> Option<[Profile; 2]> {
         let profile = self.profiles.entry(name.into()).or_default();
         let before = profile.clone();
         change(profile);
-        (*profile != before).then(|| profile.clone())
+        (*profile != before).then(|| [before, profile.clone()])
     }
 
     /// Keeps what `earlier` knew of an unchanged agent and the cache did not.

@@ -2,7 +2,7 @@
 //! before it has started.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Agent;
 use crate::controls::Controls;
@@ -21,7 +21,48 @@ pub struct Profile {
     /// Prompt content beyond text.
     pub accepts: Option<Vec<String>>,
     pub health: Option<Health>,
+    pub rest: Option<Rest>,
     pub is_the_tower: bool,
+}
+
+/// An agent that failed in a turn is passed over for a while.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rest {
+    /// In Unix seconds.
+    pub until: i64,
+    /// In a row.
+    failures: u32,
+    cause: Error,
+}
+
+impl Rest {
+    /// Until its limit ends, if it said when; otherwise twice as long as the last time.
+    pub fn after(cause: &Error, earlier: Option<&Self>, now: i64) -> Self {
+        // Turns that fail together are one failure.
+        let failures =
+            earlier.map_or(1, |earlier| earlier.failures + u32::from(earlier.until <= now));
+        let (first, longest) = match cause.kind {
+            Kind::Quota => (900, 4 * 3600),
+            Kind::RateLimit | Kind::Overloaded | Kind::SignIn => (60, 1800),
+            _ => (30, 1800),
+        };
+        let backoff = now + longest.min(first << (failures - 1).min(10));
+        let until =
+            cause.resets_at.unwrap_or(backoff.max(earlier.map_or(0, |earlier| earlier.until)));
+        Self { until, failures, cause: cause.clone() }
+    }
+
+    pub fn describe(&self, agent: &str) -> Error {
+        let until = jiff::Timestamp::from_second(self.until)
+            .unwrap_or_default()
+            .to_zoned_datetime(jiff::tz::TimeZone::system());
+        let message = format!(
+            "{agent} rests until {}, since {}",
+            until.strftime("%a %H:%M:%S %Z"),
+            self.cause.message
+        );
+        Error::new(self.cause.kind, message, format!("wait, or try it now with `--target {agent}`"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +73,7 @@ pub enum Status {
     Unchecked,
     NeedsSignIn,
     Broken,
+    Resting,
     NotInstalled,
 }
 
@@ -78,11 +120,23 @@ impl Profile {
         }
     }
 
-    pub fn save(&self, home: &Home, agent: &str) {
-        if let Err(error) =
-            files::write_private(&home.profile(agent), &serde_json::json!(self).to_string())
+    /// Writes only what differs from `before`: another tower may have learned something else.
+    pub fn save(&self, before: &Self, home: &Home, agent: &str) {
+        let path = home.profile(agent);
+        let saved = serde_json::from_slice::<Self>(&std::fs::read(&path).unwrap_or_default()).ok();
+        let mut merged = json!(
+            saved.filter(|saved| saved.fingerprint == self.fingerprint).as_ref().unwrap_or(self)
+        );
+        let (before, after) = (json!(before), json!(self));
+        for (field, value) in after
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(field, value)| before[field] != **value)
         {
-            tracing::warn!("{error}");
+            merged[field] = value.clone();
         }
+        files::write_private(&path, &merged.to_string())
+            .unwrap_or_else(|error| tracing::warn!("{error}"));
     }
 }

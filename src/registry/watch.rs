@@ -17,8 +17,8 @@ pub struct Watch {
     tick: Interval,
     /// `None` until the first tick, which reloads, so that no change is missed in between.
     stamp: Option<Vec<(PathBuf, Option<SystemTime>)>>,
-    manifests: PathBuf,
-    registered: Option<SystemTime>,
+    /// The folders of manifests and of profiles, and when each last changed.
+    folders: [(PathBuf, Option<SystemTime>); 2],
 }
 
 impl Watch {
@@ -26,8 +26,12 @@ impl Watch {
         let period = Duration::from_millis(500);
         let mut tick = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut watch = Self { tick, stamp: None, manifests: home.manifests(), registered: None };
-        watch.was_registered();
+        let mut watch = Self {
+            tick,
+            stamp: None,
+            folders: [(home.manifests(), None), (home.profiles(), None)],
+        };
+        watch.has_news();
         watch
     }
 
@@ -39,10 +43,13 @@ impl Watch {
         ticked
     }
 
-    /// Cheap enough to ask before each message, so that a new agent can be used at once.
-    pub fn was_registered(&mut self) -> bool {
-        let now = self.manifests.metadata().and_then(|folder| folder.modified()).ok();
-        std::mem::replace(&mut self.registered, now) != now
+    /// Cheap enough to ask before each message, so that a new agent or rest counts at once.
+    pub fn has_news(&mut self) -> bool {
+        let changed = self.folders.each_mut().map(|(folder, seen)| {
+            let now = folder.metadata().and_then(|folder| folder.modified()).ok();
+            std::mem::replace(seen, now) != now
+        });
+        changed.contains(&true)
     }
 
     /// `None` when nothing has changed. Settings with a mistake leave the last good ones in force.

@@ -69,7 +69,8 @@ impl<'a> Request<'a> {
     }
 
     fn reading(&self) -> Reading {
-        Reading::of(self.text, !self.attached.is_empty())
+        // In a conversation a question may lean on what was said, as on an attachment.
+        Reading::of(self.text, !self.attached.is_empty() || self.current.is_some())
     }
 
     /// Why the agent may not be used unless the user names it.
@@ -79,8 +80,29 @@ impl<'a> Request<'a> {
         } else if agent.is_among(&self.config.exclude) {
             Some("config.toml excludes it")
         } else {
-            self.tried.contains(&agent.name).then_some("it was tried")
+            self.is_spent(agent).then_some("it cannot take over this turn")
         }
+    }
+
+    /// After a failure, only an agent that can do the work and is not resting is worth a try.
+    fn is_spent(&self, agent: &Agent) -> bool {
+        !self.tried.is_empty()
+            && (self.tried.contains(&agent.name) || agent.manifest.read_only || self.rests(agent))
+    }
+
+    fn rests(&self, agent: &Agent) -> bool {
+        self.registry.rest(agent, self.now).is_some()
+    }
+
+    /// For an agent that a rule or the conversation points to. It gives way while it rests.
+    fn keeps_to(&self, agent: &Agent) -> bool {
+        let has_stand_in = || {
+            rank(self)
+                .iter()
+                .any(|own| own.able && !self.rests(&own.agent) && !own.agent.manifest.read_only)
+        };
+        let is_excluded = !self.tried.is_empty() && self.bar(agent).is_some();
+        self.project.permits(agent) && !is_excluded && !(self.rests(agent) && has_stand_in())
     }
 
     fn configured(&self, name: &str, key: &str) -> Result<&Arc<Agent>> {
@@ -112,7 +134,7 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
     }
     for rule in request.config.rules.iter().filter(|rule| rule.pattern.is_match(request.text)) {
         let agent = request.configured(&rule.target, "a rule")?;
-        if request.project.permits(agent) && !request.tried.contains(&agent.name) {
+        if request.keeps_to(agent) {
             return decision(
                 agent,
                 format!("your rule `{}` matches", one_line(rule.pattern.as_str(), 60)),
@@ -121,8 +143,7 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
     }
 
     let current = request.current.and_then(|name| request.registry.usable(name).ok());
-    let current = current
-        .filter(|agent| request.project.permits(agent) && !request.tried.contains(&agent.name));
+    let current = current.filter(|agent| request.keeps_to(agent));
     // A coding agent can follow up on anything, so the prompt need not be read.
     if let Some(agent) = current
         .filter(|agent| agent.can("code") || ranking::can_follow_up(agent, &request.reading()))

@@ -96,6 +96,7 @@ fn standing(request: &Request<'_>, reading: &Reading, agent: &Agent) -> Result<S
     let accepts = learned.unwrap_or(&agent.manifest.accepts);
     let health = request.registry.health(agent);
     let trouble = match health.status {
+        Status::Ready | Status::Unchecked if request.rests(agent) => Some("is resting"),
         _ if request.now - health.seen > GRUDGE_SECONDS => None,
         Status::NeedsSignIn => Some("needs sign-in"),
         Status::Broken => Some("failed to start"),

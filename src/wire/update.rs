@@ -61,6 +61,12 @@ impl<'a> Update<'a> {
         })
     }
 
+    /// For a line that is known to be an update.
+    pub fn of_line(line: &'a str) -> Option<Self> {
+        Self::parse(line)
+            .or_else(|| Self::from_params(line, &Raw::trusted(line).get("params")?.fields()))
+    }
+
     /// The general path, for the params of a `session/update` in `line`.
     pub fn from_params(line: &'a str, params: &Object<'a>) -> Option<Self> {
         let body = params.get("update")?.fields();

@@ -25,6 +25,7 @@ fn in_rig(name: &str, test: impl FnOnce(&World)) {
     let mut world = World::new();
     std::env::vars().for_each(|(name, value)| world.set_env(&name, value));
     test(&world);
+    drop(world);
     assert_eq!(other_processes(), Vec::<String>::new());
 }
 
@@ -83,11 +84,14 @@ macro_rules! once {
 }
 
 for_each_agent!(
+    a_thread_survives_kills,
     acpx_as_the_editor,
     writes_follow_the_policy,
     an_editor_decides_and_sigkill_leaves_nothing
 );
 once!(
+    a_word_survives_switches,
+    a_word_survives_failover,
     a_newcomer_configures_nothing,
     permissive_settings_do_not_outrank_the_policy,
     a_limit_as_text_is_no_success
@@ -188,4 +192,79 @@ fn a_newcomer_configures_nothing(world: &World) {
     }
     let outcome = world.route(&["add a --verbose flag [[say added]]"]).finish().exits(0);
     assert_eq!(outcome.notes("claude: this looks like coding").stdout, "added\n");
+}
+
+#[track_caller]
+fn recalls(editor: &mut Editor, session: &str, address: &str, word: &str) {
+    let turn = editor.ask(session, &format!("{address}[[recall {word}]]"));
+    assert!(turn.text().ends_with("recall: yes"), "{address}{word}: {turn:?}");
+}
+
+fn a_word_survives_switches(world: &World) {
+    const AGENTS: [&str; 4] = ["claude", "codex", "opencode", "gemini"];
+    let mut editor = world.editor_offering(json!({"session": {"notices": {}}}));
+    for told in AGENTS {
+        let (session, word) = (editor.session(), format!("walrus-of-{told}"));
+        assert_eq!(
+            editor.ask(&session, &format!("@{told} [[recall {word}]]")).text(),
+            "recall: no"
+        );
+        editor.ask(&session, &format!("@{told} remember {word} [[say noted]]"));
+        for asked in AGENTS.into_iter().filter(|asked| *asked != told) {
+            recalls(&mut editor, &session, &format!("@{asked} "), &word);
+        }
+        editor.call("session/close", json!({"sessionId": session}));
+    }
+    editor.hang_up().exits(0);
+}
+
+fn a_word_survives_failover(world: &World) {
+    let send = |prompt: &str| {
+        world.route(&["--session", "work", "--json", prompt]).finish().exits(0).json()
+    };
+    assert_eq!(send("remember walrus-9 [[say noted]]")["agent"], "claude");
+    let report = send("[[recall walrus-9]] [[claude: fail quota]] [[codex: fail 429]]");
+    let attempts: Vec<_> = report["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|own| (&own["agent"], &own["error"]["kind"]))
+        .collect();
+    assert_eq!(
+        json!(attempts),
+        json!([["claude", "quota"], ["codex", "rate_limit"], ["opencode", null]])
+    );
+    assert_eq!(report["text"], "recall: yes");
+}
+
+fn a_thread_survives_kills(world: &World, agent: &str) {
+    let capabilities = json!({"session": {"notices": {}}});
+    let mut editor = Editor::start(world, &["--target", agent]);
+    editor.initialize(capabilities.clone());
+    let session = editor.session();
+    editor.ask(&session, "remember walrus-7 [[say noted]]");
+
+    let id = editor.prompt(&session, "[[slow 60]]");
+    editor.update("agent_message_chunk");
+    let keeper = children(&editor.tower.child().id().to_string()).remove(0);
+    let pid = rustix::process::Pid::from_raw(children(&keeper)[0].parse().unwrap()).unwrap();
+    rustix::process::kill_process(pid, Signal::KILL).unwrap();
+    assert_has(editor.turn(&id).error(), "killed by signal 9");
+    recalls(&mut editor, &session, "", "walrus-7");
+
+    editor.prompt(&session, "[[slow 60]]");
+    editor.update("agent_message_chunk");
+    editor.tower.signal(Signal::KILL);
+    editor.tower.child().wait().unwrap();
+    wait_for_processes();
+    let mut editor = world.editor_offering(capabilities);
+    let replay = crate::journal::reopen(&mut editor, "session/load", &session).text();
+    assert!(replay.starts_with("noted") && replay.contains("cut off"), "{replay}");
+    recalls(&mut editor, &session, "", "walrus-7");
+    editor.hang_up().exits(0);
+}
+
+fn children(pid: &str) -> Vec<String> {
+    let list = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+    list.split_whitespace().map(String::from).collect()
 }

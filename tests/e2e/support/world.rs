@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -136,6 +136,17 @@ impl World {
     }
 }
 
+impl Drop for World {
+    /// Holders run on by design.
+    fn drop(&mut self) {
+        let sessions = self.command(&["session", "list", "--json"]).output().unwrap().stdout;
+        let sessions: Vec<Value> = serde_json::from_slice(&sessions).unwrap_or_default();
+        for session in sessions.iter().filter(|session| session["name"].is_string()) {
+            self.command(&["session", "close", session["id"].as_str().unwrap()]).output().unwrap();
+        }
+    }
+}
+
 /// Killed when dropped, so that a failing test leaves nothing behind.
 pub struct Running(Option<Child>);
 
@@ -152,6 +163,20 @@ impl Running {
         rustix::process::kill_process(Pid::from_child(self.child()), signal).unwrap();
     }
 
+    /// Reads stderr up to the text. What is read is not in the [`Outcome`].
+    pub fn wait_for_note(&mut self, text: &str) {
+        let (stderr, mut seen) = (self.child().stderr.as_mut().unwrap(), Vec::new());
+        while !seen.ends_with(text.as_bytes()) {
+            super::wait_readable(&*stderr);
+            seen.push(0);
+            let last = seen.len() - 1;
+            stderr
+                .read_exact(&mut seen[last..])
+                .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&seen)));
+        }
+    }
+
+    #[track_caller]
     pub fn finish(mut self) -> Outcome {
         let child = self.0.take().unwrap();
         let pid = Pid::from_child(&child);

@@ -1,5 +1,7 @@
 //! Telling from an agent's words what kind of failure it had. The signs are manifest data.
 
+mod reset;
+
 use std::sync::OnceLock;
 
 use regex::Regex;
@@ -23,6 +25,8 @@ pub struct Sign {
     error: Option<Pattern>,
     /// Matched against the whole last message of a turn that ended as usual.
     answer: Option<Pattern>,
+    /// Searched for in each line of stderr, when a turn fails or falls silent.
+    stderr: Option<Pattern>,
     #[serde(default)]
     without_message_id: bool,
 }
@@ -64,10 +68,15 @@ impl Pattern {
 impl Sign {
     pub fn check(&self) -> Result<(), String> {
         let on_error = self.code.is_some() || self.error.is_some();
-        if on_error == self.answer.is_some() {
-            return Err("a sign needs either `answer`, or `code` or `error`".into());
+        if [on_error, self.answer.is_some(), self.stderr.is_some()]
+            .iter()
+            .filter(|given| **given)
+            .count()
+            != 1
+        {
+            return Err("a sign needs one of: `answer`; `stderr`; `code` or `error`".into());
         }
-        for Pattern(source, _) in self.error.iter().chain(&self.answer) {
+        for Pattern(source, _) in self.error.iter().chain(&self.answer).chain(&self.stderr) {
             Regex::new(source).map_err(|_| format!("`{source}` is not a regular expression"))?;
         }
         Ok(())
@@ -79,11 +88,12 @@ pub fn of_error<'a>(
     agent: &str,
     mut signs: impl Iterator<Item = &'a Sign>,
     error: Raw<'_>,
+    now: i64,
 ) -> Error {
     let fields = error.fields();
     let code = fields.get("code").and_then(Raw::parse::<i64>);
     let sign = signs.find(|sign| {
-        sign.answer.is_none()
+        (sign.code.is_some() || sign.error.is_some())
             && sign.code.is_none_or(|own| Some(own) == code)
             && sign.error.as_ref().is_none_or(|pattern| pattern.is_in(error.json()))
     });
@@ -93,7 +103,7 @@ pub fn of_error<'a>(
     if let Some(detail) = data.and_then(Raw::text).filter(|detail| !words.contains(&**detail)) {
         words = format!("{words}: {detail}");
     }
-    describe(agent, sign.map_or(Kind::Failed, |sign| sign.kind), &words)
+    describe(agent, sign.map_or(Kind::Failed, |sign| sign.kind), &words, error.json(), now)
 }
 
 /// The failure that a turn's last message reports in place of an answer, if it does.
@@ -102,24 +112,43 @@ pub fn of_answer<'a>(
     mut signs: impl Iterator<Item = &'a Sign>,
     message: &str,
     has_message_id: bool,
+    now: i64,
 ) -> Option<Error> {
     let sign = signs.find(|sign| {
         !(sign.without_message_id && has_message_id)
             && sign.answer.as_ref().is_some_and(|pattern| pattern.is_all_of(message.trim()))
     })?;
-    Some(describe(agent, sign.kind, message))
+    Some(describe(agent, sign.kind, message, message, now))
 }
 
-fn describe(agent: &str, kind: Kind, words: &str) -> Error {
-    let wait = "wait, or choose another agent";
+/// The last failure that a stretch of stderr reports, if any.
+pub fn of_stderr<'a>(
+    agent: &str,
+    signs: impl Iterator<Item = &'a Sign> + Clone,
+    text: &str,
+    now: i64,
+) -> Option<Error> {
+    text.lines().rev().find_map(|line| {
+        let sign = signs
+            .clone()
+            .find(|sign| sign.stderr.as_ref().is_some_and(|pattern| pattern.is_in(line)))?;
+        Some(describe(agent, sign.kind, line, line, now))
+    })
+}
+
+/// `all` is everything that the agent said, of which `words` is the readable part.
+fn describe(agent: &str, kind: Kind, words: &str, all: &str, now: i64) -> Error {
+    let wait = "wait for the limit to end";
     let (state, hint) = match kind {
         Kind::SignIn => ("needs sign-in", format!("run `tower router login {agent}`")),
         Kind::RateLimit => ("is rate limited", wait.into()),
         Kind::Quota => ("is out of quota", wait.into()),
         Kind::Overloaded => ("is overloaded", wait.into()),
-        _ => ("failed", "try again, or choose another agent".into()),
+        _ => ("failed", "try again".into()),
     };
-    Error::new(kind, format!("{agent} {state}: {}", one_line(words, NOTICE_LIMIT)), hint)
+    let error =
+        Error::new(kind, format!("{agent} {state}: {}", one_line(words, NOTICE_LIMIT)), hint);
+    Error { resets_at: kind.is_limit().then(|| reset::reset_time(all, now)).flatten(), ..error }
 }
 
 #[cfg(test)]
@@ -178,7 +207,7 @@ mod tests {
             ("", r#"{"code":-32603,"message":"TypeError at main.js:429:402"}"#, Kind::Failed),
         ] {
             assert_eq!(
-                of_error("a", agent(brand).signs(), Raw::trusted(error)).kind,
+                of_error("a", agent(brand).signs(), Raw::trusted(error), 0).kind,
                 kind,
                 "{error}"
             );
@@ -210,7 +239,7 @@ mod tests {
             ("claude", "The log says \"Claude AI usage limit reached|1760000400\".", true, None),
             ("", "Error: rate limit reached. To fix this, add a backoff.", false, None),
         ] {
-            let failure = of_answer("a", agent(brand).signs(), message, has_id);
+            let failure = of_answer("a", agent(brand).signs(), message, has_id, 0);
             assert_eq!(failure.map(|error| error.kind), kind, "{brand}: {message}");
         }
     }

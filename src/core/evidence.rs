@@ -1,0 +1,63 @@
+//! What a turn has shown so far, in bounded memory.
+
+use std::collections::BTreeSet;
+
+use crate::failure::NOTICE_LIMIT;
+use crate::wire::{Object, Raw, Update};
+
+const OPEN_TOOL_LIMIT: usize = 10_000;
+
+#[derive(Default)]
+pub struct Evidence {
+    /// It said or did something.
+    pub produced: bool,
+    /// It has begun something that must not be repeated blindly.
+    pub has_acted: bool,
+    /// The editor's ids, as JSON, of the tool calls that have not ended.
+    pub open_tools: BTreeSet<String>,
+    /// The latest message, still escaped. It stops growing once it is too long for a notice.
+    message: String,
+    message_id: Option<String>,
+}
+
+impl Evidence {
+    pub fn chunk(&mut self, update: &Update<'_>) {
+        let id = update.message.map(Raw::json);
+        if id != self.message_id.as_deref() {
+            self.message.clear();
+            self.message_id = id.map(String::from);
+        }
+        if !self.produced {
+            self.produced =
+                update.text.and_then(Raw::text).is_none_or(|text| !text.trim().is_empty());
+        }
+        if self.message.len() <= NOTICE_LIMIT {
+            let text = update.text.and_then(Raw::escaped).unwrap_or_default();
+            self.message.push_str(&text[..text.ceil_char_boundary(NOTICE_LIMIT + 1)]);
+        }
+    }
+
+    pub fn tool(&mut self, tool: &Object<'_>, is_new: bool, prefix: &str) {
+        (self.produced, self.has_acted) = (true, true);
+        self.message.clear();
+        let Some(id) = tool.get("toolCallId").and_then(Raw::escaped) else { return };
+        let id = format!("\"{prefix}{id}\"");
+        match tool.text("status").as_deref() {
+            Some("completed" | "failed") => {
+                self.open_tools.remove(&id);
+            }
+            status if (is_new || status.is_some()) && self.open_tools.len() < OPEN_TOOL_LIMIT => {
+                self.open_tools.insert(id);
+            }
+            _ => {}
+        }
+    }
+
+    /// With whether it has a message id.
+    pub fn short_last_message(&self) -> Option<(String, bool)> {
+        let json = (1..=NOTICE_LIMIT)
+            .contains(&self.message.len())
+            .then(|| format!("\"{}\"", self.message))?;
+        Raw::trusted(&json).text().map(|text| (text.into(), self.message_id.is_some()))
+    }
+}

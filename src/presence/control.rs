@@ -1,0 +1,67 @@
+//! The socket on which a running tower takes one-line commands from the user's other processes.
+
+use std::io::{self, Write};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+
+use super::socket;
+use crate::home::Home;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Status,
+    /// The turn of the session with this id. The answer says whether there was one.
+    Cancel(String),
+    /// The answer says whether it will.
+    Leave {
+        force: bool,
+    },
+}
+
+pub struct Control {
+    listener: UnixListener,
+    /// Reading gives a command, and answering gives nothing.
+    talks: JoinSet<Option<(Command, UnixStream)>>,
+}
+
+impl Control {
+    pub fn listen(home: &Home, id: &str) -> io::Result<Self> {
+        Ok(Self { listener: UnixListener::bind(socket(home, id)?)?, talks: JoinSet::new() })
+    }
+
+    /// Answers the commands that have come.
+    pub fn serve(&mut self, cx: &mut Context<'_>, mut obey: impl FnMut(Command) -> Value) {
+        while let Poll::Ready(Ok((mut caller, _))) = self.listener.poll_accept(cx) {
+            self.talks.spawn(async move {
+                let mut line = String::new();
+                let mut reader = BufReader::new((&mut caller).take(4096));
+                tokio::time::timeout(PATIENCE, reader.read_line(&mut line)).await.ok()?.ok()?;
+                Some((serde_json::from_str(&line).ok()?, caller))
+            });
+        }
+        while let Poll::Ready(Some(talk)) = self.talks.poll_join_next(cx) {
+            let Ok(Some((command, mut caller))) = talk else { continue };
+            let answer = obey(command).to_string();
+            self.talks.spawn(async move {
+                tokio::time::timeout(PATIENCE, caller.write_all(answer.as_bytes())).await.ok();
+                None
+            });
+        }
+    }
+}
+
+pub fn ask(home: &Home, id: &str, command: &Command) -> io::Result<Value> {
+    let mut tower = std::os::unix::net::UnixStream::connect(socket(home, id)?)?;
+    tower.set_read_timeout(Some(PATIENCE))?;
+    tower.write_all(format!("{}\n", json!(command)).as_bytes())?;
+    Ok(serde_json::from_reader(io::BufReader::new(tower))?)
+}

@@ -1,0 +1,124 @@
+//! Which towers are running, and talking to them.
+//!
+//! Each holds a lock on a file of its own, which the kernel frees however it ends, and listens on
+//! a private socket.
+
+mod control;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use control::{Command, Control, ask};
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, Kind, Result};
+use crate::files;
+use crate::home::Home;
+
+/// The shortest `sun_path` is macOS's 104 bytes.
+const SOCKET_PATH_LIMIT: usize = 100;
+/// A tower that leaves may wait for `cancel_grace`, and then for its agents.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(15);
+
+pub struct Presence {
+    pub id: String,
+    _lock: File,
+    home: Home,
+}
+
+impl Presence {
+    pub fn announce(home: &Home) -> Result<Self> {
+        let id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
+        let folder = home.running();
+        // Locked before it has its name, or it would look like a dead tower's.
+        let lock = files::create_private_folder(&folder).and_then(|()| {
+            let file = NamedTempFile::new_in(&folder)?;
+            file.as_file().lock()?;
+            Ok(file.persist(lock_file(home, &id))?)
+        });
+        let lock = lock.map_err(|cause| Error {
+            kind: Kind::Store,
+            ..Error::file("write in", &folder, cause)
+        })?;
+        Ok(Self { id, _lock: lock, home: home.clone() })
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        clear(&self.home, &self.id);
+    }
+}
+
+fn lock_file(home: &Home, id: &str) -> PathBuf {
+    home.running().join(format!("{id}.tower"))
+}
+
+fn clear(home: &Home, id: &str) {
+    socket(home, id).and_then(std::fs::remove_file).ok();
+    std::fs::remove_file(lock_file(home, id)).ok();
+}
+
+/// In a folder that only the user can enter. Under a long home, that is one in `/tmp`.
+pub fn socket(home: &Home, name: &str) -> io::Result<PathBuf> {
+    let file = format!("{name}.sock");
+    let path = home.running().join(&file);
+    if path.as_os_str().len() <= SOCKET_PATH_LIMIT {
+        return Ok(path);
+    }
+    let user = rustix::process::geteuid().as_raw();
+    let folder = PathBuf::from(format!("/tmp/tower-{user}"));
+    files::create_private_folder(&folder)?;
+    match folder.symlink_metadata()? {
+        own if own.is_dir() && own.uid() == user && own.mode() & 0o077 == 0 => {
+            Ok(folder.join(file))
+        }
+        _ => Err(io::Error::other(format!("{} is not private to you", folder.display()))),
+    }
+}
+
+pub fn lives(home: &Home, id: &str) -> bool {
+    File::open(lock_file(home, id)).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+/// The ids of the running towers. What killed ones left is removed.
+pub fn all(home: &Home) -> Vec<String> {
+    let entries = home.running().read_dir().into_iter().flatten().flatten();
+    let ids = entries
+        .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".tower")?.to_owned()));
+    let (mut living, dead): (Vec<_>, Vec<_>) = ids.partition(|id| lives(home, id));
+    dead.iter().for_each(|id| clear(home, id));
+    living.sort();
+    living
+}
+
+pub fn in_use() -> Error {
+    Error::new(
+        Kind::Conflict,
+        "the session is in use in another tower",
+        "close it there, or wait for its turn to end; `tower status` shows where it is",
+    )
+}
+
+/// Returns once that tower has ended. Only a holder leaves on request, and in a turn only by `force`.
+pub fn dismiss(home: &Home, id: &str, force: bool) -> Result<()> {
+    let Some(lock) =
+        File::open(lock_file(home, id)).ok().filter(|file| file.try_lock_shared().is_err())
+    else {
+        return Ok(());
+    };
+    // With nobody listening, it is on its way out already.
+    let leaves = ask(home, id, &Command::Leave { force }).map_or_else(
+        |cause| !matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut),
+        |answer| answer == true,
+    );
+    if !leaves {
+        return Err(in_use());
+    }
+    let (ended, ending) = std::sync::mpsc::channel();
+    std::thread::spawn(move || ended.send(lock.lock_shared()));
+    ending.recv_timeout(TIME_TO_LEAVE).map(drop).map_err(|_| in_use())
+}

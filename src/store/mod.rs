@@ -1,0 +1,179 @@
+//! The SQLite store, shared by every tower process of one user.
+
+mod queued;
+mod sessions;
+mod transcripts;
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode};
+use rusqlite_migration::{M, Migrations};
+
+pub use self::queued::Queued;
+pub use self::sessions::{Filter, Listed, Summary};
+pub use self::transcripts::{Loaded, Save};
+use crate::error::{Error, Kind, Result};
+use crate::files;
+use crate::home::Home;
+
+/// Released ones never change: a new version adds a file.
+const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("001-sessions.sql"))];
+pub const PATIENCE: Duration = Duration::from_secs(5);
+/// The next process to open the store reads the whole log, so a longer one is folded in on leaving.
+const LOG_TO_LEAVE: u64 = 512 << 10;
+
+pub struct Store {
+    db: Connection,
+    home: Home,
+}
+
+/// What can go wrong below; [`Store::attempt`] puts it into the user's words.
+enum Fault {
+    Sql(rusqlite::Error),
+    Io(std::io::Error),
+    Told(Error),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(cause: rusqlite::Error) -> Self {
+        Self::Sql(cause)
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(cause: std::io::Error) -> Self {
+        Self::Io(cause)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Told(error)
+    }
+}
+
+impl Fault {
+    fn explain(self, file: &Path) -> Error {
+        let about = |state: &str, hint: &str| {
+            Error::new(Kind::Store, format!("the store {} {state}", file.display()), hint)
+        };
+        let full = || {
+            about("cannot grow: the disk is full", "free some space, as with `tower session prune`")
+        };
+        let other = |cause: &dyn std::fmt::Display| Error {
+            kind: Kind::Store,
+            ..Error::file("use the store", file, cause)
+        };
+        match self {
+            Self::Told(error) => error,
+            Self::Io(cause) if cause.kind() == std::io::ErrorKind::StorageFull => full(),
+            Self::Io(cause) => other(&cause),
+            Self::Sql(cause) => match cause.sqlite_error_code() {
+                Some(ErrorCode::DiskFull) => full(),
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => about(
+                    "is damaged, and was left as it is",
+                    "restore it from a backup, or move it and its -wal file aside to start an empty one",
+                ),
+                Some(ErrorCode::DatabaseBusy) => {
+                    about("is locked by another program", "end that program, then try again")
+                }
+                _ => other(&cause),
+            },
+        }
+    }
+}
+
+impl Store {
+    pub fn open(home: &Home) -> Result<Self> {
+        let db = connect(&home.store()).map_err(|fault| fault.explain(&home.store()))?;
+        Ok(Self { db, home: home.clone() })
+    }
+
+    fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection, &Home) -> Result<T, Fault>,
+    ) -> Result<T> {
+        work(&mut self.db, &self.home).map_err(|fault| fault.explain(&self.home.store()))
+    }
+
+    /// How long to wait for another process's write.
+    pub fn set_patience(&self, patience: Duration) {
+        self.db.busy_timeout(patience).ok();
+    }
+
+    /// Folds the log into the database. It syncs the disk, so it is kept off the relay's thread.
+    pub fn checkpoint(&self) {
+        // So does the first write after it, which starts the log again. This one changes nothing.
+        self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE); PRAGMA application_id = 0").ok();
+    }
+
+    pub fn check(&mut self) -> Result<()> {
+        self.attempt(|db, _| {
+            match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?.as_str()
+            {
+                "ok" => Ok(db.execute_batch("BEGIN IMMEDIATE; COMMIT")?),
+                _ => Err(rusqlite::Error::SqliteFailure(
+                    rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT),
+                    None,
+                )
+                .into()),
+            }
+        })
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if self
+            .home
+            .store()
+            .with_extension("db-wal")
+            .metadata()
+            .is_ok_and(|log| log.len() > LOG_TO_LEAVE)
+        {
+            self.set_patience(Duration::ZERO);
+            self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+        }
+    }
+}
+
+fn connect(file: &Path) -> Result<Connection, Fault> {
+    // Closing any descriptor of the database would drop this process's locks on it.
+    let setup_lock = || {
+        files::open_private(&file.with_extension("lock"))
+            .and_then(|lock| lock.lock().map(|()| lock))
+    };
+    if !file.exists() {
+        let _lock = setup_lock()?;
+        if !file.exists() {
+            files::open_private(file)?;
+        }
+    }
+    let mut db = Connection::open(file)?;
+    db.busy_timeout(PATIENCE)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // NORMAL survives a killed process; a power cut may cost the last turns, never the store.
+    db.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
+         PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -1000",
+    )?;
+    let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version as usize > MIGRATIONS.len() {
+        let message = format!("the store {} was written by a newer tower", file.display());
+        return Err(Error::new(Kind::Store, message, "update the tower").into());
+    } else if (version as usize) < MIGRATIONS.len() {
+        let _lock = setup_lock()?;
+        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut db).map_err(|cause| match cause {
+            rusqlite_migration::Error::RusqliteError { err, .. } => Fault::Sql(err),
+            other => Fault::Io(std::io::Error::other(other)),
+        })?;
+    }
+    Ok(db)
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

@@ -1,0 +1,189 @@
+//! Finding, naming and removing sessions.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, Store, now};
+use crate::error::{Error, Kind, Result};
+use crate::presence;
+use crate::text::one_line;
+
+const COLUMNS: &str =
+    "key, id, cwd, name, coalesce(title, topic), created, updated, owner, summary";
+const SHORTEST_ID: usize = 4;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    /// The one that had the last prompt.
+    pub agent: Option<String>,
+    pub turns: u32,
+    /// The last turn has no end: it is running, or was cut off.
+    pub in_turn: bool,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// By currency.
+    pub cost: BTreeMap<String, f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub key: i64,
+    pub id: String,
+    pub cwd: String,
+    pub name: Option<String>,
+    pub title: Option<String>,
+    /// In Unix milliseconds.
+    pub created: i64,
+    pub updated: i64,
+    pub owner: Option<String>,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub cwd: Option<String>,
+    /// The `updated` and `key` that the listing starts behind.
+    pub before: Option<(i64, i64)>,
+    pub limit: Option<usize>,
+    /// Sessions without a prompt, name or title are left out, unless this tower has them open.
+    pub open_in: Option<String>,
+    pub with_empty: bool,
+}
+
+fn listed(row: &Row<'_>) -> rusqlite::Result<Listed> {
+    Ok(Listed {
+        key: row.get(0)?,
+        id: row.get(1)?,
+        cwd: row.get(2)?,
+        name: row.get(3)?,
+        title: row.get(4)?,
+        created: row.get(5)?,
+        updated: row.get(6)?,
+        owner: row.get(7)?,
+        summary: serde_json::from_str(row.get_ref(8)?.as_str()?).unwrap_or_default(),
+    })
+}
+
+fn select(
+    db: &Connection,
+    condition: &str,
+    params: impl rusqlite::Params,
+) -> rusqlite::Result<Vec<Listed>> {
+    db.prepare_cached(&format!("SELECT {COLUMNS} FROM sessions WHERE {condition}"))?
+        .query_map(params, listed)?
+        .collect()
+}
+
+pub(super) fn by_id(db: &Connection, id: &str) -> Result<Listed, Fault> {
+    Ok(select(db, "id = ?", [id])?.pop().ok_or_else(|| unknown(id))?)
+}
+
+fn by_name(db: &Connection, project: &Path, name: &str) -> rusqlite::Result<Option<Listed>> {
+    Ok(select(db, "project = ? AND name = ?", [&*project.to_string_lossy(), name])?.pop())
+}
+
+fn unknown(wanted: &str) -> Error {
+    Error::new(
+        Kind::NotFound,
+        format!("there is no session `{}`", one_line(wanted, 80)),
+        "see `tower session list`",
+    )
+}
+
+impl Store {
+    /// The latest first.
+    pub fn list(&mut self, filter: &Filter) -> Result<Vec<Listed>> {
+        let (updated, key) = filter.before.unwrap_or((i64::MAX, 0));
+        let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        let condition = "(updated, key) < (?1, ?2) AND (?3 IS NULL OR cwd = ?3)
+            AND (?4 OR coalesce(topic, title, name) IS NOT NULL OR owner = ?5)
+            ORDER BY updated DESC, key DESC LIMIT ?6";
+        let params = params![updated, key, filter.cwd, filter.with_empty, filter.open_in, limit];
+        self.attempt(|db, _| Ok(select(db, condition, params)?))
+    }
+
+    /// By its name in the project, or by the start of its id.
+    pub fn find(&mut self, project: &Path, wanted: &str) -> Result<Listed> {
+        self.attempt(|db, _| {
+            if let Some(named) = by_name(db, project, wanted)? {
+                return Ok(named);
+            }
+            let mut found =
+                select(db, "id >= lower(?1) AND id < lower(?1) || '~' LIMIT 2", [wanted])?;
+            match found.pop().filter(|_| wanted.len() >= SHORTEST_ID) {
+                Some(only) if found.is_empty() => Ok(only),
+                Some(_) => Err(Error::usage(
+                    format!("several ids start with `{wanted}`"),
+                    "give more of it",
+                )
+                .into()),
+                None => Err(unknown(wanted).into()),
+            }
+        })
+    }
+
+    /// The session of that name, made if need be. A whole id stands for its session.
+    pub fn named(&mut self, project: &Path, name: &str, cwd: &Path) -> Result<Listed> {
+        self.attempt(|db, _| {
+            if uuid::Uuid::try_parse(name).is_ok() {
+                return by_id(db, &name.to_lowercase());
+            }
+            if let Some(found) = by_name(db, project, name)? {
+                return Ok(found);
+            }
+            db.execute(
+                "INSERT INTO sessions (id, cwd, project, name, created, updated) VALUES (?, ?, ?, ?, ?5, ?5)
+                 ON CONFLICT DO NOTHING",
+                params![uuid::Uuid::new_v4().to_string(), cwd.to_string_lossy(), project.to_string_lossy(), name, now()],
+            )?;
+            Ok(by_name(db, project, name)?.ok_or_else(|| unknown(name))?)
+        })
+    }
+
+    pub fn owner(&mut self, id: &str) -> Result<Option<String>> {
+        self.attempt(|db, _| Ok(by_id(db, id)?.owner))
+    }
+
+    /// It needs no claim: the session's owner never writes this column.
+    pub fn set_title(&mut self, id: &str, title: &str) -> Result<()> {
+        self.attempt(|db, _| {
+            match db.execute("UPDATE sessions SET title = ? WHERE id = ?", [title, id])? {
+                0 => Err(unknown(id).into()),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    /// Overwrites their text, in the log too. Returns how many went: one that is open stays.
+    pub fn delete(&mut self, ids: &[String]) -> Result<usize> {
+        self.attempt(|db, home| {
+            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut gone = Vec::new();
+            for id in ids {
+                let mut owner = change.prepare_cached("SELECT owner FROM sessions WHERE id = ?")?;
+                let owner: Option<Option<String>> = owner.query_row([id], |row| row.get(0)).optional()?;
+                if owner.is_some_and(|owner| owner.is_none_or(|owner| !presence::lives(home, &owner))) {
+                    change.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id])?;
+                    gone.push(id);
+                }
+            }
+            change.commit()?;
+            for id in &gone {
+                match std::fs::remove_file(home.overflow(id)) {
+                    Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => return Err(cause.into()),
+                    _ => {}
+                }
+            }
+            db.prepare("PRAGMA incremental_vacuum")?.query([])?.mapped(|_| Ok(())).try_for_each(|step| step)?;
+            if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+                let message = "the session is gone, but another program is reading the store, so its text is still on disk";
+                return Err(Error::new(Kind::Store, message, "end that program, then run `tower session prune`").into());
+            }
+            Ok(gone.len())
+        })
+    }
+}
