@@ -42,8 +42,8 @@ impl History {
             Entry::Prompt { time, blocks } => {
                 let next = TurnRecord::begin(self.turns() + 1, *time, *blocks, TEXT_LIMIT);
                 self.latest.replace(next).into_iter().for_each(|turn| self.file_away(&turn));
-}
-Entry::Update(update)
+            }
+            Entry::Update(update)
                 if matches!(update.kind, "plan" | "plan_update" | "plan_removed") =>
             {
                 let body = update.body();

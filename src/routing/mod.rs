@@ -1,7 +1,7 @@
 //! Choosing the agent for a prompt. The answer depends on the [`Request`] alone.
 
 mod address;
-mod cues;
+mod features;
 mod intent;
 mod prose;
 mod ranking;

@@ -11,6 +11,8 @@ pub struct Prose {
     pub has_error: bool,
     pub has_diff: bool,
     pub has_paste: bool,
+    /// It has a question mark.
+    pub asks: bool,
     /// Letters that are neither English nor Chinese.
     pub foreign_letters: usize,
 }
@@ -82,6 +84,7 @@ impl Prose {
                 length = word.len();
                 self.push_word(word);
             } else if ".,;:!?。，；：！？、—".contains(c) {
+                self.asks |= "?？".contains(c);
                 self.end_clause();
             }
             rest = &rest[length..];

@@ -25,6 +25,16 @@ pub fn serve() -> io::Result<()> {
             Some("session/prompt") => {
                 let last = params["prompt"].as_array().and_then(|blocks| blocks.last());
                 let text = last.and_then(|block| block["text"].as_str()).unwrap_or_default();
+                if text == "fail" && std::env::var_os("BENCH_FAILS").is_some() {
+                    let error = json!({"code": -32003, "message": "out of quota, try again in 1s"});
+                    writeln!(
+                        out,
+                        "{}",
+                        json!({"jsonrpc": "2.0", "id": request["id"], "error": error})
+                    )?;
+                    out.flush()?;
+                    continue;
+                }
                 let flood = text.strip_prefix("flood ").and_then(|rest| rest.split_once(' '));
                 let [count, size] = flood.map_or([1, 20], |(count, size)| {
                     [count, size].map(|word| word.parse().unwrap_or(1))

@@ -2,6 +2,7 @@
 
 mod agent;
 mod editor;
+mod journal;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -51,14 +52,17 @@ fn median(mut values: Vec<f64>) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
+fn is_wanted(title: &str) -> bool {
+    std::env::args().nth(1).is_none_or(|word| word == "--bench" || title.contains(&word))
+}
+
 /// The peers take turns in each round, so that a busy moment hits all alike.
 fn row<const N: usize>(
     title: &str,
     mut peers: [Option<Command>; N],
     measure: impl Fn(&mut Command) -> f64,
 ) {
-    if std::env::args().nth(1).is_some_and(|filter| filter != "--bench" && !title.contains(&filter))
-    {
+    if !is_wanted(title) {
         return;
     }
     let mut samples = [const { Vec::new() }; N];
@@ -73,9 +77,11 @@ fn row<const N: usize>(
         ..100.0 => format!("{figure:.1}"),
         _ => format!("{figure:.0}"),
     });
-    let ratio = figures[0] / figures[1];
-    let ratio = if ratio >= 1.0 { format!("{ratio:.1}x") } else { format!("1/{:.1}", 1.0 / ratio) };
-    println!("| {title} | {} | {ratio} |", cells.join(" | "));
+    let ratio = figures.get(1).map(|peer| match figures[0] / peer {
+        ratio @ 1.0.. => format!("{ratio:.1}x"),
+        ratio => format!("1/{:.1}", 1.0 / ratio),
+    });
+    println!("| {title} | {} |", cells.into_iter().chain(ratio).collect::<Vec<_>>().join(" | "));
 }
 
 fn warm(relay: &mut Command) -> Editor {
@@ -135,4 +141,26 @@ fn main() {
     };
     row("one prompt, ms", headless("hello"), milliseconds);
     row("an answer of 100,000 chunks, ms", headless("flood 100000 20"), milliseconds);
+
+    let title = "a prompt to a warm named session, ms";
+    if is_wanted(title) {
+        let named = || {
+            let route = bench.command(
+                TOWER,
+                &["router", "route", "--target", "instant", "--session", "work", "hello"],
+            );
+            [Some(route), bench.acpx(&["--ttl", "10", "prompt", "--session", "work", "hello"])]
+        };
+        bench
+            .acpx(&["sessions", "new", "--name", "work"])
+            .iter_mut()
+            .chain(named().iter_mut().flatten())
+            .for_each(|first| {
+                milliseconds(first);
+            });
+        row(title, named(), milliseconds);
+        milliseconds(&mut bench.command(TOWER, &["session", "close", "work"]));
+        bench.acpx(&["sessions", "close", "work"]).as_mut().map(milliseconds);
+    }
+    journal::run(&bench);
 }

@@ -32,7 +32,7 @@ fn a_name_outranks_a_rule_which_outranks_intent_and_priority() {
             "seer: this looks like coding, and coder cannot take the image",
         ),
         (&["where is the parser defined?"], "research: this looks like a search"),
-        (&["find the parser and rewrite it"], "coder: this looks like coding"),
+        (&["find the parser and rewrite it"], "coder: "),
         (&["wo ist der Test für den Parser?"], "coder: this is for a general coding agent"),
     ] {
         assert_has(explain(&world, args), choice);

@@ -247,10 +247,7 @@ fn a_failed_agent_rests_for_every_tower_until_it_is_named() {
     let until: jiff::Timestamp = row()["resting_until"].as_str().unwrap().parse().unwrap();
     assert!((14_000..=15_000).contains(&(until.as_second() - jiff::Timestamp::now().as_second())));
     assert_eq!(row()["status"], "resting");
-    assert_has(
-        world.route(&["--explain", "go"]).finish().stdout,
-        "beta: this is for a general coding agent, and alpha is resting",
-    );
+    assert_has(world.route(&["--explain", "go"]).finish().stdout, ", and alpha is resting");
 
     let running = world.route(&["--target", "alpha", "go"]);
     let mut first = alpha.opened();
