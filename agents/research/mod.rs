@@ -2,16 +2,21 @@
 
 mod answer;
 mod findings;
+mod forms;
 mod lookup;
+mod matcher;
 mod paths;
 mod question;
 mod rank;
 mod scan;
+mod score;
 mod syntax;
 mod terms;
 mod turn;
 mod vocabulary;
+mod weights;
 mod workspace;
+mod zones;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

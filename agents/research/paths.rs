@@ -26,6 +26,10 @@ pub fn is_prose(path: &str) -> bool {
     one_of!(extension(path); "md" "mdx" "markdown" "rst" "adoc" "org" "tex")
 }
 
+pub fn is_front_page(path: &str) -> bool {
+    one_of!(name(path); "lib.rs" "mod.rs" "__init__.py" "index.js" "index.ts" "doc.go")
+}
+
 /// Version control, and the places where tools keep credentials.
 pub fn is_private_folder(name: &str) -> bool {
     one_of!(name; ".git" ".hg" ".svn" ".jj" ".ssh" ".gnupg" ".aws" ".azure" ".kube" ".secrets"
@@ -132,10 +136,10 @@ impl Role {
     pub fn weight(self) -> f32 {
         match self {
             Self::Source => 1.0,
-            Self::Docs => 0.75,
-            Self::Other => 0.7,
-            Self::Test | Self::Example | Self::Vendored => 0.6,
-            Self::History | Self::Data => 0.4,
+            Self::Docs => 0.6,
+            Self::Other => 0.55,
+            Self::Test | Self::Example | Self::Vendored => 0.5,
+            Self::History | Self::Data => 0.35,
         }
     }
 }

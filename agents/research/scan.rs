@@ -1,48 +1,44 @@
 //! One pass over the workspace that notes where a question's terms occur.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use memchr::{memchr_iter, memmem};
-use regex::bytes::Regex;
+use memchr::memmem;
+use regex::bytes::{Regex, RegexBuilder};
 
-use super::paths;
-use super::syntax::{self, Strength};
-use super::terms::{self, Term, is_boundary};
+use super::forms::{Form, Kind};
+use super::matcher::{Matcher, Memo};
 use super::workspace::Workspace;
+use super::zones::{ZONES, Zone, Zones};
 
-/// An import says that the thing is somewhere else.
-const IMPORT_WEIGHT: f32 = 0.3;
+/// Past this many, hits are only counted, and the best files are read again. It bounds memory.
+const MAX_KEPT_HITS: usize = 500_000;
 
-/// How often one term occurs in each part of a file, weighted by likeness.
-#[derive(Clone, Copy, Default)]
-pub struct Counts {
-    pub body: f32,
-    /// In the names of definitions, and in the headings of prose.
-    pub defined: f32,
-    /// In the comment that opens the file.
-    pub summary: f32,
-    pub file_name: f32,
-    pub folder: f32,
+#[derive(Clone, Copy)]
+pub struct Hit {
+    pub line: u32,
+    pub form: u16,
+    pub zone: Zone,
+    /// It directly follows the word of the hit before.
+    pub follows: bool,
 }
 
-pub struct Line {
-    pub number: u32,
-    /// One bit for each term.
-    pub terms: u32,
-    /// Those that are there in their own words, not as a synonym.
-    pub exact: u32,
-    /// The terms in the name that the line defines.
-    pub defined: u32,
+/// Where one form occurs in a file.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub form: u16,
+    pub zones: [u16; ZONES],
+    pub in_name: bool,
+    pub in_folder: bool,
 }
 
 pub struct Scanned {
     pub path: String,
     pub bytes: usize,
-    pub counts: Vec<Counts>,
-    pub lines: Vec<Line>,
-    /// Bit `n` is set if term `n` is directly followed by term `n + 1` somewhere.
-    pub phrases: u32,
+    /// In the order of the forms, and only for those that occur.
+    pub tallies: Vec<Tally>,
+    pub hits: Option<Vec<Hit>>,
+    /// How many lines begin with `if`.
+    pub branches: usize,
     /// One bit for each of the texts that were sought as they are.
     pub names: u32,
 }
@@ -55,138 +51,116 @@ pub struct Scan {
 }
 
 #[derive(Default)]
-struct Scratch {
+pub struct Scratch {
     text: Vec<u8>,
-    lower: Vec<u8>,
-    /// The terms that each word stands for, and how well. Stemming is too slow to repeat.
-    meanings: HashMap<Vec<u8>, Vec<(usize, f32)>>,
+    hits: Vec<Hit>,
+    memo: Memo,
 }
 
-pub fn scan(workspace: &Workspace, terms: &[Term], names: &[&String]) -> Option<Scan> {
-    // Searching for roots skips most of the text, which splitting it into words could not.
-    let mut roots: Vec<_> = terms.iter().flat_map(Term::roots).collect();
-    roots.sort_by_key(|root| (std::cmp::Reverse(root.len()), *root));
-    roots.dedup();
-    let roots =
-        Regex::new(&roots.into_iter().map(regex::escape).collect::<Vec<_>>().join("|")).ok()?;
-    let names: Vec<_> = names.iter().map(|name| name.to_ascii_lowercase()).collect();
-    let (searched, bytes) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let files = workspace.visit(|scratch: &mut Scratch, path| {
-        workspace.read(path, &mut scratch.text)?;
-        searched.fetch_add(1, Relaxed);
-        bytes.fetch_add(scratch.text.len(), Relaxed);
-        scratch.lower.clear();
-        scratch.lower.extend(scratch.text.iter().map(u8::to_ascii_lowercase));
-        let mut file = Scanned {
-            path: path.into(),
-            bytes: scratch.text.len(),
-            counts: vec![Counts::default(); terms.len()],
-            lines: Vec::new(),
-            phrases: 0,
-            names: 0,
+pub struct Scanner<'a> {
+    workspace: &'a Workspace,
+    forms: &'a [Form],
+    matcher: Matcher<'a>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(workspace: &'a Workspace, forms: &'a [Form]) -> Self {
+        Self { workspace, forms, matcher: Matcher::new(forms) }
+    }
+
+    pub fn scan(&self, names: &[&String]) -> Option<Scan> {
+        let in_any_case = |name: &&String| {
+            RegexBuilder::new(&regex::escape(name)).case_insensitive(true).build().ok()
         };
-        file.note_text(scratch, terms, &roots);
-        file.note_path(terms);
-        for (bit, name) in names.iter().enumerate() {
+        let names: Vec<Regex> = names.iter().map(in_any_case).collect::<Option<_>>()?;
+        let [searched, bytes, hits] = [const { AtomicUsize::new(0) }; 3];
+        let files = self.workspace.visit(|scratch: &mut Scratch, path| {
+            self.read(path, scratch)?;
+            searched.fetch_add(1, Relaxed);
+            bytes.fetch_add(scratch.text.len(), Relaxed);
+            let tallies =
+                Some(self.tallies(path, scratch)).filter(|tallies| !tallies.is_empty())?;
+            let is_kept = hits.fetch_add(scratch.hits.len(), Relaxed) < MAX_KEPT_HITS;
             let holds =
-                memmem::find(&scratch.lower, name.as_bytes()).is_some() || path.contains(name);
-            file.names |= u32::from(holds) << bit;
-        }
-        (!file.lines.is_empty() || file.counts.iter().any(|counts| counts.file_name > 0.0))
-            .then_some(file)
-    });
-    let searched = searched.into_inner();
-    Some(Scan { files, searched, mean_bytes: bytes.into_inner() as f32 / searched.max(1) as f32 })
-}
-
-impl Scanned {
-    fn note_text(&mut self, scratch: &mut Scratch, terms: &[Term], roots: &Regex) {
-        let Scratch { text, lower, meanings } = scratch;
-        let (is_prose, summary_end) = (paths::is_prose(&self.path), summary_end(text));
-        let (mut from, mut number, mut line, mut name) = (0, 1, 0..0, 0..0);
-        let (mut last_terms, mut last_end, mut is_import) = (0u32, 0, false);
-        while let Some(root) = roots.find_at(lower, from) {
-            let start = root.start();
-            // Pairs of Chinese characters overlap.
-            from = start + 1;
-            if !is_boundary(text, start) {
-                continue;
-            }
-            let end = (root.end()..).find(|at| is_boundary(text, *at)).unwrap_or(text.len());
-            let word = &lower[start..end];
-            let meaning = match meanings.get(word) {
-                Some(meaning) => meaning,
-                None => meanings.entry(word.into()).or_insert(meaning(word, terms)),
-            };
-            if meaning.is_empty() {
-                continue;
-            }
-            if start >= line.end {
-                number += memchr_iter(b'\n', &text[line.end..start]).count() as u32;
-                line = syntax::line_around(text, start);
-                is_import = syntax::is_import(&text[line.clone()]);
-                name = match &text[line.clone()] {
-                    [b'#', ..] if is_prose => line.clone(),
-                    _ if is_prose => 0..0,
-                    code => syntax::definition(code)
-                        .filter(|(_, strength)| *strength == Strength::Major)
-                        .map_or(0..0, |(name, _)| line.start + name.start..line.start + name.end),
-                };
-                self.lines.push(Line { number, terms: 0, exact: 0, defined: 0 });
-            }
-            let (mut found, mut exact, is_defined) = (0, 0, name.contains(&start));
-            for &(term, likeness) in meaning {
-                let counts = &mut self.counts[term];
-                counts.body += if is_import { likeness * IMPORT_WEIGHT } else { likeness };
-                counts.defined += if is_defined { likeness } else { 0.0 };
-                counts.summary += if start < summary_end { likeness } else { 0.0 };
-                found |= 1 << term;
-                exact |= u32::from(likeness > 0.5) << term;
-            }
-            if let Some(line) = self.lines.last_mut() {
-                line.terms |= found;
-                line.exact |= exact;
-                line.defined |= if is_defined { found } else { 0 };
-            }
-            if start <= last_end + 2 {
-                self.phrases |= last_terms & (found >> 1);
-            }
-            (last_terms, last_end) = (found, end);
-        }
+                |name: &Regex| name.is_match(&scratch.text) || name.is_match(path.as_bytes());
+            Some(Scanned {
+                path: path.into(),
+                bytes: scratch.text.len(),
+                tallies,
+                hits: is_kept.then(|| scratch.hits.clone()),
+                branches: branches(&scratch.text),
+                names: names.iter().rev().fold(0, |bits, name| bits << 1 | u32::from(holds(name))),
+            })
+        });
+        let searched = searched.into_inner();
+        Some(Scan {
+            files,
+            searched,
+            mean_bytes: bytes.into_inner() as f32 / searched.max(1) as f32,
+        })
     }
 
-    fn note_path(&mut self, terms: &[Term]) {
-        let bare =
-            self.path.rsplit_once('.').filter(|(bare, end)| !bare.is_empty() && !end.contains('/'));
-        let bare = bare.map_or(&*self.path, |(bare, _)| bare);
-        // Such a file goes by its folder's name.
-        let bare = ["/mod", "/index", "/__init__"]
-            .iter()
-            .find_map(|end| bare.strip_suffix(end))
-            .unwrap_or(bare);
-        let (folders, name) = bare.rsplit_once('/').unwrap_or(("", bare));
-        let (name, folders) = (terms::split(name), terms::split(folders));
-        for (term, counts) in terms.iter().zip(&mut self.counts) {
-            let best = |words: &[String]| {
-                words.iter().map(|word| term.likeness_in_path(word)).fold(0.0, f32::max)
-            };
-            (counts.file_name, counts.folder) = (best(&name), best(&folders));
+    pub fn hits(&self, file: &Scanned, scratch: &mut Scratch) -> Vec<Hit> {
+        let again = || self.read(&file.path, scratch).map(|()| scratch.hits.clone());
+        file.hits.clone().or_else(again).unwrap_or_default()
+    }
+
+    fn read(&self, path: &str, scratch: &mut Scratch) -> Option<()> {
+        let Scratch { text, hits, memo } = scratch;
+        self.workspace.read(path, text)?;
+        hits.clear();
+        let (mut zones, mut last_end) = (Zones::new(path, text), 0);
+        self.matcher.find(text, memo, |word, forms| {
+            let (line, zone) = zones.at(word.start);
+            let follows = word.start <= last_end + 2;
+            hits.extend(forms.iter().map(|&form| Hit { line, form, zone, follows }));
+            last_end = word.end;
+        });
+        Some(())
+    }
+
+    fn tallies(&self, path: &str, scratch: &mut Scratch) -> Vec<Tally> {
+        let forms = 0..self.forms.len() as u16;
+        let mut tallies: Vec<_> = forms.map(|form| Tally { form, ..Tally::default() }).collect();
+        for hit in &scratch.hits {
+            let count = &mut tallies[usize::from(hit.form)].zones[hit.zone as usize];
+            *count = count.saturating_add(1);
         }
+        let (folders, name) = folders_and_name(path);
+        self.matcher.find(folders.as_bytes(), &mut scratch.memo, |_, forms| {
+            forms.iter().for_each(|form| tallies[usize::from(*form)].in_folder = true);
+        });
+        self.matcher.find(name.as_bytes(), &mut scratch.memo, |_, forms| {
+            forms.iter().for_each(|form| tallies[usize::from(*form)].in_name = true);
+        });
+        // File names are often run together or cut short, as in `rwlock` and `sel`.
+        for (form, tally) in self.forms.iter().zip(&mut tallies) {
+            tally.in_name |= match form.kind {
+                Kind::Longer => name.contains(&form.stem),
+                Kind::Cut => name
+                    .split(['_', '-'])
+                    .any(|word| word.len() == 3 && form.stem.starts_with(word)),
+                _ => false,
+            };
+        }
+        tallies.retain(|tally| tally.in_name || tally.in_folder || tally.zones != [0; ZONES]);
+        tallies.shrink_to_fit();
+        tallies
     }
 }
 
-fn meaning(word: &[u8], terms: &[Term]) -> Vec<(usize, f32)> {
-    let word = String::from_utf8_lossy(word);
-    let stem = terms::stem(&word);
-    let likenesses = terms.iter().map(|term| term.likeness(&word, &stem));
-    likenesses.enumerate().filter(|(_, likeness)| *likeness > 0.0).collect()
+fn folders_and_name(path: &str) -> (&str, &str) {
+    let bare = path.rsplit_once('.').filter(|(bare, end)| !bare.is_empty() && !end.contains('/'));
+    let bare = bare.map_or(path, |(bare, _)| bare);
+    // Such a file goes by its folder's name.
+    let bare = ["/mod", "/index", "/__init__"]
+        .iter()
+        .find_map(|end| bare.strip_suffix(end))
+        .unwrap_or(bare);
+    bare.rsplit_once('/').unwrap_or(("", bare))
 }
 
-/// Where the first lines of the file's opening comment end.
-fn summary_end(text: &[u8]) -> usize {
-    let lines = text.split_inclusive(|byte| *byte == b'\n').take(8);
-    let is_opening = |line: &&[u8]| {
-        syntax::is_comment(line) || line.starts_with(b"#!") || line.trim_ascii().is_empty()
-    };
-    lines.take_while(is_opening).map(<[u8]>::len).sum()
+fn branches(text: &[u8]) -> usize {
+    let is_indented = |at: &usize| matches!(text[..*at], [.., b' ', b' '] | [.., b'\t']);
+    memmem::find_iter(text, "if ").filter(is_indented).count()
 }

@@ -1,21 +1,13 @@
-//! A question's words, and which words of a file count as the same.
-
-use std::sync::LazyLock;
+//! A question's words.
 
 use rust_stemmers::{Algorithm, Stemmer};
 
+use super::forms::{self, Form};
 use super::vocabulary::{self, CHINESE_FILLERS};
 
 /// A set of terms is the bits of a `u32`.
 pub const MAX_TERMS: usize = 24;
 const MAX_WORD_BYTES: usize = 64;
-
-/// Each group of related words, as stems.
-static RELATED: LazyLock<Vec<Vec<(&str, String)>>> = LazyLock::new(|| {
-    vocabulary::related_words()
-        .map(|group| group.map(|word| (word, stem(word))).collect())
-        .collect()
-});
 
 pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into_owned()
@@ -55,67 +47,15 @@ pub fn split(text: &str) -> Vec<String> {
     words
 }
 
-/// One way to write a term.
-struct Form {
-    stem: String,
-    /// What all its inflections begin with.
-    root: String,
-    weight: f32,
-}
-
-impl Form {
-    fn new(word: &str, weight: f32) -> Self {
-        let stem = stem(word);
-        let shared = word.chars().zip(stem.chars()).take_while(|(a, b)| a == b);
-        let mut root: String = shared.map(|(c, _)| c).collect();
-        if root.len() > 3 && root.ends_with(['e', 'i', 'y']) {
-            root.pop();
-        }
-        Self { stem, root, weight }
-    }
-
-    fn likeness(&self, word: &str, stem: &str) -> f32 {
-        let Some(ending) = word.strip_prefix(&self.root) else { return 0.0 };
-        let is_doer = ["er", "ers", "or", "ors"].iter().any(|doer| {
-            ending
-                .strip_suffix(doer)
-                .is_some_and(|link| link.is_empty() || self.root.ends_with(link))
-        });
-        if stem == self.stem {
-            self.weight
-        } else if is_doer && self.root.len() > 2 {
-            self.weight * 0.7
-        } else if self.root.len() > 4 && stem.len() <= self.root.len() + 5 {
-            self.weight * 0.4
-        } else {
-            0.0
-        }
-    }
-}
-
 pub struct Term {
     pub word: String,
-    forms: Vec<Form>,
+    /// Written with a capital inside a sentence, as the name of a product or a standard is.
+    pub is_proper: bool,
+    /// Its place among the question's words.
+    at: usize,
 }
 
 impl Term {
-    fn new(word: &str) -> Self {
-        let own = Form::new(vocabulary::regular(word), 1.0);
-        let related =
-            RELATED.iter().filter(|group| group.iter().any(|(_, stem)| *stem == own.stem));
-        let others = related.flatten().filter(|(_, stem)| *stem != own.stem);
-        let mut forms: Vec<_> = others
-            .map(|(other, _)| Form::new(other, if word.starts_with(other) { 0.8 } else { 0.4 }))
-            .collect();
-        let deed = own.stem.strip_suffix("er").filter(|deed| deed.len() > 3);
-        forms.extend(deed.map(|deed| Form::new(&format!("{deed}ing"), 0.4)));
-        if vocabulary::regular(word) != word {
-            forms.push(Form::new(word, 1.0));
-        }
-        forms.push(own);
-        Self { word: word.into(), forms }
-    }
-
     pub fn is_vague(&self) -> bool {
         vocabulary::is_vague(&stem(&self.word))
     }
@@ -123,41 +63,23 @@ impl Term {
     pub fn is_cjk(&self) -> bool {
         self.word.starts_with(is_cjk)
     }
+}
 
-    pub fn roots(&self) -> impl Iterator<Item = &str> {
-        self.forms.iter().map(|form| &*form.root)
-    }
-
-    /// From 0 to 1: how far a file's word, in lower case, stands for this term.
-    pub fn likeness(&self, word: &str, stem: &str) -> f32 {
-        self.forms.iter().map(|form| form.likeness(word, stem)).fold(0.0, f32::max)
-    }
-
-    /// File names are often cut short or run together, as in `conn` and `rwlock`.
-    pub fn likeness_in_path(&self, word: &str) -> f32 {
-        let is_short = word.len() > 2 && self.word.starts_with(word);
-        let mut own = self.forms.iter().filter(|form| form.weight == 1.0 && form.root.len() > 3);
-        let is_part = own.any(|form| word.contains(&form.stem));
-        let floor = if is_short || is_part || self.is_cjk() && word.contains(&self.word) {
-            0.5
-        } else {
-            0.0
-        };
-        if self.roots().any(|root| word.starts_with(root)) {
-            self.likeness(word, &stem(word)).max(floor)
-        } else {
-            floor
-        }
-    }
+pub fn is_telling(word: &str) -> bool {
+    (2..=MAX_WORD_BYTES).contains(&word.len()) && !vocabulary::is_filler(word)
 }
 
 /// The terms of a question, in its order.
 pub fn of(question: &str) -> Vec<Term> {
     let words = words(question);
+    let is_proper = |word: &str| {
+        let mut tokens = question.split(|c: char| !c.is_alphanumeric()).skip(1);
+        tokens.any(|token| {
+            token.starts_with(char::is_uppercase) && split(token).iter().any(|part| part == word)
+        })
+    };
     let mut terms: Vec<Term> = Vec::new();
-    let counts =
-        |word: &str| (2..=MAX_WORD_BYTES).contains(&word.len()) && !vocabulary::is_filler(word);
-    for (at, word) in words.iter().enumerate().filter(|(_, word)| counts(word)) {
+    for (at, word) in words.iter().enumerate().filter(|(_, word)| is_telling(word)) {
         let before = at.checked_sub(1).map_or("", |at| &words[at]);
         // In "which file parses", the file is not what is sought.
         let is_frame = matches!(before, "which" | "what")
@@ -166,25 +88,17 @@ pub fn of(question: &str) -> Vec<Term> {
         if is_frame || is_order || terms.iter().any(|term| stem(&term.word) == stem(word)) {
             continue;
         }
-        let mut term = Term::new(word);
-        // "Time zone" is also written "timezone", and "shut down" "shutdown".
-        if word.is_ascii() {
-            let joins = |other: &&str| counts(other) || matches!(*other, "up" | "out" | "off");
-            let after = words.get(at + 1).map(String::as_str);
-            let joined = [
-                Some(before).filter(joins).map(|before| format!("{before}{word}")),
-                after.filter(joins).map(|after| format!("{word}{after}")),
-            ];
-            for joined in joined.iter().flatten().filter(|joined| joined.is_ascii()) {
-                term.forms.extend(Term::new(joined).forms);
-            }
-        }
-        terms.push(term);
+        terms.push(Term { word: word.clone(), is_proper: is_proper(word), at });
         if terms.len() == MAX_TERMS {
             break;
         }
     }
     terms
+}
+
+/// Every way in which a file may write the terms of this question.
+pub fn forms_of(question: &str, terms: &[Term]) -> Vec<Form> {
+    forms::of(&words(question), &terms.iter().map(|term| term.at).collect::<Vec<_>>())
 }
 
 /// Chinese has no spaces, so its words are stood in for by each pair of characters.

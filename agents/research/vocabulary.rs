@@ -13,7 +13,8 @@ pub fn is_filler(word: &str) -> bool {
         "whether" "not" "no" "any" "some" "all" "each" "every" "such" "also" "just" "about" "via"
         "up" "out" "off" "too" "very" "much" "many" "like" "while" "until" "after" "before" "over"
         "between" "through" "without" "inside" "within" "against" "because" "instead" "doesn" "don"
-        "isn" "please" "tell" "show" "find" "locate" "look" "want" "need" "get" "gets" "let" "lets"
+        "isn" "aren" "needn" "didn" "won" "wasn" "hasn" "shouldn" "couldn" "ve" "ll" "re"
+        "please" "tell" "show" "find" "locate" "look" "want" "need" "get" "gets" "let" "lets"
         "code" "codebase" "repo" "project" "workspace" "crate" "logic" "happen" "happens" "live"
         "lives" "located" "implement" "implements" "implemented" "implementation" "defined"
         "defines" "define" "definition" "handled" "responsible" "used" "uses" "use" "using" "thing"
@@ -27,129 +28,36 @@ pub fn is_vague(stem: &str) -> bool {
         "provid" "produc" "obtain" "support" "perform" "allow" "let" "togeth" "again" "back" "away"
         "alreadi" "still" "itself" "big" "small" "larg" "kind" "way" "piec" "part" "same" "differ"
         "exist" "avail" "among" "across" "around" "often" "onli" "more" "most" "new" "old" "direct"
-        "helper" "stuff" "place" "someon" "ever" "never" "alway" "down" "under" "dure" "both" "per")
+        "helper" "stuff" "place" "someon" "ever" "never" "alway" "down" "under" "dure" "both" "per"
+        "few" "whole" "actual" "real" "certain" "plain" "rather" "versus" "earlier" "everi" "enough"
+        "notic" "stop" "talk" "becom" "belong" "mean" "forget" "tri" "ask" "onc" "even" "yet"
+        "quick" "fast" "huge" "long" "along" "behind" "outsid" "someth" "anyth" "everyth" "themselv")
 }
 
 /// Longer ones first, as they are removed in order.
 pub const CHINESE_FILLERS: &str = "在哪里 在哪儿 是什么 为什么 哪个文件 什么地方 哪里 哪儿 在哪 哪个 哪些 什么 \
     怎么 如何 请问 实现 定义 代码 查找 搜索 负责 这个 一下 的 了 吗 呢 是 在 和 被 谁 请";
 
-/// Each line holds a word, its abbreviations and its near synonyms in programs.
-const RELATED: &str = "\
-argument arg parameter param
-address addr
-allocate alloc
-application app
-asynchronous async
-attribute attr
-authenticate auth login credential
-authorize auth permission
-boolean bool
-buffer buf
-calculate compute
-cancel abort
-certificate cert
-channel chan
-character char
-check validate verify
-checksum hash digest crc
-choose select pick
-close shutdown
-color colour
-command cmd
-compare cmp
-configuration config cfg settings
-connection conn
-context ctx
-convert conversion cast
-create build construct
-database db
-decompress inflate
-delete remove strip
-detect probe
-dependency dep
-deserialize de
-directory dir folder
-documentation doc
-duplicate dup
-enforce guard
-environment env
-error err failure
-execute exec run
-expression expr
-format fmt print display render
-function fn func
-generate gen
-identifier ident id
-implementation impl
-index idx
-information info
-initialize init setup
-integer int
-iterate iter
-length len size
-library lib
-limit max bound
-literal lit
-maximum max
-memory mem
-merge combine join
-message msg
-minimum min
-module mod
-number num numeric
-object obj
-operation op
-operator op
-option opt flag
-package pkg
-password passwd
-pattern pat
-pointer ptr
-position pos offset
-postgresql postgres pg
-previous prev
-protocol proto
-random rand rng
-receive recv
-reference ref
-repository repo
-request req
-resolve resolution
-response resp reply
-sequence seq
-serialize ser
-socket sock
-specification spec
-split cut divide
-start spawn launch
-statement stmt
-statistics stats metrics
-store save persist
-string str text
-synchronize sync
-temporary temp tmp
-terminal tty
-terminate kill
-timezone tz
-transaction tx txn
-utility util helper
-value val
-variable var
-webassembly wasm
-websocket ws";
+pub const ABBREVIATIONS: &str = include_str!("abbreviations.txt");
+pub const THESAURUS: &str = include_str!("thesaurus.txt");
 
-pub fn related_words() -> impl Iterator<Item = std::str::Split<'static, char>> {
-    RELATED.lines().map(|line| line.split(' '))
+/// Each entry of such a list: the words that lead to it, and the words that it suggests.
+pub fn entries(list: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.map(|line| line.split_once(": ").unwrap_or((line, line)))
 }
 
 /// The plain form of verbs that no stemmer undoes.
 pub fn regular(word: &str) -> &str {
     match word {
+        "broken" => "break",
         "built" => "build",
         "caught" => "catch",
+        "children" => "child",
         "chosen" | "chose" => "choose",
         "found" => "find",
+        "freed" => "free",
+        "frozen" => "freeze",
         "held" => "hold",
         "hidden" => "hide",
         "kept" => "keep",

@@ -59,6 +59,25 @@ fn plain_words_find_the_code_and_quote_it() {
 }
 
 #[test]
+fn other_words_for_the_same_thing_find_it() {
+    let world = project();
+    world.write("project/src/a.rs", "\nfn evict_stale_conn() {}\n");
+    assert_eq!(cited(&world, "where are old connections thrown away?"), ["src/a.rs:2"]);
+}
+
+#[test]
+fn passages_are_cited_even_when_there_are_too_many_matches_to_keep() {
+    let world = World::new();
+    for name in ["a", "b", "c"] {
+        let text = "// tusk\n".repeat(250_000) + "fn polish_tusk() {}\n";
+        world.write(&format!("project/{name}.rs"), &text);
+        world.write(&format!("project/{name}2.rs"), &text);
+    }
+    let places = ["a", "a2", "b", "b2", "c"].map(|name| format!("{name}.rs:250001"));
+    assert_eq!(cited(&world, "where are tusks polished?"), places);
+}
+
+#[test]
 fn each_kind_of_question_gets_its_answer() {
     let world = project();
     for (question, place) in [
