@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use crate::error::Result;
 use crate::files;
 use crate::home::Home;
-use crate::registry::expand_home;
+use crate::registry::{AUTO, expand_home};
 
 const REGISTRY_URL: &str = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json";
 
@@ -47,6 +47,17 @@ pub struct Rule {
     pub target: String,
 }
 
+impl Rule {
+    pub fn matches(&self, prompt: &str) -> bool {
+        self.pattern.is_match(&composed(prompt))
+    }
+}
+
+/// macOS writes an accented letter as two characters, and keyboards as one.
+fn composed(text: &str) -> std::borrow::Cow<'_, str> {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(text)
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -70,6 +81,7 @@ impl Config {
         let path = home.config_file();
         let mut config: Self =
             files::parse_toml(&files::read_settings(&path)?.unwrap_or_default(), &path)?;
+        config.default_agent.take_if(|name| ["", AUTO].contains(&name.trim()));
         // Never from the working folder, which is a project's.
         for folder in &mut config.agent_folders {
             *folder = path.with_file_name("").join(expand_home(&folder.to_string_lossy()));
@@ -94,7 +106,7 @@ fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> 
 }
 
 fn pattern<'de, D: Deserializer<'de>>(source: D) -> Result<Regex, D::Error> {
-    Regex::new(&String::deserialize(source)?).map_err(|cause| {
+    Regex::new(&composed(&String::deserialize(source)?)).map_err(|cause| {
         let cause = cause.to_string();
         let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
         serde::de::Error::custom(format!("`match` is not a regular expression: {cause}"))

@@ -11,6 +11,7 @@ use memchr::{memchr, memchr_iter, memmem};
 use rustix::fs::{Mode, OFlags};
 
 use super::paths;
+use crate::project::is_repository;
 
 const MAX_FILE_BYTES: u64 = 2 << 20;
 /// Beyond this mean line length, in bytes, a file is minified or data.
@@ -92,11 +93,6 @@ impl Workspace {
             && memmem::find(text, b"PRIVATE KEY-----").is_some();
         (!minified && !holds_key && memchr(0, text).is_none()).then_some(())
     }
-}
-
-/// In a linked work tree, `.git` is a file.
-fn is_repository(folder: &Path) -> bool {
-    folder.join(".git/HEAD").exists() || folder.join(".git").is_file()
 }
 
 fn is_excluded(entry: &DirEntry) -> bool {

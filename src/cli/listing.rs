@@ -112,10 +112,13 @@ pub async fn discover(home: &Home, discover: &Discover, output: &mut Output) -> 
     })
     .await;
 
-    let offered =
-        index.iter().flat_map(|index| &index.entries).filter_map(|entry| remote(&registry, entry));
-    let agents: Vec<_> =
-        registry.all().cloned().chain(offered).filter(|agent| discover.list.wants(agent)).collect();
+    let offered: Vec<_> = index
+        .iter()
+        .flat_map(|index| &index.entries)
+        .filter_map(|entry| remote(&registry, entry))
+        .collect();
+    let known = registry.all().filter(|agent| offered.iter().all(|own| own.name != agent.name));
+    let agents: Vec<_> = known.chain(&offered).filter(|agent| discover.list.wants(agent)).collect();
     let rows: Vec<_> = agents.iter().map(|agent| Row::of(&registry, agent)).collect();
     output.result(&rows, || {
         let (absent, present): (Vec<_>, Vec<_>) = agents.iter().zip(&rows).partition(|(agent, _)| is_unknown_here(agent));
@@ -138,9 +141,11 @@ pub async fn discover(home: &Home, discover: &Discover, output: &mut Output) -> 
 fn remote(registry: &Registry, entry: &Entry) -> Option<Arc<Agent>> {
     let mut names = [Some(&*entry.id), entry.brand()].into_iter().flatten();
     let is_listed = |name| {
-        registry
-            .all()
-            .any(|agent| agent.name == name && (agent.program.is_some() || name == entry.id))
+        registry.all().any(|agent| {
+            agent.name == name
+                && !is_unknown_here(agent)
+                && (agent.program.is_some() || name == entry.id)
+        })
     };
     if names.any(is_listed) || entry.sources().is_empty() {
         return None;

@@ -11,7 +11,7 @@ use crate::core::extension::PRINTED;
 use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::registry::{Agent, Registry};
+use crate::registry::{Agent, Profile, Registry};
 use crate::text::{one_line, sanitize};
 
 /// Returns the id of the method that was used.
@@ -21,7 +21,7 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     let agent = registry.usable(name)?.clone();
     let name = &agent.name;
     // The agent's own handshake is the only source of the command that a terminal method runs.
-    let (probed, registry) =
+    let (probed, mut registry) =
         with_core(home, Services::default(), config.clone(), registry, async |core| {
             probe(core, name).await
         })
@@ -37,6 +37,9 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     let chosen = chosen.ok_or_else(|| no_method(name, &methods))?;
     let id = chosen["id"].as_str().unwrap_or_default();
     if chosen["type"] == "terminal" {
+        if let Some([before, after]) = registry.learn(name, Profile::forgive) {
+            after.save(&before, home, name);
+        }
         run_in_terminal(&agent, chosen)?;
         return Ok(id.into());
     }

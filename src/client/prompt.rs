@@ -16,7 +16,12 @@ pub const STDIN: &str = "-";
 /// The words, then the file, then stdin, a blank line apart.
 pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String> {
     let read = |name: String, bytes: io::Result<Vec<u8>>| match bytes.and_then(files::decode) {
-        Ok(text) => Ok(text.replace("\r\n", "\n").trim_end().trim_start_matches('\n').to_owned()),
+        Ok(text) => Ok(text
+            .replace("\r\n", "\n")
+            .replace('\r', "\n")
+            .trim_end()
+            .trim_start_matches('\n')
+            .to_owned()),
         Err(cause) => Err(Error::usage(
             format!("cannot read the prompt from {name}: {cause}"),
             "give UTF-8 text; other files go with --attach",

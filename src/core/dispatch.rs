@@ -24,7 +24,7 @@ impl Core {
             return;
         }
         if turn.prompt.terms.probe {
-            return self.end_probe(key);
+            return self.end_probe(key, &binding.agent.name.clone());
         }
         let (place, remote) = binding.place();
         let process = &mut self.processes[place];

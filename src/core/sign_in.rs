@@ -7,7 +7,7 @@ use super::extension::PRINTED;
 use super::from_editor::{Call, too_many};
 use super::{Core, ProcessKey, Role};
 use crate::error::{Error, Result};
-use crate::registry::{Agent, Source};
+use crate::registry::{Agent, Profile, Source};
 use crate::wire::{Object, Raw, Splice, quote};
 
 /// Stands for the methods of an agent that has not listed them yet.
@@ -119,6 +119,7 @@ impl Core {
         let mut splice = Splice::new(call.line);
         splice.replace(call.params.get("methodId"), quote(method));
         self.processes[key].signing_in = true;
+        self.learn(&agent.name, Profile::forgive);
         self.relay_down(key, splice, call)
     }
 

@@ -7,7 +7,7 @@ use super::{Core, Role, SessionKey};
 use crate::error::{Error, Kind};
 use crate::failure;
 use crate::journal::{End, Entry};
-use crate::registry::Health;
+use crate::registry::{Health, Profile};
 use crate::wire::Raw;
 
 pub const CANCELLED: &str = r#"{"stopReason":"cancelled"}"#;
@@ -78,7 +78,8 @@ impl Core {
         self.fail_attempt(key, Failure { error, answer: Some(answer) });
     }
 
-    pub(super) fn end_probe(&mut self, key: SessionKey) {
+    pub(super) fn end_probe(&mut self, key: SessionKey, agent: &str) {
+        self.learn(agent, Profile::forgive);
         self.finish_turn(key, Ok(r#"{"stopReason":"end_turn"}"#.into()), None);
     }
 

@@ -114,6 +114,12 @@ impl Profile {
             .unwrap_or(Self { fingerprint, ..Self::default() })
     }
 
+    /// The user has signed in or checked the agent, so only a limit still speaks against it.
+    pub fn forgive(&mut self) {
+        self.rest.take_if(|rest| !rest.cause.kind.is_limit());
+        self.health.take_if(|health| health.problem.is_some());
+    }
+
     pub fn fill_from(&mut self, known: Self) {
         if *self == (Self { fingerprint: known.fingerprint, ..Self::default() }) {
             *self = known;

@@ -181,35 +181,27 @@ mod tests {
         }
     }
 
-    /// Prints the figures of docs/routing.md. The misses are shown for the tuning set only.
+    /// Prints the figures of docs/routing.md, and never a prompt: the set must stay unseen.
     #[test]
-    fn casual_prompts_reach_a_fitting_capability() {
-        for (name, set, floor) in [
-            ("tuning", include_str!("../../tests/data/routing-tuning.jsonl"), 0.85),
-            ("held-out", include_str!("../../tests/data/routing-held-out.jsonl"), 0.8),
-        ] {
-            let mut tally = std::collections::BTreeMap::<String, [u32; 2]>::new();
-            for case in set.lines().map(|line| line.parse::<Value>().unwrap()) {
-                let prompt = case["prompt"].as_str().unwrap();
-                let chosen = capability(prompt);
-                let fits = case["fits"].as_array().unwrap().contains(&chosen.into());
-                if !fits && name == "tuning" {
-                    println!("{chosen} for {} {}", case["fits"], case["prompt"]);
-                }
-                let mut count = |group: &str, hit: bool| {
-                    let [hits, all] = tally.entry(group.into()).or_default();
-                    (*hits, *all) = (*hits + u32::from(hit), *all + 1);
-                };
-                count("all", fits);
-                count(case["language"].as_str().unwrap(), fits);
-                count("search or not", fits || (chosen != "search" && case["fits"][0] != "search"));
-                if case["changes"] == true {
-                    count("changes kept from search", chosen != "search");
-                }
+    fn unseen_prompts_reach_a_fitting_capability() {
+        let mut tally = std::collections::BTreeMap::<String, [u32; 2]>::new();
+        for line in include_str!("../../tests/data/routing-held-out.jsonl").lines() {
+            let case: Value = line.parse().unwrap();
+            let chosen = capability(case["prompt"].as_str().unwrap());
+            let fits = case["fits"].as_array().unwrap().contains(&chosen.into());
+            let mut count = |group: &str, hit: bool| {
+                let [hits, all] = tally.entry(group.into()).or_default();
+                (*hits, *all) = (*hits + u32::from(hit), *all + 1);
+            };
+            count("all", fits);
+            count(case["language"].as_str().unwrap(), fits);
+            count("search or not", fits || (chosen != "search" && case["fits"][0] != "search"));
+            if case["changes"] == true {
+                count("changes kept from search", chosen != "search");
             }
-            println!("{name}: {tally:?}");
-            let ([hits, all], [kept, changes]) = (tally["all"], tally["changes kept from search"]);
-            assert!(f64::from(hits) / f64::from(all) >= floor && kept == changes, "{name}");
         }
+        println!("{tally:?}");
+        let ([hits, all], [kept, changes]) = (tally["all"], tally["changes kept from search"]);
+        assert!(hits * 100 >= all * 87 && kept == changes);
     }
 }

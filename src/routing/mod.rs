@@ -132,7 +132,7 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
         }
         return decision(agent, how.into());
     }
-    for rule in request.config.rules.iter().filter(|rule| rule.pattern.is_match(request.text)) {
+    for rule in request.config.rules.iter().filter(|rule| rule.matches(request.text)) {
         let agent = request.configured(&rule.target, "a rule")?;
         if request.keeps_to(agent) {
             return decision(

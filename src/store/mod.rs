@@ -60,7 +60,10 @@ impl Fault {
             Error::new(Kind::Store, format!("the store {} {state}", file.display()), hint)
         };
         let full = || {
-            about("cannot grow: the disk is full", "free some space, as with `tower session prune`")
+            about(
+                "cannot grow: the disk is full",
+                "free some space; `tower session prune` can then free more",
+            )
         };
         let other = |cause: &dyn std::fmt::Display| Error {
             kind: Kind::Store,

@@ -160,7 +160,7 @@ fn main() {
             });
         row(title, named(), milliseconds);
         milliseconds(&mut bench.command(TOWER, &["session", "close", "work"]));
-        bench.acpx(&["sessions", "close", "work"]).as_mut().map(milliseconds);
+        bench.acpx(&["sessions", "close", "work"]).map(|mut close| close.status());
     }
     journal::run(&bench);
 }

@@ -18,12 +18,13 @@ fn a_name_outranks_a_rule_which_outranks_intent_and_priority() {
         world.agent_with("tester", "capabilities = [\"test\"]"),
         world.agent_with("infra", "capabilities = [\"helm\"]"),
     ];
-    world.config("[[rules]]\nmatch = \"(?i)terraform\"\ntarget = \"infra\"");
+    world.config("[[rules]]\nmatch = \"(?i)terraform|cafe\u{301}\"\ntarget = \"infra\"");
     world.write("project/a.png", "x");
     for (args, choice) in [
         (&["--target", "seer", "Terraform tests"][..], "seer: you named it"),
         (&["@seer Terraform tests"], "seer: you mentioned it"),
-        (&["write tests for the Terraform"], "infra: your rule `(?i)terraform` matches"),
+        (&["write tests for the Terraform"], "infra: your rule `(?i)terraform|café` matches"),
+        (&["the café"], "infra: your rule"),
         (&["update the helm chart"], "infra: the prompt is about helm"),
         (&["write tests for the parser"], "tester: this looks like work on tests"),
         (&["add a flag"], "coder: this looks like coding, and it has the highest priority"),

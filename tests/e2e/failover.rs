@@ -15,6 +15,12 @@ fn two_agents(config: &str) -> (Scene, Stage) {
     (scene, beta)
 }
 
+/// Each agent of a report, with the kind of its error.
+pub fn attempts(report: &Value) -> Value {
+    let all = report["attempts"].as_array().unwrap().iter();
+    all.map(|own| json!([own["agent"], own["error"]["kind"]])).collect()
+}
+
 fn first_text(blocks: &Value) -> &str {
     blocks[0]["text"].as_str().unwrap()
 }
@@ -273,11 +279,6 @@ fn with_every_agent_exhausted_the_error_lists_each_attempt() {
         &report["error"]["message"],
         "(1) alpha exited with status 3 while starting; (2) beta is rate limited",
     );
-    let attempts: Vec<_> = report["attempts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|own| (&own["agent"], &own["error"]["kind"]))
-        .collect();
-    assert_eq!(json!(attempts), json!([["alpha", "start_failed"], ["beta", "rate_limit"]]));
+
+    assert_eq!(attempts(&report), json!([["alpha", "start_failed"], ["beta", "rate_limit"]]));
 }

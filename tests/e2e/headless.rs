@@ -26,7 +26,7 @@ fn the_prompt_comes_from_arguments_stdin_or_a_file() {
     assert_eq!(echo(&["two", "words"], b"").exits(0).stdout, "two words\n");
     assert_eq!(echo(&[], b"piped\r\n").exits(0).stdout, "piped\n");
     assert_eq!(echo(&["explain", "-"], b"this").exits(0).stdout, "explain\n\nthis\n");
-    world.write("project/p.txt", "\u{feff}one\r\ntwo\r\n\r\n");
+    world.write("project/p.txt", "\u{feff}one\rtwo\r\n\r\n");
     assert_eq!(echo(&["--file", "p.txt"], b"").exits(0).stdout, "one\ntwo\n");
 
     echo(&[], b" \n").exits(2).notes("the prompt is empty");

@@ -224,14 +224,9 @@ fn a_word_survives_failover(world: &World) {
     };
     assert_eq!(send("remember walrus-9 [[say noted]]")["agent"], "claude");
     let report = send("[[recall walrus-9]] [[claude: fail quota]] [[codex: fail 429]]");
-    let attempts: Vec<_> = report["attempts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|own| (&own["agent"], &own["error"]["kind"]))
-        .collect();
+
     assert_eq!(
-        json!(attempts),
+        crate::failover::attempts(&report),
         json!([["claude", "quota"], ["codex", "rate_limit"], ["opencode", null]])
     );
     assert_eq!(report["text"], "recall: yes");
