@@ -43,7 +43,9 @@ def read(terminal: Terminal, view: View, params: Json) -> tuple[str, bool]:
     rows = trimmed(ansi.restyle(rows) if styled else rows)
     truncated = (view.history + ROWS if recent else len(rows)) > count
     rows = rows[-count:] if count else []
-    return "\r\n".join(rows) if styled else as_text(rows), truncated
+    text = "\r\n".join(rows) if styled else as_text(rows)
+    # Herdr ends unwrapped text without a newline, unless it had to scroll for it.
+    return text.removesuffix("\n") if source == "recent_unwrapped" else text, truncated
 
 
 def turn_wheel(terminal: Terminal, view: View, button: int, before: list[str]) -> list[str]:
