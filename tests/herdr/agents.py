@@ -100,10 +100,12 @@ def start(state: State, params: Json) -> Json:
         raise Refusal("agent_pane_not_found", f"agent target pane {pane_id} not found")
     if pane.agent or pane.name or procs.foreground_group(pane.terminal.pid) != pane.terminal.pid:
         raise Refusal("agent_pane_busy", f"agent target pane {pane_id} is not an available shell")
-    pane.terminal.write(b"\r", paste=shlex.join(argv).encode())
     now = time.monotonic()
     pane.name, pane.launch = name, (kind, now + SETTLE_SECONDS, now + timeout / 1000)
-    return {"type": "agent_started", "agent": views.agent(state, pane), "argv": argv}
+    # Described before typing: Herdr answers before the command has had time to run.
+    info = views.agent(state, pane)
+    pane.terminal.write(b"\r", paste=shlex.join(argv).encode())
+    return {"type": "agent_started", "agent": info, "argv": argv}
 
 
 def fresh(pane: Pane, params: Json) -> bool:
