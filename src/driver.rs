@@ -4,13 +4,12 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
@@ -18,6 +17,7 @@ use crate::core::{Core, Effect, ProcessKey, Status};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::journal::Journal;
+use crate::pane::Reporter;
 use crate::presence::{Command, Control, Presence};
 use crate::process::{Ending, Link, Output};
 use crate::registry::Watch;
@@ -37,7 +37,9 @@ pub struct Services {
     presence: Option<Result<Presence>>,
     control: Option<Control>,
     /// Only a holder can be asked to leave.
-    pub leave: Option<Arc<Notify>>,
+    /// It gets `true` when the session is closed, and not just wanted elsewhere.
+    pub leave: Option<UnboundedSender<bool>>,
+    pub reporter: Option<Reporter>,
 }
 
 impl Services {
@@ -49,7 +51,13 @@ impl Services {
                 .inspect_err(|cause| tracing::warn!("no control socket: {cause}"))
                 .ok()
         });
-        Self { watch: Some(Watch::new(home)), presence: Some(presence), control, leave: None }
+        Self {
+            watch: Some(Watch::new(home)),
+            presence: Some(presence),
+            control,
+            leave: None,
+            reporter: None,
+        }
     }
 
     pub fn id(&self) -> Result<String> {
@@ -165,6 +173,9 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
         self.core.save_if_due();
         has_acted |= self.run_effects();
         self.send_to_agents(cx);
+        if let Some(reporter) = &mut self.services.reporter {
+            reporter.set(self.core.activity());
+        }
         // Neither a new alarm nor a new job of the journal has a wake-up yet.
         if has_acted || self.core.alarm().is_some_and(|at| self.alarm.deadline() != at.into()) {
             received = received.or(Some(0));
@@ -203,7 +214,7 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
             Command::Leave { force } => {
                 let leave = leave.as_ref().filter(|_| force || !core.is_busy());
                 if let Some(leave) = leave {
-                    leave.notify_one();
+                    leave.send(force).ok();
                     core.cancel_from_outside(None);
                 }
                 json!(leave.is_some())
@@ -254,6 +265,7 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                     }
                 }
                 Effect::Remember(agent, change) => change[1].save(&change[0], self.home, &agent),
+                Effect::Audit(record) => crate::audit::record(self.home, &record),
                 Effect::Store(job) => {
                     if let Some(reply) = self.journal.submit(job) {
                         self.core.on_stored(reply);

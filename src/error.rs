@@ -28,6 +28,8 @@ pub enum Kind {
     Quota,
     Refused,
     CutShort,
+    NotDelivered,
+    Unconfirmed,
     Conflict,
     Cancelled,
     ClosedPipe,
@@ -53,6 +55,7 @@ impl Kind {
             Self::SignIn => 6,
             Self::RateLimit | Self::Quota => 7,
             Self::Refused | Self::CutShort => 8,
+            Self::NotDelivered | Self::Unconfirmed => 10,
             Self::Conflict => 11,
             Self::Cancelled => 130,
             Self::ClosedPipe => 141,
@@ -69,11 +72,24 @@ pub struct Error {
     /// When the agent's limit ends, in Unix seconds, if it said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resets_at: Option<i64>,
+    /// Herdr's own code for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// For a change to a pane.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_have_taken_effect: Option<bool>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: hint.into(), resets_at: None }
+        Self {
+            kind,
+            message: message.into(),
+            hint: hint.into(),
+            resets_at: None,
+            code: None,
+            may_have_taken_effect: None,
+        }
     }
 
     pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> Self {

@@ -82,8 +82,26 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 
 /// For appending. The file and its folder are made if need be.
 pub fn open_private(path: &Path) -> io::Result<File> {
-    create_private_folder(path.parent().unwrap_or(path))?;
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+    let open = || OpenOptions::new().create(true).append(true).mode(0o600).open(path);
+    open().or_else(|_| create_private_folder(path.parent().unwrap_or(path)).and_then(|()| open()))
+}
+
+/// For appending to a log, which past `limit` becomes the [`rotated`] one.
+pub fn open_rotating(path: &Path, limit: u64) -> io::Result<File> {
+    let file = open_private(path)?;
+    if file.metadata()?.len() <= limit {
+        return Ok(file);
+    }
+    // Of the towers that find it full, only the first may move it.
+    file.lock()?;
+    if path.metadata().is_ok_and(|now| now.len() > limit) {
+        std::fs::rename(path, rotated(path))?;
+    }
+    open_private(path)
+}
+
+pub fn rotated(path: &Path) -> std::path::PathBuf {
+    path.with_added_extension("1")
 }
 
 /// Replaces the file in one step, so that no reader and no crash sees half of it.

@@ -59,6 +59,14 @@ impl Home {
         self.data.join("run")
     }
 
+    pub fn panes(&self) -> PathBuf {
+        self.data.join("panes")
+    }
+
+    pub fn audit_file(&self) -> PathBuf {
+        self.state.join("logs/audit.jsonl")
+    }
+
     pub fn installs(&self) -> PathBuf {
         self.data.join("installed")
     }

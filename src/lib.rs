@@ -2,6 +2,7 @@
 
 #[path = "../agents/mod.rs"]
 mod agents;
+mod audit;
 mod cli;
 mod client;
 mod config;
@@ -11,12 +12,13 @@ mod driver;
 mod error;
 mod failure;
 mod files;
-mod herdr;
 mod holder;
 mod home;
 mod install;
 mod journal;
 mod logging;
+#[warn(missing_docs)]
+pub mod pane;
 mod presence;
 mod process;
 mod project;
@@ -30,3 +32,4 @@ mod tool;
 mod wire;
 
 pub use cli::main;
+pub use error::{Error, Kind};

@@ -1,8 +1,6 @@
 //! The log file. Nothing is logged to stdout or stderr, which belong to the protocol and the user.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 
 use crate::files;
 use crate::home::Home;
@@ -14,7 +12,7 @@ pub fn start(home: &Home) {
     // Opened per line: lines are rare, and many towers share and rotate the one file.
     // A log that cannot be written must not stop the work.
     let writer = move || -> Box<dyn Write> {
-        match open(&path) {
+        match files::open_rotating(&path, ROTATE_AT) {
             Ok(file) => Box::new(file),
             Err(_) => Box::new(io::sink()),
         }
@@ -25,11 +23,4 @@ pub fn start(home: &Home) {
         .with_writer(writer)
         .finish();
     tracing::subscriber::set_global_default(subscriber).ok();
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    if path.metadata().is_ok_and(|file| file.len() > ROTATE_AT) {
-        std::fs::rename(path, path.with_extension("log.1"))?;
-    }
-    files::open_private(path)
 }

@@ -64,6 +64,11 @@ pub fn one_line(text: &str, limit: usize) -> String {
     }
 }
 
+/// The word that a plain enum has in JSON.
+pub fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().into()
+}
+
 /// Shows hidden characters as escapes. Where a person approves a command, dropping them would
 /// show something other than what runs.
 pub fn reveal(text: &str) -> String {

@@ -7,10 +7,11 @@ use super::listing::Row;
 use super::output::{self, Output};
 use crate::client;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::install::{self, Index};
-use crate::registry::{self, Manifest, Registry};
+use crate::pane::Herdr;
+use crate::registry::{self, Agent, Channel, Manifest, Registry};
 
 pub async fn register(home: &Home, register: Register, output: &mut Output) -> Result<()> {
     let (config, name) = (Config::load(home)?, registry::checked_name(&register.name)?);
@@ -25,7 +26,9 @@ pub async fn register(home: &Home, register: Register, output: &mut Output) -> R
         env: register.env.into_iter().collect(),
         ..Manifest::default()
     };
-    let path = if is_install {
+    let path = if register.tui.is_some() || register.pane.is_some() {
+        registry::register(home, &name, in_pane(register.tui, register.pane, manifest)?)?
+    } else if is_install {
         let index = Index::fetch(home, &config)?;
         index.offline.iter().for_each(output::warn);
         install::install(home, &name, index.find(&name)?, manifest).await?
@@ -33,9 +36,37 @@ pub async fn register(home: &Home, register: Register, output: &mut Output) -> R
         registry::register(home, &name, manifest)?
     };
     let registry = Registry::load(home, &config);
-    let agent = registry.usable(&name)?;
+    // One in a pane is registered even while Herdr is not running.
+    let agent = registry
+        .all()
+        .find(|agent| agent.name == name)
+        .map_or_else(|| registry.usable(&name), Ok)?;
     output.result(&Row::of(&registry, agent), || {
         format!("Registered {} in {}", agent.name, path.display())
+    })
+}
+
+fn in_pane(kind: Option<String>, pane: Option<String>, manifest: Manifest) -> Result<Manifest> {
+    let pane =
+        pane.map(|id| Herdr::connect()?.pane(&id)).transpose()?.map(|pane| pane.info().clone());
+    let kind = kind.or(pane.as_ref().and_then(|pane| pane.agent.clone()));
+    let tui = Agent::of_tui(&kind.ok_or_else(|| {
+        Error::usage("Herdr sees no agent in that pane", "say which it is with --tui KIND")
+    })?)?;
+    if pane.is_none() {
+        tui.tui_launch(false)?;
+    }
+    let description = pane.as_ref().map_or(tui.manifest.description.clone(), |pane| {
+        format!("{} in your pane {}", tui.kind(), pane.pane_id)
+    });
+    let (pane, terminal) = pane.map(|pane| (pane.pane_id, pane.terminal_id)).unzip();
+    Ok(Manifest {
+        channel: Channel::Pane,
+        like: Some(tui.kind().into()),
+        description,
+        pane,
+        terminal,
+        ..manifest
     })
 }
 

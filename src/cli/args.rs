@@ -27,7 +27,16 @@ pub enum Command {
     /// Short for `router start`
     Acp(Start),
     /// Run a built-in agent by itself, on stdio
-    Agent { agent: Builtin },
+    #[command(subcommand)]
+    Agent(Builtin),
+    /// Work with interactive agents in Herdr's panes
+    #[command(subcommand)]
+    Pane(super::panes::Command),
+    /// Show the latest routes, permission decisions and pane actions
+    Audit {
+        #[arg(long, value_name = "N", default_value = "100")]
+        limit: usize,
+    },
     /// List, read, stop and remove conversations
     #[command(subcommand)]
     Session(Session),
@@ -99,10 +108,14 @@ pub enum Editor {
     Neovim,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Subcommand)]
 pub enum Builtin {
+    /// Says each prompt back
     Echo,
+    /// Finds things in the workspace
     Research,
+    /// A registered TUI agent, through Herdr
+    Pane { name: String },
 }
 
 #[derive(Subcommand)]
@@ -241,13 +254,19 @@ pub struct Register {
     /// Set a variable for the agent; may be repeated
     #[arg(long, value_name = "K=V", value_parser = variable)]
     pub env: Vec<(String, String)>,
+    /// Start this kind of TUI in a Herdr pane, for each conversation
+    #[arg(long, value_name = "KIND", conflicts_with = "command")]
+    pub tui: Option<String>,
+    /// Use the agent in this pane of yours; it gets only the prompts that name it
+    #[arg(long, value_name = "ID", conflicts_with = "command")]
+    pub pane: Option<String>,
     /// The command that starts it as an ACP agent on stdio; without one, NAME is installed
     #[arg(last = true)]
     pub command: Vec<String>,
 }
 
 /// A bare number is seconds, as for `timeout(1)`.
-fn timeout(text: &str) -> Result<Duration, String> {
+pub fn timeout(text: &str) -> Result<Duration, String> {
     parse_duration(text).or_else(|mistake| {
         parse_duration(&format!("{text}s"))
             .ok()

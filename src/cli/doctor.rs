@@ -2,16 +2,17 @@
 
 use serde::Serialize;
 
-use super::listing::{is_unknown_here, word};
+use super::listing::is_unknown_here;
 use super::output::Output;
 use crate::client::probe::probe_all;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
-use crate::herdr;
 use crate::home::Home;
+use crate::pane::Herdr;
 use crate::project::Project;
-use crate::registry::{Registry, SearchPath, Source};
+use crate::registry::{Agent, Registry, SearchPath, Source};
 use crate::routing;
+use crate::text::word;
 
 #[derive(Serialize)]
 struct Finding {
@@ -50,9 +51,11 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
     for (_, problem) in &registry.problems {
         findings.add("settings", Err(problem.clone()));
     }
-    for agent in
-        registry.all().filter(|agent| agent.source != Source::Builtin && !is_unknown_here(agent))
-    {
+    let is_spare =
+        |agent: &Agent| agent.manifest.stands_in_for.is_some() && agent.program.is_none();
+    for agent in registry.all().filter(|agent| {
+        agent.source != Source::Builtin && !is_unknown_here(agent) && !is_spare(agent)
+    }) {
         let health = registry.health(agent);
         let detail = format!("{}, from {}", word(health.status), word(agent.source));
         findings.add(&agent.name, health.problem.map_or(Ok(detail), Err));
@@ -104,13 +107,10 @@ fn search_path() -> String {
 }
 
 fn herdr_state() -> Result<String> {
-    match herdr::socket().map(|socket| herdr::ping(&socket)) {
-        Some(Ok(pong)) if pong.protocol < herdr::OLDEST_PROTOCOL => Err(Error::new(
-            Kind::Config,
-            format!("Herdr {} is too old", pong.version),
-            format!("update it to {} or later, and restart it", herdr::OLDEST_RELEASE),
-        )),
-        Some(Ok(pong)) => Ok(format!("{} is running", pong.version)),
-        _ => Ok("not running, and not needed".into()),
+    match Herdr::connect() {
+        Err(error) if error.kind == Kind::NotFound => {
+            Ok("not running; only agents without ACP need it".into())
+        }
+        herdr => herdr.map(|herdr| format!("{} is running", herdr.version)),
     }
 }

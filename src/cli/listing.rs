@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::args::{Discover, List};
 use super::output::{self, Output};
@@ -12,8 +11,9 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::install::{Entry, Index};
+use crate::pane::{Herdr, PaneInfo};
 use crate::registry::{Agent, Health, Manifest, Registry, Source, Status};
-use crate::text::one_line;
+use crate::text::{one_line, word};
 
 #[derive(Serialize)]
 pub struct Row {
@@ -32,6 +32,27 @@ pub struct Row {
 }
 
 impl Row {
+    /// It is the user's own, so prompts go there only once it has been given a name.
+    fn of_live_pane(pane: &PaneInfo) -> Option<Self> {
+        let (kind, id) = (pane.agent.as_ref().filter(|_| !pane.owned)?, &pane.pane_id);
+        Some(Self {
+            name: id.clone(),
+            source: Source::Herdr,
+            channel: "pane",
+            capabilities: Vec::new(),
+            status: Status::Unchecked,
+            reason: Some(format!("{kind} runs in your pane {id}, and is {}", pane.agent_status)),
+            fix: Some(format!(
+                "to send prompts there, run `tower router register NAME --pane {id}`"
+            )),
+            resting_until: None,
+            priority: 0,
+            description: kind.clone(),
+            version: None,
+            program: None,
+        })
+    }
+
     /// Arguments and variables are left out: those from an editor's settings often hold keys.
     pub fn of(registry: &Registry, agent: &Agent) -> Self {
         let mut health = registry.health(agent);
@@ -44,7 +65,13 @@ impl Row {
         Self {
             name: agent.name.clone(),
             source: agent.source,
-            channel: if is_builtin { "builtin" } else { "process" },
+            channel: if is_builtin {
+                "builtin"
+            } else if agent.is_pane() {
+                "pane"
+            } else {
+                "process"
+            },
             capabilities: agent.manifest.capabilities.clone(),
             status: health.status,
             reason,
@@ -56,14 +83,10 @@ impl Row {
             program: agent
                 .program
                 .as_ref()
-                .filter(|_| !is_builtin)
+                .filter(|_| !is_builtin && !agent.is_pane())
                 .map(|path| path.display().to_string()),
         }
     }
-}
-
-pub fn word(value: impl Serialize) -> String {
-    json!(value).as_str().unwrap_or_default().into()
 }
 
 impl List {
@@ -76,6 +99,7 @@ impl List {
 pub fn is_unknown_here(agent: &Agent) -> bool {
     agent.source == Source::Catalog
         && agent.program.is_none()
+        && !agent.is_pane()
         && agent.lacks_only_adapter().is_none()
 }
 
@@ -119,10 +143,14 @@ pub async fn discover(home: &Home, discover: &Discover, output: &mut Output) -> 
         .collect();
     let known = registry.all().filter(|agent| offered.iter().all(|own| own.name != agent.name));
     let agents: Vec<_> = known.chain(&offered).filter(|agent| discover.list.wants(agent)).collect();
-    let rows: Vec<_> = agents.iter().map(|agent| Row::of(&registry, agent)).collect();
+    let mut rows: Vec<_> = agents.iter().map(|agent| Row::of(&registry, agent)).collect();
+    let live = Herdr::connect().and_then(|herdr| herdr.list()).unwrap_or_default();
+    rows.extend(
+        live.iter().filter(|_| discover.list.capability.is_none()).filter_map(Row::of_live_pane),
+    );
     output.result(&rows, || {
         let (absent, present): (Vec<_>, Vec<_>) = agents.iter().zip(&rows).partition(|(agent, _)| is_unknown_here(agent));
-        let mut text = show(&present.iter().map(|(_, row)| *row).collect::<Vec<_>>());
+        let mut text = show(&present.iter().map(|(_, row)| *row).chain(&rows[agents.len()..]).collect::<Vec<_>>());
         let names: Vec<_> = absent.iter().map(|(agent, _)| agent.name.as_str()).collect();
         if !names.is_empty() {
             text += &format!("\n\nIn the catalog, and not installed: {}.", names.join(", "));

@@ -5,6 +5,7 @@ mod args;
 mod doctor;
 mod listing;
 mod output;
+mod panes;
 mod route;
 mod sessions;
 mod setup;
@@ -21,6 +22,7 @@ use crate::config::Config;
 use crate::core::{Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
+use crate::pane::Reporter;
 use crate::process::keeper;
 use crate::registry::{AUTO, Registry};
 use crate::signals::StopSignals;
@@ -56,15 +58,13 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
 
 async fn run(command: Command, output: &mut Output) -> Result<()> {
     match command {
-        Command::Agent { agent } => {
-            let served = match agent {
-                Builtin::Echo => crate::agents::echo::serve().await,
-                Builtin::Research => crate::agents::research::serve().await,
-            };
-            served.map_err(|cause| {
-                Error::new(Kind::Failed, cause.to_string(), "connect an ACP client to it")
-            })
+        Command::Agent(Builtin::Echo) => crate::agents::echo::serve().await.map_err(unserved),
+        Command::Agent(Builtin::Research) => {
+            crate::agents::research::serve().await.map_err(unserved)
         }
+        Command::Agent(Builtin::Pane { name }) => crate::pane::agent::serve(&home()?, &name),
+        Command::Pane(command) => panes::run(command, output).await,
+        Command::Audit { limit } => panes::audit(&home()?, limit, output),
         Command::Session(command) => sessions::run(&home()?, command, output).await,
         Command::Status { watch } => status::run(&home()?, watch, output).await,
         Command::Doctor => doctor::run(&home()?, output).await,
@@ -93,6 +93,10 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
     }
 }
 
+fn unserved(cause: agent_client_protocol::Error) -> Error {
+    Error::new(Kind::Failed, cause.to_string(), "connect an ACP client to it")
+}
+
 fn home() -> Result<Home> {
     Home::locate().inspect(logging::start)
 }
@@ -103,18 +107,19 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
             id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
         return client::login::login(home, name, method).await.map(drop);
     }
-    let (services, config) = (driver::Services::live(home), Config::load(home)?);
+    let (mut services, config) = (driver::Services::live(home), Config::load(home)?);
     let registry = Registry::load(home, &config);
     for (_, problem) in &registry.problems {
         output::warn(problem);
     }
     let target = start.target.filter(|name| name != AUTO);
     let target =
-        target.map(|name| registry.usable(&name).map(|agent| agent.name.clone())).transpose()?;
+        target.map(|name| registry.reachable(&name).map(|agent| agent.name.clone())).transpose()?;
     let mut signals =
         StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
     let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
     let core = Core::new(config, registry, Role::Editor { target });
+    services.reporter = Reporter::in_this_pane();
     driver::serve(core, home, services, &mut stdio.input, &mut stdio.output, signals.next()).await;
     Ok(())
 }

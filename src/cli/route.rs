@@ -72,7 +72,9 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
         let turn = async |mut core: client::Connection| {
             core.initialize().await?;
             let (session, cwd) = (core.new_session(&job.cwd).await?, job.cwd.clone());
-            Ok(client::run(&mut core, &session, &cwd, job, line).await)
+            let report = client::run(&mut core, &session, &cwd, job, line).await;
+            core.close(&session).await;
+            Ok(report)
         };
         client::with_core(home, services, config, registry, turn).await.0
     })
@@ -141,7 +143,7 @@ fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     })
 }
 
-fn working_folder(given: Option<PathBuf>) -> Result<PathBuf> {
+pub fn working_folder(given: Option<PathBuf>) -> Result<PathBuf> {
     let folder = given.unwrap_or_else(|| ".".into());
     let unusable = |cause: &str| {
         Error::usage(

@@ -11,6 +11,7 @@ use super::printer::{self, Print};
 use super::terminal::Keyboard;
 use super::turn::Report;
 use crate::error::{Error, Kind, Result};
+use crate::pane::{Activity, Reporter};
 use crate::signals::StopSignals;
 
 /// After a cancel or timeout, a reader who has stalled gets this long for the last output.
@@ -74,7 +75,11 @@ pub async fn attend(
     let (mut work, mut timeout) = (pin!(work(line)), pin!(time_out(timeout)));
     let (mut report, mut stopped, mut question) = (None, None, None);
     let (mut is_shown, mut is_printed) = (false, false);
+    let mut reporter = Reporter::in_this_pane();
     while report.is_none() || !is_printed {
+        reporter.iter_mut().for_each(|reporter| {
+            reporter.set(if question.is_some() { Activity::Blocked } else { Activity::Working })
+        });
         let stop = tokio::select! {
             biased;
             () = signals.next() => match stopped {

@@ -76,6 +76,11 @@ impl Connection {
         self.call("session/resume", params, |_, _| {}).await.map(drop)
     }
 
+    /// Lets the agents free what they hold for the session.
+    pub async fn close(&mut self, session: &str) {
+        self.call("session/close", json!({"sessionId": session}), |_, _| {}).await.ok();
+    }
+
     /// Between turns there is nobody to show anything to, or to ask. It is safe to cancel.
     pub async fn ignore(&mut self) {
         while let Ok(line) = self.next().await {

@@ -325,6 +325,12 @@ impl Core {
         }
     }
 
+    /// The agent no longer has the session, so the next one is new, and gets a handover.
+    pub(super) fn start_afresh(&mut self, key: BindingKey) {
+        self.vacate(key);
+        self.bindings[key].remote = None;
+    }
+
     pub(super) fn fail_line(&mut self, line: &str, error: &Error) {
         if let Ok(Message { id: Some(id), .. }) = Message::parse(line) {
             self.editor.fail(id.json(), error);

@@ -69,6 +69,7 @@ impl Core {
 
         self.report_route(key);
         self.announce(key, &decision, is_retry);
+        self.audit(key, "route", &name, &decision.reason);
         self.record(key, &Entry::Agent(name.into()));
         let binding = &mut self.bindings[binding];
         (binding.prompted, binding.muted) = (true, false);
@@ -81,7 +82,7 @@ impl Core {
 
     /// Says who answers, when that is news. A failover has said so already.
     fn announce(&mut self, key: SessionKey, decision: &Decision, is_retry: bool) {
-        let Decision { agent, reason, named } = decision;
+        let Decision { agent, reason, is_news, .. } = decision;
         let session = &mut self.sessions[key];
         if !agent.manifest.read_only {
             session.conversant = Some(agent.name.clone());
@@ -97,7 +98,7 @@ impl Core {
             _ if is_retry || self.role == Role::Headless => {}
             Some(previous) if previous == agent.name => {}
             Some(_) => self.note(key, Tone::Info, &format!("Now with {}: {reason}.", agent.name)),
-            None if *named => {}
+            None if !is_news => {}
             None => self.tell(key, Tone::Aside, &format!("{} answers: {reason}.", agent.name)),
         }
         self.show_controls(key);
@@ -112,7 +113,7 @@ impl Core {
         let routed = Routed {
             agent: agent.name.clone(),
             reason: turn.decision.reason.clone(),
-            is_news: !turn.decision.named && session.last_agent.as_ref() != Some(&agent.name),
+            is_news: turn.decision.is_news && session.last_agent.as_ref() != Some(&agent.name),
             started: turn.was_sent,
             reads_unasked: agent.manifest.ask.reads_unasked,
             attempts: turn.prompt.attempts.clone(),

@@ -8,6 +8,7 @@ use crate::error::{Error, Kind};
 use crate::failure;
 use crate::journal::Entry;
 use crate::registry::Rest;
+use crate::routing::Decision;
 
 /// Another agent may well succeed where one failed in this way.
 fn is_the_agents_trouble(error: &Error, turn: &Turn) -> bool {
@@ -39,6 +40,7 @@ impl Core {
     fn may_fail_over(&self, turn: &Turn) -> bool {
         self.config.failover
             && !turn.decision.named
+            && !turn.is_final()
             && !turn.prompt.is_command
             && turn.prompt.terms.model.is_none()
     }
@@ -50,8 +52,9 @@ impl Core {
             return Some(error);
         }
         let is_trouble = is_the_agents_trouble(&error, turn);
-        // It was not fit for the work: it found nothing, or has no mode that is strict enough.
-        let was_unfit = error.kind == Kind::NotFound
+        // It was not fit for the work: it found nothing, took nothing, or has no mode that is strict enough.
+        let was_unfit = matches!(error.kind, Kind::NotFound | Kind::NotDelivered)
+            && !turn.is_final()
             || (error.kind == Kind::PermissionDenied && !turn.was_sent);
         let moves = (is_trouble && self.may_fail_over(turn)) || (was_unfit && !turn.decision.named);
         let (name, tried) = (turn.decision.agent.name.clone(), turn.tried());
@@ -62,8 +65,18 @@ impl Core {
             });
         }
         let turn = self.sessions[key].turn.as_ref()?;
-        let mut decision = match self.choose(key, None, &turn.prompt.blocks, &tried) {
-            Ok(decision) if moves => decision,
+        // An agent that does not start is still reached through its TUI, even when it was named.
+        let is_broken = is_trouble
+            && !turn.was_sent
+            && error.kind != Kind::SignIn
+            && turn.prompt.terms.model.is_none();
+        let stand_in = self
+            .registry
+            .stand_in(&name)
+            .filter(|own| is_broken && turn.decision.named && !own.manifest.by_name_only);
+        let stand_in = stand_in.map(|own| (own.name.as_str(), "it stands in"));
+        let mut decision = match self.choose(key, stand_in, &turn.prompt.blocks, &tried) {
+            Ok(decision) if moves || stand_in.is_some() => Decision { is_news: true, ..decision },
             Ok(_) if is_trouble => {
                 return Some(self.with_alternatives(key, turn, self.with_attempts(turn, error)));
             }

@@ -48,6 +48,7 @@ use self::process::Process;
 use self::record::Ledger;
 use self::session::Session;
 pub use self::status::Status;
+use crate::audit;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::journal::Job;
@@ -70,6 +71,7 @@ pub enum Effect {
     Remember(String, Box<[Profile; 2]>),
     /// The reply goes to [`Core::on_stored`].
     Store(Job),
+    Audit(audit::Record),
 }
 
 /// Who is on the editor's side.
@@ -79,6 +81,12 @@ pub enum Role {
     Editor { target: Option<String> },
     /// The tower's own client, which speaks the [`extension`].
     Headless,
+}
+
+impl Role {
+    fn name(&self) -> &'static str {
+        if *self == Self::Headless { "headless" } else { "editor" }
+    }
 }
 
 pub struct Core {
@@ -171,6 +179,12 @@ impl Core {
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    fn audit(&mut self, key: SessionKey, action: &str, target: &str, outcome: &str) {
+        let record = audit::Record::new(self.role.name(), action, target, outcome);
+        let session = Some(self.sessions[key].id.trim_matches('"').into());
+        self.effects.push_back(Effect::Audit(audit::Record { session, ..record }));
     }
 
     fn learn_failure(&mut self, agent: &str, error: &Error) {

@@ -108,7 +108,7 @@ impl Core {
     pub(super) fn pick(&mut self, key: SessionKey, name: &str, how: &'static str) -> Result<()> {
         self.sessions[key].pick = match name.eq_ignore_ascii_case(AUTO) {
             true => None,
-            false => Some((self.registry.usable(name)?.name.clone(), how)),
+            false => Some((self.registry.reachable(name)?.name.clone(), how)),
         };
         self.save_state(key);
         Ok(())

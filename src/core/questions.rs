@@ -24,7 +24,11 @@ pub struct Question {
 }
 
 enum Topic {
-    Permission,
+    /// With the kind of the tool call, and the JSON of the options.
+    Permission {
+        tool: String,
+        options: String,
+    },
     Elicitation,
     /// With the editor's id for the session, as JSON.
     NewTerminal(String),
@@ -33,7 +37,7 @@ enum Topic {
 
 impl Question {
     pub fn is_dialog(&self) -> bool {
-        matches!(self.topic, Topic::Permission | Topic::Elicitation)
+        matches!(self.topic, Topic::Permission { .. } | Topic::Elicitation)
     }
 
     pub fn is_open(&self) -> bool {
@@ -44,7 +48,9 @@ impl Question {
 impl Topic {
     fn dismiss(&self, id: &str, agent: &mut Outbox) {
         match self {
-            Self::Permission => agent.result(id, json!({"outcome": {"outcome": "cancelled"}})),
+            Self::Permission { .. } => {
+                agent.result(id, json!({"outcome": {"outcome": "cancelled"}}))
+            }
             Self::Elicitation => agent.result(id, json!({"action": "cancel"})),
             _ => agent.refuse(id, code::CANCELLED, "the turn was cancelled"),
         }
@@ -81,7 +87,14 @@ impl Core {
             _ => "null",
         };
         let topic = match method {
-            "session/request_permission" => Topic::Permission,
+            "session/request_permission" => Topic::Permission {
+                tool: params
+                    .get("toolCall")
+                    .and_then(|call| call.get("kind")?.text())
+                    .unwrap_or("other".into())
+                    .into(),
+                options: params.get("options").map_or("[]", Raw::json).into(),
+            },
             "elicitation/create" => Topic::Elicitation,
             "terminal/create" => Topic::NewTerminal(session.into()),
             _ => Topic::Other,
@@ -225,6 +238,27 @@ impl Core {
         else {
             return;
         };
+        if let (Topic::Permission { tool, options }, Body::Answer(answer), Some(binding)) =
+            (&question.topic, &reply.body, question.binding)
+        {
+            let chosen =
+                answer.ok().and_then(|result| result.get("outcome")?.get("optionId")?.text());
+            let is_chosen = |option: &Raw<'_>| {
+                chosen.is_some() && option.get("optionId").and_then(Raw::text) == chosen
+            };
+            let kind = Raw::trusted(options)
+                .items()
+                .into_iter()
+                .find(is_chosen)
+                .and_then(|option| option.get("kind")?.text());
+            let binding = &self.bindings[binding];
+            self.audit(
+                binding.session,
+                "permission",
+                &format!("{}: {tool}", binding.agent.name),
+                kind.as_deref().unwrap_or("cancelled"),
+            );
+        }
         if let (Topic::NewTerminal(session), Body::Answer(Ok(result))) =
             (&question.topic, &reply.body)
             && let Some(terminal) = result.get("terminalId")

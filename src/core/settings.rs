@@ -240,7 +240,14 @@ impl Binding {
                 Ok(Some(mode.id))
             }
             // Nothing is known about how it asks, so the client watches what it does.
-            None if headless && self.agent.manifest.modes.is_empty() => Ok(None),
+            None if headless && self.agent.manifest.modes.is_empty() => {
+                let note = format!(
+                    "{name} does not show what it does unasked, so only its own settings limit that."
+                );
+                self.notes
+                    .extend(self.agent.manifest.never_repeat.then_some((Tone::Warning, note)));
+                Ok(None)
+            }
             None => Err(Error::new(
                 Kind::PermissionDenied,
                 format!("{name} has no mode in which it {ceiling}"),

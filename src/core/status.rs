@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Core, Role};
+use super::Core;
+use crate::pane::Activity;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,7 +64,7 @@ impl Core {
         };
         Status {
             pid: 0,
-            role: if self.role == Role::Headless { "headless" } else { "editor" }.into(),
+            role: self.role.name().into(),
             agents: self.processes.values().map(|process| process.agent.name.clone()).collect(),
             sessions: self.sessions.iter().map(session).collect(),
         }
@@ -84,6 +85,19 @@ impl Core {
         }
         self.settle();
         !prompts.is_empty()
+    }
+
+    pub fn activity(&self) -> Activity {
+        match self
+            .editor
+            .questions
+            .values()
+            .any(|question| question.is_open() && question.is_dialog())
+        {
+            true => Activity::Blocked,
+            false if self.is_busy() => Activity::Working,
+            false => Activity::Idle,
+        }
     }
 
     pub fn is_busy(&self) -> bool {

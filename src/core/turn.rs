@@ -30,6 +30,8 @@ pub struct Prompt {
     pub attempts: Vec<Attempt>,
     /// One of them had begun to act.
     pub is_half_done: bool,
+    /// Its agent had lost the session, and got it in a new one.
+    pub was_resent: bool,
 }
 
 /// One agent's attempt at a prompt.
@@ -60,6 +62,11 @@ pub struct Turn {
 impl Turn {
     pub fn is_cancelled(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.cause.is_none())
+    }
+
+    /// It must not go to another agent any more.
+    pub fn is_final(&self) -> bool {
+        self.decision.agent.manifest.never_repeat && (self.has_acted || self.evidence.has_acted)
     }
 
     /// The agents that have had the prompt, this one included.
@@ -102,6 +109,7 @@ impl Core {
             is_command: false,
             attempts: Vec::new(),
             is_half_done: false,
+            was_resent: false,
         });
         self.due.push_back(key);
         Ok(())

@@ -2,13 +2,13 @@
 
 use super::editor::{self, Answer, Tone};
 use super::evidence::Evidence;
-use super::turn::Turn;
+use super::turn::{Prompt, Turn};
 use super::{Core, Role, SessionKey};
 use crate::error::{Error, Kind};
 use crate::failure;
 use crate::journal::{End, Entry};
 use crate::registry::{Health, Profile};
-use crate::wire::Raw;
+use crate::wire::{Raw, code};
 
 pub const CANCELLED: &str = r#"{"stopReason":"cancelled"}"#;
 
@@ -69,6 +69,15 @@ impl Core {
     }
 
     pub(super) fn prompt_failed(&mut self, key: SessionKey, raw: Raw<'_>, error: Error) {
+        let is_lost = raw.get("code").and_then(Raw::parse) == Some(code::NOT_FOUND);
+        let is_untouched = |turn: &mut Turn| {
+            is_lost && !turn.prompt.was_resent && !turn.evidence.produced && turn.ending.is_none()
+        };
+        if let Some(turn) = self.sessions[key].turn.take_if(is_untouched) {
+            self.start_afresh(turn.binding);
+            self.assign(key, Prompt { was_resent: true, ..turn.prompt }, turn.decision);
+            return self.due.push_back(key);
+        }
         // Some agents open a session for anyone, and want the sign-in only now.
         if let Some(turn) = self.sessions[key].turn.as_ref().filter(|_| error.kind == Kind::SignIn)
         {

@@ -91,6 +91,14 @@ pub fn of_error<'a>(
     now: i64,
 ) -> Error {
     let fields = error.fields();
+    // The tower's own agents say what they mean.
+    if let Some(own) = fields.get("data").and_then(|data| data.get("tower")?.parse::<Error>()) {
+        return Error {
+            message: one_line(&own.message, 2 * NOTICE_LIMIT),
+            hint: one_line(&own.hint, NOTICE_LIMIT),
+            ..own
+        };
+    }
     let code = fields.get("code").and_then(Raw::parse::<i64>);
     let sign = signs.find(|sign| {
         (sign.code.is_some() || sign.error.is_some())

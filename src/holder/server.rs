@@ -5,13 +5,12 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixListener;
 use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
 use super::{Reader, Reply, Request, read, socket, write};
@@ -43,6 +42,7 @@ struct Holder<'a> {
     queue: VecDeque<Waiting>,
     /// One for each caller.
     talks: JoinSet<()>,
+    is_closed: bool,
 }
 
 pub async fn hold(home: &Home, session: &str) -> Result<()> {
@@ -65,8 +65,8 @@ pub async fn hold(home: &Home, session: &str) -> Result<()> {
         .and_then(|()| UnixListener::from_std(listener));
     let (listener, path) = (listener.map_err(unusable)?, socket(home, session).map_err(unusable)?);
 
-    let (mut services, leave) = (Services::live(home), Arc::new(Notify::new()));
-    services.leave = Some(leave.clone());
+    let (mut services, (asks_to_leave, leave)) = (Services::live(home), mpsc::unbounded_channel());
+    services.leave = Some(asks_to_leave);
     let config = Config::load(home).unwrap_or_default();
     let (registry, idle_after, id) =
         (Registry::load(home, &config), config.idle_after, services.id());
@@ -77,17 +77,25 @@ pub async fn hold(home: &Home, session: &str) -> Result<()> {
             core.initialize().await?;
             core.resume(session, &cwd).await?;
             Ok((
-                Holder { session, id: id?, store, queue: VecDeque::new(), talks: JoinSet::new() },
+                Holder {
+                    session,
+                    id: id?,
+                    store,
+                    queue: VecDeque::new(),
+                    talks: JoinSet::new(),
+                    is_closed: false,
+                },
                 cwd,
             ))
         };
         match opened.await {
             Ok((mut holder, cwd)) => {
-                holder
-                    .serve(&mut core, Path::new(&cwd), &listener, &path, idle_after, &leave)
-                    .await;
+                holder.serve(&mut core, Path::new(&cwd), &listener, &path, idle_after, leave).await;
                 std::fs::remove_file(&path).ok();
                 drop(listener);
+                if holder.is_closed {
+                    core.close(session).await;
+                }
                 holder.dismiss_all().await;
             }
             Err(error) => {
@@ -128,7 +136,7 @@ impl Holder<'_> {
         listener: &UnixListener,
         path: &Path,
         idle_after: Duration,
-        leave: &Notify,
+        mut leave: mpsc::UnboundedReceiver<bool>,
     ) {
         let (Ok(mut signals), mut arriving) = (StopSignals::new(), JoinSet::new()) else { return };
         let (session, mut is_leaving) = (self.session, false);
@@ -150,7 +158,7 @@ impl Holder<'_> {
                             self.admit(heard, usize::from(!is_idle));
                         }
                     }
-                    () = leave.notified() => is_leaving = true,
+                    Some(is_closed) = leave.recv() => (is_leaving, self.is_closed) = (true, is_closed),
                     () = signals.next() => return,
                     done = &mut work => {
                         match done {

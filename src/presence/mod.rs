@@ -69,13 +69,16 @@ pub fn socket(home: &Home, name: &str) -> io::Result<PathBuf> {
     if path.as_os_str().len() <= SOCKET_PATH_LIMIT {
         return Ok(path);
     }
+    Ok(shared_folder()?.join(file))
+}
+
+/// The same for all of one user's towers, whatever their homes.
+pub fn shared_folder() -> io::Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let folder = PathBuf::from(format!("/tmp/tower-{user}"));
     files::create_private_folder(&folder)?;
     match folder.symlink_metadata()? {
-        own if own.is_dir() && own.uid() == user && own.mode() & 0o077 == 0 => {
-            Ok(folder.join(file))
-        }
+        own if own.is_dir() && own.uid() == user && own.mode() & 0o077 == 0 => Ok(folder),
         _ => Err(io::Error::other(format!("{} is not private to you", folder.display()))),
     }
 }

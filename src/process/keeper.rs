@@ -73,7 +73,7 @@ pub async fn run() -> io::Result<()> {
             word = from_tower.read_u8() => word.is_ok(),
         };
     if orderly {
-        timeout(TIME_TO_LEAVE, watch.until_agent_ends()).await.ok();
+        timeout(launch.time_to_leave.unwrap_or(TIME_TO_LEAVE), watch.until_agent_ends()).await.ok();
     }
     watch.end_family().await;
     Ok(())

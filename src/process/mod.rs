@@ -14,6 +14,7 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+pub use family::die_with_parent;
 pub use link::{Link, Output};
 pub use run::run;
 
@@ -27,6 +28,8 @@ pub struct Launch {
     /// `None` removes the variable.
     pub env: BTreeMap<String, Option<String>>,
     pub cwd: Option<PathBuf>,
+    /// How long it gets to leave by itself on an orderly stop, if it needs longer than usual.
+    pub time_to_leave: Option<std::time::Duration>,
 }
 
 impl Launch {

@@ -26,6 +26,7 @@ pub enum Source {
     Jetbrains,
     Acpx,
     HerdrBridge,
+    Herdr,
     Remote,
 }
 
@@ -36,12 +37,12 @@ pub struct Agent {
     pub manifest: Manifest,
     /// `None` when it is not installed.
     pub program: Option<PathBuf>,
-    path: Arc<SearchPath>,
+    pub(super) path: Arc<SearchPath>,
 }
 
 impl Agent {
     pub fn new(name: &str, source: Source, mut manifest: Manifest, path: &Arc<SearchPath>) -> Self {
-        if source == Source::Catalog {
+        if source == Source::Catalog && manifest.like.is_none() {
             manifest.like = Some(name.into());
         } else if let Some(brand) =
             manifest.like.as_deref().or_else(|| catalog::started_by(&manifest))
@@ -64,7 +65,11 @@ impl Agent {
                 .chain(&manifest.other_commands)
                 .find_map(|command| path.find(command)),
         };
-        Self { name: name.into(), source, manifest, program, path: path.clone() }
+        let mut agent = Self { name: name.into(), source, manifest, program, path: path.clone() };
+        if agent.is_pane() {
+            agent.reach_through_pane();
+        }
+        agent
     }
 
     /// This agent with its brand's knowledge, when only its handshake shows what it is.
@@ -110,11 +115,15 @@ impl Agent {
 
     /// An unknown command may be a wrapper around any brand.
     fn possible_manifests(&self) -> impl Iterator<Item = &Manifest> + Clone {
-        let unknown = self.manifest.like.is_none() && self.source != Source::Builtin;
+        let unknown =
+            self.manifest.like.is_none() && self.source != Source::Builtin && !self.is_pane();
         [&self.manifest].into_iter().chain(BRANDS.values().filter(move |_| unknown))
     }
 
     pub fn not_installed(&self) -> Error {
+        if self.is_pane() {
+            return self.pane_is_missing();
+        }
         let Self { name, manifest, .. } = self;
         Error::new(
             Kind::NotFound,
@@ -152,7 +161,9 @@ impl Agent {
         let ask = Some(&self.manifest.ask).filter(|_| asking);
         let args = self.manifest.args.iter().chain(ask.into_iter().flat_map(|ask| &ask.args));
         let file = ask.and_then(|ask| ask.file.clone());
-        Ok(Launch { program, args: args.cloned().collect(), file, env, cwd: None })
+        // It may have a turn to cancel and a pane to close.
+        let time_to_leave = self.is_pane().then_some(std::time::Duration::from_secs(5));
+        Ok(Launch { program, args: args.cloned().collect(), file, env, cwd: None, time_to_leave })
     }
 
     /// Changes when the program, its arguments or its environment do.

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::tui::Tui;
 use crate::failure::Sign;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +13,9 @@ use crate::failure::Sign;
 pub struct Manifest {
     #[serde(skip_serializing_if = "is_default")]
     pub description: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub channel: Channel,
+    #[serde(skip_serializing_if = "is_default")]
     pub command: String,
     #[serde(skip_serializing_if = "is_default")]
     pub args: Vec<String>,
@@ -56,6 +60,25 @@ pub struct Manifest {
     pub sign_in: Vec<SignInMethod>,
     #[serde(skip_serializing)]
     pub signs: Vec<Sign>,
+    /// Once it has begun to act, a turn that fails goes to no other agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub never_repeat: bool,
+    #[serde(skip_serializing)]
+    pub tui: Option<Tui>,
+    /// Herdr's ids for a pane that the user opened.
+    pub pane: Option<String>,
+    pub terminal: Option<String>,
+    /// The agent whose TUI this is.
+    #[serde(skip)]
+    pub stands_in_for: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Channel {
+    #[default]
+    Process,
+    Pane,
 }
 
 /// How much a mode lets an agent do unasked, from least to most.
@@ -121,6 +144,7 @@ impl Manifest {
         fill(&mut self.modes, &brand.modes);
         fill(&mut self.ask, &brand.ask);
         fill(&mut self.sign_in, &brand.sign_in);
+        fill(&mut self.tui, &brand.tui);
         self.signs.extend(brand.signs.iter().cloned());
     }
 }

@@ -5,10 +5,12 @@ mod catalog;
 pub mod imported;
 pub mod itself;
 mod manifest;
+mod panes;
 mod profile;
 mod programs;
 mod registered;
 mod sources;
+pub mod tui;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -16,7 +18,8 @@ use std::sync::Arc;
 
 pub use agent::{Agent, Source};
 pub use catalog::BRANDS;
-pub use manifest::{Level, Manifest};
+pub use manifest::{Channel, Level, Manifest};
+pub use panes::PANE_ASKS;
 pub use profile::{Health, Profile, Rest, Status};
 pub use programs::{SearchPath, expand_home};
 pub use registered::{checked_name, register, unregister};
@@ -82,6 +85,23 @@ impl Registry {
                 )
             })),
         }
+    }
+
+    /// The agent, or its TUI when only that is there.
+    pub fn reachable(&self, name: &str) -> Result<&Arc<Agent>> {
+        self.usable(name).or_else(|error| {
+            self.stand_in(name).filter(|_| error.kind == Kind::NotFound).ok_or(error)
+        })
+    }
+
+    pub fn stand_in(&self, name: &str) -> Option<&Arc<Agent>> {
+        self.installed().find(|agent| {
+            agent
+                .manifest
+                .stands_in_for
+                .as_ref()
+                .is_some_and(|own| own.eq_ignore_ascii_case(name.trim()))
+        })
     }
 
     fn problem_of(&self, name: &str) -> Option<&Error> {

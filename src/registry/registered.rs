@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::catalog::BRANDS;
-use super::{AUTO, Manifest, SearchPath, expand_home, itself};
+use super::{AUTO, Channel, Manifest, SearchPath, expand_home, itself};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::{agents, files};
@@ -59,7 +59,17 @@ pub fn read(name: &str, path: &Path) -> Result<Manifest> {
             &format!("use one of {brands}"),
         ));
     }
-    if manifest.command.is_empty() {
+    if let Some(tui) = &manifest.tui {
+        crate::pane::Reader::new(tui).map_err(|cause| mistake(&cause, "correct that pattern"))?;
+    }
+    if manifest.channel == Channel::Pane {
+        if manifest.pane.is_some() != manifest.terminal.is_some() {
+            return Err(mistake(
+                "`pane` and `terminal` go together",
+                "use `tower router register NAME --pane ID`",
+            ));
+        }
+    } else if manifest.command.is_empty() {
         // A file without a command adjusts the catalog's agent.
         let brand = BRANDS.get(manifest.like.as_deref().unwrap_or(name));
         let brand =
@@ -94,7 +104,7 @@ pub fn register(home: &Home, name: &str, mut manifest: Manifest) -> Result<PathB
     if itself::is_started_by(&manifest.command, &manifest.args, program.as_deref()) {
         return Err(itself::refusal(&name));
     }
-    if program.is_none() {
+    if program.is_none() && manifest.channel != Channel::Pane {
         return Err(Error::usage(
             format!("`{}` is not a program on PATH, nor an executable file", manifest.command),
             "install it first, or give its path; its arguments follow as separate words",

@@ -24,6 +24,13 @@ impl Registry {
         }
         for (name, brand) in catalog::BRANDS.iter() {
             gathered.add(name, Source::Catalog, brand.clone());
+            if brand.tui.as_ref().is_some_and(|tui| gathered.path.find(&tui.command).is_some()) {
+                gathered.add(
+                    &format!("{name}-tui"),
+                    Source::Catalog,
+                    super::Manifest::stand_in(name, brand),
+                );
+            }
         }
         for (source, file) in imported::files() {
             for entry in imported::read(source, &file) {
@@ -77,6 +84,7 @@ impl Gathered {
         let agent = Agent::new(name, source, manifest, &self.path);
         let (manifest, program) = (&agent.manifest, agent.program.as_deref());
         if !matches!(source, Source::Builtin | Source::Catalog)
+            && !agent.is_pane()
             && itself::is_started_by(&manifest.command, &manifest.args, program)
         {
             return;
@@ -114,7 +122,7 @@ pub fn stamp(home: &Home, config: &Config) -> Vec<(PathBuf, Option<std::time::Sy
     let settings = imported::files().into_iter().map(|(_, file)| file);
     let paths =
         manifests.map(|(_, file)| file).chain(settings).chain(SearchPath::current().folders);
-    let paths = paths.chain([home.config_file(), home.profiles()]);
+    let paths = paths.chain([home.config_file(), home.profiles()]).chain(crate::pane::socket());
     paths
         .map(|path| (path.clone(), path.metadata().and_then(|file| file.modified()).ok()))
         .collect()

@@ -12,10 +12,11 @@ pub use address::Address;
 pub use ranking::rank;
 
 use self::intent::Reading;
+use self::ranking::Candidate;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::project::Project;
-use crate::registry::{Agent, Registry};
+use crate::registry::{Agent, Registry, Status};
 use crate::text::one_line;
 
 pub const TARGETED: &str = "you named it with --target";
@@ -43,6 +44,8 @@ pub struct Decision {
     pub agent: Arc<Agent>,
     pub reason: String,
     pub named: bool,
+    /// The user did not ask for this very agent.
+    pub is_news: bool,
 }
 
 impl<'a> Request<'a> {
@@ -79,9 +82,17 @@ impl<'a> Request<'a> {
             Some("the project's .tower.toml rules it out")
         } else if agent.is_among(&self.config.exclude) {
             Some("config.toml excludes it")
+        } else if agent.manifest.stands_in_for.as_ref().is_some_and(|own| self.works(own)) {
+            Some("its ACP route is there")
         } else {
             self.is_spent(agent).then_some("it cannot take over this turn")
         }
+    }
+
+    fn works(&self, name: &str) -> bool {
+        self.registry
+            .usable(name)
+            .is_ok_and(|agent| self.registry.health(agent).status != Status::Broken)
     }
 
     /// After a failure, only an agent that can do the work and is not resting is worth a try.
@@ -106,7 +117,7 @@ impl<'a> Request<'a> {
     }
 
     fn configured(&self, name: &str, key: &str) -> Result<&Arc<Agent>> {
-        let usable = self.registry.usable(name);
+        let usable = self.registry.reachable(name);
         usable.map_err(|error| Error {
             message: format!("{key} in config.toml: {}", error.message),
             ..error
@@ -116,10 +127,12 @@ impl<'a> Request<'a> {
 
 pub fn choose(request: &Request<'_>) -> Result<Decision> {
     let decision = |agent: &Arc<Agent>, reason: String| {
-        Ok(Decision { agent: agent.clone(), reason, named: request.named.is_some() })
+        let is_news =
+            request.named.is_none_or(|(name, _)| !name.trim().eq_ignore_ascii_case(&agent.name));
+        Ok(Decision { agent: agent.clone(), reason, named: request.named.is_some(), is_news })
     };
     if let Some((name, how)) = request.named {
-        let agent = request.registry.usable(name)?;
+        let agent = request.registry.reachable(name)?;
         if let Some(file) =
             request.project.file.as_ref().filter(|_| !request.project.permits(agent))
         {
@@ -130,7 +143,14 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
                 "choose another agent, or change that file",
             ));
         }
-        return decision(agent, how.into());
+        let stands_in =
+            agent.manifest.stands_in_for.as_ref().filter(|own| own.eq_ignore_ascii_case(name));
+        return decision(
+            agent,
+            stands_in.map_or(how.into(), |own| {
+                format!("{own} has no ACP route here, so its TUI runs in a Herdr pane")
+            }),
+        );
     }
     for rule in request.config.rules.iter().filter(|rule| rule.matches(request.text)) {
         let agent = request.configured(&rule.target, "a rule")?;
@@ -154,7 +174,15 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
         request.configured(name, "default_agent")?;
     }
     match rank(request).into_iter().next().filter(|best| best.able) {
-        Some(best) => decision(&best.agent, best.reason),
+        Some(Candidate { agent, reason, .. }) => match &agent.manifest.stands_in_for {
+            Some(own) => decision(
+                &agent,
+                format!(
+                    "{reason}; {own} has no working ACP route, so its TUI runs in a Herdr pane"
+                ),
+            ),
+            None => decision(&agent, reason),
+        },
         None => Err(no_agent(request)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use crate::support::*;
 
@@ -17,9 +17,15 @@ fn doctor_names_each_problem_and_its_fix() {
     let herdr = UnixListener::bind(world.root.join("herdr")).unwrap();
     world.set_env("HERDR_SOCKET_PATH", world.root.join("herdr").display());
     let running = world.start(&["doctor", "--json"]);
-    wait_readable(&herdr);
-    let (mut client, _) = herdr.accept().unwrap();
-    assert_has(BufReader::new(&client).lines().next().unwrap().unwrap(), "ping");
+    // Some connections only see whether it listens.
+    let pings = |client: &UnixStream| {
+        BufReader::new(client)
+            .lines()
+            .map_while(Result::ok)
+            .next()
+            .is_some_and(|line| line.contains("ping"))
+    };
+    let mut client = herdr.incoming().flatten().find(pings).unwrap();
     writeln!(
         client,
         "{}",

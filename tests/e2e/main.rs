@@ -1,4 +1,4 @@
-//! End-to-end tests of the `tower` program. `real` needs the rig; the rest need nothing.
+//! End-to-end tests of the `tower` program. `real` and `panes` need the rig; the rest need nothing.
 
 mod choosing;
 mod cleanup;
@@ -11,6 +11,7 @@ mod headless;
 mod install;
 mod journal;
 mod named;
+mod panes;
 mod permissions;
 mod real;
 mod registry;

@@ -8,25 +8,34 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-fn in_rig(name: &str, test: impl FnOnce(&World)) {
+pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
     let rig = std::env::var("TOWER_RIG").expect("set TOWER_RIG: see docs/testing.md");
     if std::env::var_os("MODEL_LOG").is_none() {
         let mut command = Command::new("python3");
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rig/run"));
         command.args(["exec", &rig, "--", "env", &format!("TOWER_RIG={rig}")]);
+        command.args(std::env::var("HERDR_BIN").map(|herdr| format!("HERDR_BIN={herdr}")));
         command.arg(std::env::current_exe().unwrap());
         let output = command
-            .args(["--ignored", "--exact", name.trim_start_matches("e2e::")])
+            .args(["--ignored", "--nocapture", "--exact", name.trim_start_matches("e2e::")])
             .output()
             .unwrap();
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        print!(
+            "{}",
+            said.lines()
+                .filter(|line| line.starts_with("measured"))
+                .map(|line| format!("{line}\n"))
+                .collect::<String>()
+        );
         return assert!(output.status.success() && said.contains("1 passed"), "{said}");
     }
     let mut world = World::new();
     std::env::vars().for_each(|(name, value)| world.set_env(&name, value));
     test(&world);
     drop(world);
-    assert_eq!(other_processes(), Vec::<String>::new());
+    // What runs in a pane is Herdr's to end.
+    assert!(name.contains("::panes::") || other_processes().is_empty(), "{:?}", other_processes());
 }
 
 /// The rig has a PID namespace of its own, with two Python processes beside this one.
@@ -40,7 +49,7 @@ fn other_processes() -> Vec<String> {
 }
 
 /// Returns when each process that the tower left has ended.
-fn wait_for_processes() {
+pub fn wait_for_processes() {
     #[cfg(target_os = "linux")]
     for entry in std::fs::read_dir("/proc").unwrap().flatten() {
         use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -58,7 +67,7 @@ fn wait_for_processes() {
 macro_rules! for_each_agent {
     ($($scenario:ident),* $(,)?) => {$(
         mod $scenario {
-            for_each_agent!(@tests $scenario: opencode claude codex gemini);
+            crate::real::for_each_agent!(@tests $scenario: opencode claude codex gemini);
         }
     )*};
     (@tests $scenario:ident: $($agent:ident)*) => {$(
@@ -66,7 +75,7 @@ macro_rules! for_each_agent {
         #[ignore = "needs the rig"]
         fn $agent() {
             let name = concat!(module_path!(), "::", stringify!($agent));
-            super::in_rig(name, |world| super::$scenario(world, stringify!($agent)));
+            crate::real::in_rig(name, |world| super::$scenario(world, stringify!($agent)));
         }
     )*};
 }
@@ -77,11 +86,13 @@ macro_rules! once {
             #[test]
             #[ignore = "needs the rig"]
             fn $scenario() {
-                super::in_rig(concat!(module_path!(), "::", stringify!($scenario)), super::$scenario);
+                crate::real::in_rig(concat!(module_path!(), "::", stringify!($scenario)), super::$scenario);
             }
         )*}
     };
 }
+
+pub(crate) use {for_each_agent, once};
 
 for_each_agent!(
     a_thread_survives_kills,

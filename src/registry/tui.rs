@@ -1,0 +1,96 @@
+//! A manifest's `[tui]` table: how to start an interactive agent, read its screen and press its keys.
+//!
+//! Patterns see the screen's rows without their trailing blanks, and no blank rows at the end.
+
+use serde::Deserialize;
+
+use super::manifest::Ask;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tui {
+    pub command: String,
+    pub args: Vec<String>,
+    /// Beside the manifest's own `ask`. Without it, the TUI cannot be held to a policy.
+    pub ask_args: Option<Vec<String>>,
+    #[serde(skip)]
+    pub ask: Ask,
+    pub cancel: Vec<String>,
+    /// Empties the composer.
+    pub clear: Vec<String>,
+    /// The prompts that end it. The first is the one to use.
+    pub exit: Vec<String>,
+    /// Enter that comes sooner after a paste is taken for a part of it.
+    pub enter_after_ms: u64,
+    /// Without these, Herdr's own status is all that there is to go by.
+    pub screen: Option<Screens>,
+    pub dialogs: Vec<DialogShape>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Screens {
+    /// From the composer to the end of the screen, with the groups `text` and `status`.
+    pub composer: String,
+    /// Taken off each row of `text`.
+    pub gutter: Option<String>,
+    /// What an empty composer says, and what stands for a long paste.
+    pub placeholder: Option<String>,
+    pub pasted: Option<String>,
+    /// Searched for in `status`.
+    pub working: Option<String>,
+    pub starting: Option<String>,
+    /// Something lies over the screen and takes the keys.
+    pub covered: Option<String>,
+    /// Whatever is to the right of its end is a side bar.
+    pub edge: Option<String>,
+    /// How far Page Up goes back, in a TUI that keeps its own history.
+    pub paging: Option<Paging>,
+    /// In the row that says that the view is scrolled.
+    pub scrolled: Option<String>,
+    /// The start of a row that begins the echo of a prompt, a part of the answer, or anything else.
+    pub echo: String,
+    pub answer: String,
+    pub other: Option<String>,
+    /// Of the answer's further rows.
+    pub indent: usize,
+    /// At the end of a turn's rows; the first has the group `error`.
+    pub error: Option<String>,
+    pub stopped: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Paging {
+    Half,
+    Whole,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DialogShape {
+    pub kind: DialogKind,
+    /// To the end of the screen. The group `paths` has a file on each row, after any `label`.
+    pub shape: String,
+    #[serde(default)]
+    pub label: String,
+    #[serde(default)]
+    pub allow: Vec<String>,
+    #[serde(default)]
+    pub reject: Vec<String>,
+    /// `allow` is right only while the first of these looks different from the others.
+    #[serde(default)]
+    pub highlighted: Vec<String>,
+}
+
+/// What a dialog asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DialogKind {
+    Edit,
+    Execute,
+    Other,
+    Trust,
+    SignIn,
+    Limit,
+}
