@@ -27,6 +27,11 @@ impl Reader {
         rows.map(String::from).collect()
     }
 
+    pub(super) fn has_echo(&self, view: &View, prompt: &str) -> bool {
+        let last = view.text[..view.above].lines().rev().find_map(|row| self.echo.strip(row));
+        last.is_some_and(|said| said.split_whitespace().next() == prompt.split_whitespace().next())
+    }
+
     pub(super) fn answer(&self, rows: &[String], prompt: &str) -> Answer {
         let rows: Vec<&str> = rows.iter().map(String::as_str).collect();
         let tail = ending(prompt);

@@ -24,7 +24,7 @@ pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
         print!(
             "{}",
             said.lines()
-                .filter(|line| line.starts_with("measured"))
+                .filter_map(|line| Some(&line[line.find("measured:")?..]))
                 .map(|line| format!("{line}\n"))
                 .collect::<String>()
         );

@@ -138,6 +138,11 @@ impl Session {
                     let has_run =
                         has_worked || (is_new && (answer.has_begun || prompt.starts_with('/')));
                     if since.elapsed() >= if has_run { CALM } else { CALM_WITHOUT_SIGNS } {
+                        // A command may leave no echo, and the last answer is then an earlier turn's.
+                        if prompt.starts_with('/') && !has_worked && !reader.has_echo(&view, prompt)
+                        {
+                            return Ok(Answer::default());
+                        }
                         return pane.whole_answer(&reader, view, prompt);
                     }
                 }

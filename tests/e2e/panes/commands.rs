@@ -10,6 +10,7 @@ once!(
     a_users_pane_is_typed_into_only_by_name,
     racing_senders_never_mix,
     no_key_reaches_a_recorded_dialog,
+    a_tui_of_unknown_screens_goes_by_herdrs_status,
     the_other_commands
 );
 
@@ -135,6 +136,28 @@ fn no_key_reaches_a_recorded_dialog(world: &World) {
         assert_eq!(world.read("keys"), "", "{kind}");
     }
     assert!(herdr.owned(world).is_empty());
+}
+
+fn a_tui_of_unknown_screens_goes_by_herdrs_status(world: &World) {
+    let _herdr = Herdr::start(world);
+    let fake = world.script(
+        "fakes/pi",
+        "while printf 'ask: '; read -r line; do echo \"${#line} letters\"; done",
+    );
+    world.write(
+        "tower/agents/pi-tui.toml",
+        format!("channel = \"pane\"\nlike = \"pi\"\ntui.command = {fake:?}"),
+    );
+    assert_has(
+        world.route(&["--explain", "add a flag"]).finish().stdout,
+        "not pi-tui: it is used only by name",
+    );
+    let outcome = world
+        .route(&["--target", "pi-tui", "count these"])
+        .finish()
+        .exits(0)
+        .notes("its own settings");
+    assert!(outcome.stdout.starts_with("11 letters"), "{outcome:?}");
 }
 
 fn the_other_commands(world: &World) {

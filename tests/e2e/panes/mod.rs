@@ -81,7 +81,9 @@ fn a_prompt_arrives_once_and_its_answer_comes_back(world: &World, kind: &str) {
     world.run(&["pane", "send", &pane, "hello"]).exits(11);
     editor.cancel(&session);
     assert_eq!(editor.turn(&id).stop(), "cancelled");
+    let start = Instant::now();
     assert_eq!(editor.ask(&session, "[[say Still here.]]").text(), "Still here.");
+    println!("measured: {kind} takes {:?} for a whole turn", start.elapsed());
     editor.call("session/close", json!({"sessionId": session}));
     editor.hang_up().exits(0);
     assert!(herdr.owned(world).is_empty());

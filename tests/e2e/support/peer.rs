@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::schema;
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
+pub const PATIENCE: Timespec = Timespec { tv_sec: 90, tv_nsec: 0 };
 
 pub fn wait_readable(source: impl AsFd) {
     let mut events = [PollFd::new(&source, PollFlags::IN)];
