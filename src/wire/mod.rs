@@ -5,6 +5,7 @@ mod json;
 mod message;
 mod outbox;
 mod skeleton;
+mod string;
 mod update;
 
 pub use framing::{Frame, Framer, MESSAGE_LIMIT};

@@ -7,6 +7,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::json::{Object, Raw};
 
+const LONG: usize = 4 << 10;
+
 /// What the relay needs of an update.
 #[derive(Debug)]
 pub struct Update<'a> {
@@ -51,6 +53,34 @@ impl<'a> Update<'a> {
     /// `None` for any other message, and for an update of so odd a shape that only the
     /// general path can carry it.
     pub fn parse(line: &'a str) -> Option<Self> {
+        (line.len() >= LONG)
+            .then(|| Self::parse_around_text(line))
+            .flatten()
+            .or_else(|| Self::parse_whole(line))
+    }
+
+    /// Parses the line without its text, which is checked by faster means.
+    fn parse_around_text(line: &'a str) -> Option<Self> {
+        const KEY: &[u8] = br#""text":""#;
+        let start = memchr::memmem::find(&line.as_bytes()[..LONG], KEY)? + KEY.len();
+        let length = super::string::content_length(&line.as_bytes()[start..])?;
+        let rest = [&line[..start], &line[start + length..]].concat();
+        let update = Update::parse_whole(&rest)?;
+        let place = |at: usize| if at > start { at + length } else { at };
+        let offset = |part: &str| part.as_ptr().addr() - rest.as_ptr().addr();
+        let original = |part: &str| &line[place(offset(part))..place(offset(part) + part.len())];
+        // The key may have been found somewhere else, such as inside another string.
+        let text = update.text.filter(|text| offset(text.json()) + 1 == start)?;
+        Some(Self {
+            line,
+            session: Raw::trusted(original(update.session.json())),
+            kind: original(update.kind),
+            message: update.message.map(|id| Raw::trusted(original(id.json()))),
+            text: Some(Raw::trusted(original(text.json()))),
+        })
+    }
+
+    fn parse_whole(line: &'a str) -> Option<Self> {
         let Envelope { jsonrpc, method, params, .. } = serde_json::from_str(line).ok()?;
         (jsonrpc.is("2.0") && method.is("session/update")).then_some(Self {
             line,
