@@ -47,12 +47,15 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
     findings.add("PATH", Ok(search_path()));
 
     let mut registry = Registry::load(home, &config);
-    probe_all(home, &config, &mut registry, |_, agent| agent.source != Source::Builtin).await;
+    probe_all(home, &config, &mut registry, |_, agent| {
+        agent.source != Source::Builtin && agent.manifest.stands_in_for.is_none()
+    })
+    .await;
     for (_, problem) in &registry.problems {
         findings.add("settings", Err(problem.clone()));
     }
-    let is_spare =
-        |agent: &Agent| agent.manifest.stands_in_for.is_some() && agent.program.is_none();
+    // The check of Herdr speaks for those.
+    let is_spare = |agent: &Agent| agent.manifest.stands_in_for.is_some();
     for agent in registry.all().filter(|agent| {
         agent.source != Source::Builtin && !is_unknown_here(agent) && !is_spare(agent)
     }) {
