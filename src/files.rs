@@ -100,6 +100,16 @@ pub fn open_rotating(path: &Path, limit: u64) -> io::Result<File> {
     open_private(path)
 }
 
+/// The file, locked, unless another process keeps it for longer than `patience`.
+pub fn lock_within(file: File, patience: std::time::Duration) -> Option<File> {
+    if file.try_lock().is_ok() {
+        return Some(file);
+    }
+    let (taken, lock) = std::sync::mpsc::channel();
+    std::thread::spawn(move || file.lock().map(|()| taken.send(file).ok()));
+    lock.recv_timeout(patience).ok()
+}
+
 pub fn rotated(path: &Path) -> std::path::PathBuf {
     path.with_added_extension("1")
 }

@@ -59,6 +59,18 @@ impl Home {
         self.data.join("run")
     }
 
+    pub fn tasks(&self) -> PathBuf {
+        self.data.join("tasks")
+    }
+
+    pub fn builds(&self) -> PathBuf {
+        self.cache.join("builds")
+    }
+
+    pub fn track_record(&self) -> PathBuf {
+        self.cache.join("track-record.json")
+    }
+
     pub fn panes(&self) -> PathBuf {
         self.data.join("panes")
     }

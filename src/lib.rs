@@ -27,6 +27,7 @@ mod routing;
 mod signals;
 mod stdio;
 mod store;
+mod task;
 mod text;
 mod tool;
 mod wire;

@@ -24,6 +24,11 @@ pub enum Command {
     /// Route prompts, and manage the agents that they go to
     #[command(subcommand)]
     Router(Router),
+    /// Have agents do a task, check it, and bring the result into your files
+    Run(super::tasks::Run),
+    /// Follow, apply, undo and resume tasks
+    #[command(subcommand)]
+    Task(super::tasks::Command),
     /// Short for `router start`
     Acp(Start),
     /// Run a built-in agent by itself, on stdio
@@ -114,7 +119,9 @@ pub enum Builtin {
     Echo,
     /// Finds things in the workspace
     Research,
-    /// A registered TUI agent, through Herdr
+    /// Does each prompt as a checked task
+Run,
+/// A registered TUI agent, through Herdr
     Pane { name: String },
 }
 

@@ -10,6 +10,7 @@ mod route;
 mod sessions;
 mod setup;
 mod status;
+mod tasks;
 mod transcript;
 
 use std::process::ExitCode;
@@ -63,6 +64,9 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
             crate::agents::research::serve().await.map_err(unserved)
         }
         Command::Agent(Builtin::Pane { name }) => crate::pane::agent::serve(&home()?, &name),
+        Command::Agent(Builtin::Run) => crate::task::agent::serve(&home()?).await,
+        Command::Run(run) => tasks::run(&home()?, run, output).await,
+        Command::Task(command) => tasks::manage(&home()?, command, output).await,
         Command::Pane(command) => panes::run(command, output).await,
         Command::Audit { limit } => panes::audit(&home()?, limit, output),
         Command::Session(command) => sessions::run(&home()?, command, output).await,

@@ -29,6 +29,15 @@ impl Output {
         if self.json { self.document(document) } else { print(&sanitize(&text())) }
     }
 
+    /// A patch goes to a file or pipe byte for byte, or it would no longer apply.
+    pub fn patch(&mut self, patch: &[u8]) -> Result<()> {
+        if self.json || io::stdout().is_terminal() {
+            let text = String::from_utf8_lossy(patch);
+            return self.result(&json!({"diff": text}), || text.trim_end().into());
+        }
+        io::stdout().write_all(patch).map_err(|cause| Error::output(&cause))
+    }
+
     pub fn document(&mut self, document: &impl Serialize) -> Result<()> {
         self.printed = true;
         print(&terminal_safe_json(

@@ -46,7 +46,7 @@ pub async fn run(home: &Home, route: Route, output: &mut Output) -> Result<()> {
         Style::Text if report.queued => {
             output.result(&(), || "Queued; `tower session show` will have the answer".into())?
         }
-        Style::Text | Style::Quiet => {}
+        Style::Text | Style::Quiet | Style::Task => {}
     }
     report.error.map_or(Ok(()), Err)
 }
@@ -94,7 +94,7 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
         prompt: prompt::blocks(&text, &route.attach)?,
         target: route.target.clone().filter(|name| name != AUTO),
         model: route.model.clone(),
-        policy,
+        policy, commands: Vec::new(),
         can_ask: keyboard.is_some(),
         timeout: route.timeout,
         style,

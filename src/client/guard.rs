@@ -14,6 +14,7 @@ pub struct Guard {
     folder: Folder,
     tools: HashMap<String, Tracked>,
     approved_paths: BTreeSet<String>,
+    pub commands: Vec<String>,
     /// The agent's manifest vouches that its unasked commands can only read.
     pub reads_unasked: bool,
     /// The first refusal, and the least policy that would have allowed them all.
@@ -57,7 +58,7 @@ impl Guard {
             policy,
             folder,
             tools: HashMap::new(),
-            approved_paths: BTreeSet::new(),
+            approved_paths: BTreeSet::new(), commands: Vec::new(),
             reads_unasked: false,
             denied: None,
         }
@@ -116,7 +117,7 @@ impl Guard {
         Request {
             id: id.into(),
             tool: tracked.tool.clone(),
-            within_policy: tracked.tool.needs(&self.folder) <= self.policy,
+            within_policy: tracked.tool.needs(&self.folder) <= self.policy || tracked.tool.runs_one_of(&self.commands),
             tool_id,
             allow: option("allow_once"),
             reject: option("reject_once"),

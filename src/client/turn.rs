@@ -23,6 +23,9 @@ pub struct Job {
     pub target: Option<String>,
     pub model: Option<String>,
     pub policy: Policy,
+    /// Allowed whatever the policy, if asked for word for word.
+    #[serde(default)]
+    pub commands: Vec<String>,
     /// A person is there to answer.
     pub can_ask: bool,
     pub timeout: Option<Duration>,
@@ -117,6 +120,7 @@ pub async fn run(
         unsaved: None,
         answer: None,
     };
+    turn.guard.commands = job.commands;
     while turn.answer.is_none() {
         // Output that waits stops the reading, which slows the agent.
         let may_read = turn.view.pending.is_empty() || turn.stopped.is_some();

@@ -26,6 +26,8 @@ pub enum Style {
     /// Nothing until the report.
     Json,
     Events,
+    /// Progress, and the answer only in the report.
+    Task,
 }
 
 pub struct View {
@@ -141,7 +143,7 @@ impl View {
             _ => "",
         };
         self.last_character = text.chars().next_back();
-        if matches!(self.style, Style::Json | Style::Events) {
+        if matches!(self.style, Style::Json | Style::Events | Style::Task) {
             return self.text.extend([gap, text]);
         }
         let mut clean = String::from(gap);
@@ -221,7 +223,7 @@ impl View {
     }
 
     fn progress(&mut self, print: Print) {
-        if self.style == Style::Text {
+        if matches!(self.style, Style::Text | Style::Task) {
             self.pending.push(print);
         }
     }

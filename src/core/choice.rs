@@ -66,7 +66,7 @@ impl Core {
             current: session.conversant.as_deref(),
             text: &text,
             attached: &attached,
-            tried,
+            tried, must_change: false,
         }))
     }
 

@@ -84,7 +84,7 @@ impl Core {
     fn announce(&mut self, key: SessionKey, decision: &Decision, is_retry: bool) {
         let Decision { agent, reason, is_news, .. } = decision;
         let session = &mut self.sessions[key];
-        if !agent.manifest.read_only {
+        if !agent.manifest.read_only && agent.source != crate::registry::Source::Builtin {
             session.conversant = Some(agent.name.clone());
         }
         let previous = session.last_agent.replace(agent.name.clone());

@@ -52,13 +52,14 @@ impl Core {
             "description": "Choose the agent for this conversation, or list the agents",
             "input": {"hint": "name, or auto"},
         });
+        let run = json!({"name": "run", "description": "Do a task in a worktree, check it, and apply it if it is verified", "input": {"hint": "the task"}});
         let own = self.sessions[key]
             .active
             .into_iter()
             .flat_map(|binding| &self.bindings[binding].commands);
         let own =
-            own.filter(|own| !Raw::trusted(own).get("name").is_some_and(|name| name.is("agent")));
-        array([&command.to_string()].into_iter().chain(own))
+            own.filter(|own| !Raw::trusted(own).get("name").is_some_and(|name| name.is("agent") || name.is("run")));
+        array([&command.to_string(), &run.to_string()].into_iter().chain(own))
     }
 
     /// Brings the editor's options, mode and commands up to date.

@@ -1,7 +1,7 @@
 //! One pane, followed by its terminal wherever it is moved.
 
 use std::fs::File;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -140,14 +140,8 @@ impl Pane {
         let file = presence::shared_folder()
             .and_then(|folder| files::open_private(&folder.join(format!("{name}.pane"))));
         let file = file.map_err(|cause| Error::system("lock the pane", cause))?;
-        if file.try_lock().is_ok() {
-            return Ok(file);
-        }
-        let (taken, lock) = mpsc::channel();
-        std::thread::spawn(move || file.lock().map(|()| taken.send(file).ok()));
         let message = format!("another process holds the pane {}", self.info.pane_id);
-        lock.recv_timeout(LOCK_PATIENCE)
-            .map_err(|_| Error::new(Kind::Conflict, message, "wait for it to end, then try again"))
+        files::lock_within(file, LOCK_PATIENCE).ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it to end, then try again"))
     }
 
     pub(super) fn check_may_end(&self, yes: bool) -> Result<()> {

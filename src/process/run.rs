@@ -6,14 +6,13 @@ use std::task::Poll;
 use super::{Ending, Launch, Link, Output};
 use crate::wire::Frame;
 
-const KEPT_OUTPUT: usize = 2 << 10;
 
-/// How it ended and the end of its output, or `None` when `stop` came first. Nothing that it
+/// How it ended, unless `stop` came first, and about the last `kept` bytes of its output. Nothing that it
 /// started is left.
-pub async fn run(launch: &Launch, stop: impl Future<Output = ()>) -> Option<(Ending, String)> {
+pub async fn run(launch: &Launch, kept: usize, stop: impl Future<Output = ()>) -> (Option<Ending>, String) {
     let mut link = match Link::start(launch) {
         Ok(link) => link,
-        Err(cause) => return Some((Ending::NotStarted(cause.to_string()), String::new())),
+        Err(cause) => return (Some(Ending::NotStarted(cause.to_string())), String::new()),
     };
     let (mut buffer, mut output) = (vec![0; 16 << 10], Vec::new());
     let ended = poll_fn(|cx| {
@@ -24,7 +23,9 @@ pub async fn run(launch: &Launch, stop: impl Future<Output = ()>) -> Option<(End
             Output::Stderr(bytes) => output.extend(bytes),
             Output::Ended(how) => ending = Some(how),
         });
-        output.drain(..output.len().saturating_sub(KEPT_OUTPUT));
+        if output.len() > 2 * kept {
+output.drain(..output.len() - kept);
+}
         if received.is_some() {
             cx.waker().wake_by_ref();
         }
@@ -35,5 +36,5 @@ pub async fn run(launch: &Launch, stop: impl Future<Output = ()>) -> Option<(End
         () = stop => None,
     };
     link.stop().await;
-    Some((ending?, String::from_utf8_lossy(&output).into()))
+    (ending, String::from_utf8_lossy(&output).into())
 }

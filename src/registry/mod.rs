@@ -30,8 +30,12 @@ use crate::error::{Error, Kind, Result};
 /// The choice that leaves the choosing to the tower.
 pub const AUTO: &str = "auto";
 
+/// By agent and capability: how many tasks were verified, and of how many.
+pub type TrackRecord = BTreeMap<String, BTreeMap<String, [u32; 2]>>;
+
 #[derive(Default)]
 pub struct Registry {
+    pub track_record: TrackRecord,
     /// Highest priority first, then by name.
     agents: Vec<Arc<Agent>>,
     profiles: BTreeMap<String, Profile>,

@@ -6,7 +6,7 @@ use crate::registry::Registry;
 pub enum Address<'a> {
     /// `/agent NAME`: for this and all later prompts. The name may be empty.
     Command { name: &'a str, rest: &'a str },
-    /// `@NAME`: for this prompt.
+    /// `@NAME`, or `/run` for the agent of that name: for this prompt.
     Mention { name: &'a str, rest: &'a str },
 }
 
@@ -22,6 +22,9 @@ impl<'a> Address<'a> {
             let (name, rest) = word(after, |c| c.is_whitespace() || ",:，：".contains(c));
             return (name.len() <= 64 && registry.knows(name))
                 .then_some(Self::Mention { name, rest });
+        }
+        if let ("/run", rest) = word(text, char::is_whitespace) {
+            return Some(Self::Mention { name: "run", rest: if rest.is_empty() { " " } else { rest } });
         }
         let after = text
             .strip_prefix("/agent")

@@ -103,6 +103,10 @@ impl Reading {
         Self { intent, changes, prose: prose.text }
     }
 
+    pub fn capability(&self) -> &'static str {
+        self.intent.map_or("code", |intent| intent.capability)
+    }
+
     /// Whether the user's own words hold a capability that they made up.
     pub fn mentions(&self, capability: &str) -> bool {
         let is_letter = |c: char| c.is_ascii_alphanumeric();
@@ -158,7 +162,7 @@ mod tests {
     use super::*;
 
     fn capability(prompt: &str) -> &'static str {
-        Reading::of(prompt, false).intent.map_or("code", |intent| intent.capability)
+        Reading::of(prompt, false).capability()
     }
 
     #[test]

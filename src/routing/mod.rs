@@ -22,6 +22,7 @@ use crate::text::one_line;
 pub const TARGETED: &str = "you named it with --target";
 pub const MENTIONED: &str = "you mentioned it";
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub registry: &'a Registry,
     pub config: &'a Config,
@@ -37,6 +38,8 @@ pub struct Request<'a> {
     pub attached: &'a [String],
     /// The agents that have had this prompt already.
     pub tried: &'a [String],
+    /// It is work on files, however it is worded.
+    pub must_change: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -67,13 +70,14 @@ impl<'a> Request<'a> {
             current: None,
             text,
             attached,
-            tried: &[],
-        }
+            tried: &[], must_change: false }
     }
 
     fn reading(&self) -> Reading {
         // In a conversation a question may lean on what was said, as on an attachment.
-        Reading::of(self.text, !self.attached.is_empty() || self.current.is_some())
+        let mut reading = Reading::of(self.text, !self.attached.is_empty() || self.current.is_some());
+reading.changes |= self.must_change;
+reading
     }
 
     /// Why the agent may not be used unless the user names it.
@@ -123,6 +127,11 @@ impl<'a> Request<'a> {
             ..error
         })
     }
+}
+
+/// What a verdict on this request counts towards.
+pub fn capability_of(text: &str) -> &'static str {
+    Reading::of(text, false).capability()
 }
 
 pub fn choose(request: &Request<'_>) -> Result<Decision> {

@@ -5,6 +5,7 @@ mod json;
 mod message;
 mod outbox;
 mod skeleton;
+pub mod stdout;
 mod string;
 mod update;
 

@@ -6,7 +6,7 @@ mod dialog;
 mod turn;
 
 use std::collections::HashMap;
-use std::io::{BufRead, Write};
+use std::io::BufRead;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -21,6 +21,7 @@ use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::registry::{Agent, PANE_ASKS, Registry};
 use crate::wire::code;
+use crate::wire::stdout::{self, send};
 
 /// What reaches a session's thread.
 enum Event {
@@ -46,25 +47,14 @@ struct Session {
     closing: Option<Value>,
 }
 
-fn send(mut message: Value) {
-    message["jsonrpc"] = json!("2.0");
-    std::io::stdout().lock().write_all(format!("{message}\n").as_bytes()).ok();
-}
-
 fn answer(id: &Value, outcome: Result<Value>) {
-    send(match outcome {
-        Ok(result) => json!({"id": id, "result": result}),
-        Err(error) => {
-            let code = match error.kind {
-                Kind::SignIn => code::SIGN_IN,
-                Kind::NotFound if error.code.as_deref() == Some(LOST) => code::NOT_FOUND,
-                _ => code::INTERNAL,
-            };
-            // What the TUI itself said is left for the manifest's signs to read.
-            let data = (error.code.as_deref() != Some(SAID)).then(|| json!({"tower": error}));
-            json!({"id": id, "error": {"code": code, "message": error.message, "data": data}})
-        }
-    });
+    let code = match outcome.as_ref().err().and_then(|error| error.code.as_deref()) {
+        Some(LOST) => code::NOT_FOUND,
+        // What the TUI itself said is left for the manifest's signs to read.
+        Some(SAID) => code::INTERNAL,
+        _ => return stdout::answer(id, outcome),
+    };
+    send(json!({"id": id, "error": {"code": code, "message": outcome.err().map(|error| error.message)}}));
 }
 
 /// The `code` of an error that is a TUI's own words, and of one for a conversation that is lost.
@@ -235,9 +225,7 @@ impl Session {
     }
 
     fn update(&self, update: Value) {
-        send(
-            json!({"method": "session/update", "params": {"sessionId": self.id, "update": update}}),
-        );
+        stdout::update(&self.id, update);
     }
 
     fn say(&self, kind: &str, text: &str) {

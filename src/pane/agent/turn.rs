@@ -11,6 +11,7 @@ use crate::pane::deliver::{shows, typeable};
 use crate::pane::handle::Pane;
 use crate::pane::reader::{State, View};
 use crate::pane::wait::PACE;
+use crate::wire::stdout::prompt_text;
 
 /// A TUI looks idle for a moment after Enter, and between the steps of a turn.
 const CALM: Duration = Duration::from_millis(450);
@@ -21,13 +22,6 @@ const STRANGE: Duration = Duration::from_secs(2);
 
 pub(super) fn said(words: &str) -> Error {
     Error { code: Some(SAID.into()), ..Error::new(Kind::Failed, words, "") }
-}
-
-fn prompt_text(blocks: &Value) -> String {
-    let text = |block: &Value| {
-        block["text"].as_str().or(block["uri"].as_str()).map(|text| text.trim_end().to_owned())
-    };
-    blocks.as_array().into_iter().flatten().filter_map(text).collect::<Vec<_>>().join("\n\n")
 }
 
 impl Session {

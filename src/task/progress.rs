@@ -1,0 +1,113 @@
+//! How a running task tells what it is doing, asks, and is stopped.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::record::{Step, Task};
+use crate::client::{self, Input, Keyboard, Line, Print, Report};
+use crate::error::Result;
+use crate::text::one_line;
+
+pub enum Event {
+    /// With the ids of those that are running.
+    Steps(Vec<Step>, Vec<String>),
+    Note(String),
+    /// What one part is doing now; nothing once it has ended.
+    Status { part: String, text: Option<String> },
+    Question { text: String, allow: oneshot::Sender<bool> },
+}
+
+#[derive(Clone)]
+pub struct Progress {
+    events: mpsc::UnboundedSender<Event>,
+    stop: watch::Receiver<bool>,
+    part: String,
+    pub can_ask: bool,
+}
+
+impl Progress {
+    pub fn open(can_ask: bool) -> (Self, mpsc::UnboundedReceiver<Event>, watch::Sender<bool>) {
+        let ((events, received), (stopper, stop)) = (mpsc::unbounded_channel(), watch::channel(false));
+        (Self { events, stop, part: String::new(), can_ask }, received, stopper)
+    }
+
+    pub fn for_part(&self, part: &str) -> Self {
+        Self { part: format!("{part}: "), ..self.clone() }
+    }
+
+    /// One that is stopped only through the returned sender.
+    pub fn detached(&self) -> (Self, watch::Sender<bool>) {
+        let (stopper, stop) = watch::channel(false);
+        (Self { stop, ..self.clone() }, stopper)
+    }
+
+    pub fn send(&self, event: Event) {
+        self.events.send(event).ok();
+    }
+
+    pub fn note(&self, text: &str) {
+        self.send(Event::Note(format!("{}{}", self.part, one_line(text, 400))));
+    }
+
+    pub fn status(&self, text: &str) {
+        self.send(Event::Status { part: self.part.clone(), text: Some(one_line(text, 100)) });
+    }
+
+    pub fn finish(&self) {
+        self.send(Event::Status { part: self.part.clone(), text: None });
+    }
+
+    pub async fn stopped(&self) {
+        self.stop.clone().wait_for(|stop| *stop).await.ok();
+    }
+
+    pub fn go_on(&self) -> Result<()> {
+        if *self.stop.borrow() { Err(client::cancelled()) } else { Ok(()) }
+    }
+}
+
+/// Runs the task with its progress on stderr, and its questions on the terminal if there is one.
+/// `begun` is called once the task shows as running.
+pub async fn on_terminal(home: &crate::home::Home, task: &mut Task, begun: impl Fn()) -> Result<()> {
+    let keyboard = Keyboard::find(false).filter(|_| task.options.policy != client::Policy::DenyAll);
+    let (progress, mut events, stopper) = Progress::open(keyboard.is_some());
+    let work = async |mut line: Line| {
+        let show = async {
+            let (mut parts, mut questions, mut number) = (BTreeMap::new(), VecDeque::new(), 0);
+            loop {
+                let asked = questions.front().map(|(number, ..)| *number);
+                let mut prints = Vec::new();
+                tokio::select! {
+                    event = events.recv() => match event {
+                        None => return,
+                        Some(Event::Note(text)) => {
+begun();
+prints.push(Print::Note(text));
+}
+                        Some(Event::Status { part, text }) => drop(parts.insert(part, text)),
+                        Some(Event::Question { text, allow }) => {
+                            number += 1;
+                            questions.push_back((number, text, allow));
+                        }
+                        Some(Event::Steps(..)) => {}
+                    },
+                    Some(input) = line.inputs.recv() => match input {
+                        Input::Stop(_) => drop(stopper.send(true)),
+                        Input::Answer { question, allowed } => drop(questions.pop_front_if(|own| own.0 == question).map(|own| own.2.send(allowed))),
+                    },
+                }
+                questions.retain(|(.., allow)| !allow.is_closed());
+                let doing: Vec<_> = parts.iter().filter_map(|(part, text)| Some(format!("{part}{}", text.as_ref()?))).collect();
+                match questions.front() {
+                    Some((number, text, _)) if asked != Some(*number) || !prints.is_empty() => prints.push(Print::Question { number: *number, text: text.clone() }),
+                    Some(_) => {}
+                    None => prints.push(Print::Status(doing.join(" | "))),
+                }
+                line.prints.send(prints).await.ok();
+            }
+        };
+        tokio::join!(super::run(home, task, progress), show).0.map(|()| Report::default())
+    };
+    client::attend(None, keyboard, work).await?.error.map_or(Ok(()), Err)
+}

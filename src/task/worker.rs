@@ -1,0 +1,118 @@
+//! One conversation with agents in one worktree, through a core of its own.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::progress::{Event, Progress};
+use super::record::{Outcome, Task};
+use super::worktree::Worktree;
+use crate::client::{self, Connection, Input, Job, Line, Policy, Print, Report, Style};
+use crate::config::Config;
+use crate::driver::Services;
+use crate::error::Result;
+use crate::home::Home;
+use crate::registry::Registry;
+use crate::project::Project;
+use crate::routing::{self, Request};
+use crate::store::Store;
+
+pub struct Worker<'a> {
+    core: Connection,
+    session: String,
+    task: &'a Task,
+    top: PathBuf,
+    progress: &'a Progress,
+}
+
+/// Also returns what its agents used. None of them is left when this returns.
+pub async fn with_worker<T>(
+    home: &Home,
+    task: &Task,
+    worktree: &Worktree,
+    progress: &Progress,
+    work: impl AsyncFnOnce(&mut Worker<'_>) -> Result<T>,
+) -> (Result<T>, Outcome) {
+    let (config, top, mut id) = (Config::load(home).unwrap_or_default(), worktree.git.folder.clone(), String::new());
+    let registry = Registry::load(home, &config);
+    let serve = async |mut core: Connection| {
+        core.initialize().await?;
+        id = core.new_session(&top.join(&task.folder)).await?;
+        let mut worker = Worker { core, session: id.clone(), task, top, progress };
+        let result = work(&mut worker).await;
+        worker.core.close(&worker.session).await;
+        result
+    };
+    let (result, _) = client::with_core(home, Services::live(home), config, registry, serve).await;
+    progress.finish();
+    let summary = Store::open(home).and_then(|mut store| store.find(&task.root, &id)).map(|session| session.summary).unwrap_or_default();
+    (result, Outcome { tokens: summary.input_tokens + summary.output_tokens, cost: summary.cost, ..Outcome::default() })
+}
+
+impl Worker<'_> {
+    /// Edits inside the worktree and the checks are allowed, unless it `only_reads`.
+    pub async fn ask(&mut self, target: Option<&str>, prompt: &str, only_reads: bool) -> Result<Report> {
+        let job = Job {
+            cwd: self.top.clone(),
+            prompt: vec![json!({"type": "text", "text": prompt})],
+            target: target.map(String::from),
+            model: None,
+            policy: if only_reads { Policy::Reads } else { self.task.options.policy.max(Policy::Edits) },
+            commands: if only_reads { Vec::new() } else { self.task.options.checks.clone() },
+            can_ask: self.progress.can_ask && !only_reads,
+            timeout: None,
+            style: Style::Task,
+        };
+        let ((line, mut prints, inputs), progress) = (Line::open(), self.progress);
+        let relay = async {
+            let (mut question, mut is_stopped) = (None::<(u64, oneshot::Receiver<bool>)>, false);
+            loop {
+                tokio::select! {
+                    batch = prints.recv() => match batch {
+                        None => return,
+                        Some(batch) => batch.into_iter().for_each(|print| match print {
+                            Print::Status(text) => progress.status(&text),
+                            Print::Note(text) if text.is_empty() => question = None,
+                            Print::Note(text) => progress.note(&text),
+                            Print::Question { number, text } => {
+                                let (allow, answer) = oneshot::channel();
+                                question = Some((number, answer));
+                                progress.send(Event::Question { text, allow });
+                            }
+                            Print::Out(_) => {}
+                        }),
+                    },
+                    Some(answer) = answer_to(&mut question) => drop(inputs.send(answer)),
+                    () = progress.stopped(), if !is_stopped => {
+                        is_stopped = true;
+                        inputs.send(Input::Stop(client::cancelled())).ok();
+                    }
+                }
+            }
+        };
+        progress.go_on()?;
+        let cwd = self.top.join(&self.task.folder);
+        let (report, ()) = tokio::join!(client::run(&mut self.core, &self.session, &cwd, job, line), relay);
+        progress.go_on().map(|()| report)
+    }
+}
+
+async fn answer_to(question: &mut Option<(u64, oneshot::Receiver<bool>)>) -> Option<Input> {
+    let allowed = (&mut question.as_mut()?.1).await.unwrap_or(false);
+    Some(Input::Answer { question: question.take()?.0, allowed })
+}
+
+/// The agents that can change files for this request, the best first.
+pub fn able(home: &Home, task: &Task, text: &str) -> Result<Vec<String>> {
+    let (config, project) = (Config::load(home)?, Project::load(&task.root.join(&task.folder))?);
+    let registry = Registry::load(home, &config);
+    let request = Request { must_change: true, ..Request::new(&registry, &config, &project, text, &[]) };
+    if !task.options.targets.is_empty() {
+        let name = |name: &String| routing::choose(&Request { named: Some((name, "")), ..request }).map(|own| own.agent.name.clone());
+        return task.options.targets.iter().map(name).collect();
+    }
+    let first = routing::choose(&request)?.agent.name.clone();
+    let others = routing::rank(&request).into_iter().filter(|own| own.able && own.agent.name != first);
+    Ok([first.clone()].into_iter().chain(others.map(|own| own.agent.name.clone())).collect())
+}
