@@ -4,5 +4,8 @@ pub mod echo;
 pub mod research;
 
 /// Their manifests, by name.
-pub const MANIFESTS: [(&str, &str); 3] =
-    [("echo", include_str!("echo.toml")), ("research", include_str!("research.toml")), ("run", include_str!("run.toml"))];
+pub const MANIFESTS: [(&str, &str); 3] = [
+    ("echo", include_str!("echo.toml")),
+    ("research", include_str!("research.toml")),
+    ("run", include_str!("run.toml")),
+];

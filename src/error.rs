@@ -57,7 +57,7 @@ impl Kind {
             Self::RateLimit | Self::Quota => 7,
             Self::Refused | Self::CutShort => 8,
             Self::NotVerified => 9,
-Self::NotDelivered | Self::Unconfirmed => 10,
+            Self::NotDelivered | Self::Unconfirmed => 10,
             Self::Conflict => 11,
             Self::Cancelled => 130,
             Self::ClosedPipe => 141,

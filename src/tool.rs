@@ -59,8 +59,15 @@ impl Tool {
     /// Agents give a command as it is, inside `bash -c`, or only in the title.
     pub fn runs_one_of(&self, commands: &[String]) -> bool {
         let given = self.command.as_ref().unwrap_or(&self.title);
-        let words: Vec<String> = serde_json::from_str(given).unwrap_or_else(|_| shell_words::split(given).unwrap_or_default());
-        let is_shell = |program: &str| ["bash", "sh", "zsh"].iter().any(|shell| ["", "/bin/", "/usr/bin/"].iter().any(|folder| program.strip_prefix(folder) == Some(shell)));
+        let words: Vec<String> = serde_json::from_str(given)
+            .unwrap_or_else(|_| shell_words::split(given).unwrap_or_default());
+        let is_shell = |program: &str| {
+            ["bash", "sh", "zsh"].iter().any(|shell| {
+                ["", "/bin/", "/usr/bin/"]
+                    .iter()
+                    .any(|folder| program.strip_prefix(folder) == Some(shell))
+            })
+        };
         let inner = match &words[..] {
             [shell, flag, script] if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => script,
             _ => given,

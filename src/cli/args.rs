@@ -120,8 +120,8 @@ pub enum Builtin {
     /// Finds things in the workspace
     Research,
     /// Does each prompt as a checked task
-Run,
-/// A registered TUI agent, through Herdr
+    Run,
+    /// A registered TUI agent, through Herdr
     Pane { name: String },
 }
 

@@ -99,7 +99,10 @@ pub enum Command {
 pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
     let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))?;
     if run.check.iter().any(|check| check.trim().is_empty()) {
-        return Err(Error::usage("a check is blank, and would pass whatever was done", "give --check a command"));
+        return Err(Error::usage(
+            "a check is blank, and would pass whatever was done",
+            "give --check a command",
+        ));
     }
     let options = Options {
         checks: run.check,
@@ -120,8 +123,14 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
         let steps = if task.wants_a_plan() { "planned by the agent when it runs" } else { "one" };
         let checks = &task.options.checks;
         let document = json!({"agent": agents[0], "agents": agents, "checks": checks, "plan": task.wants_a_plan(), "folder": task.root});
-        let checks = if checks.is_empty() { "none, so the result cannot be verified".into() } else { checks.join("\n        ") };
-        return output.result(&document, || format!("Agent   {}\nChecks  {checks}\nSteps   {steps}", agents.join(", ")));
+        let checks = if checks.is_empty() {
+            "none, so the result cannot be verified".into()
+        } else {
+            checks.join("\n        ")
+        };
+        return output.result(&document, || {
+            format!("Agent   {}\nChecks  {checks}\nSteps   {steps}", agents.join(", "))
+        });
     }
     if run.detach {
         return detach(home, task, output);
@@ -133,10 +142,17 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
 fn detach(home: &Home, task: Task, output: &mut Output) -> Result<()> {
     task.save(home)?;
     let mut command = std::process::Command::new(crate::process::own_program());
-    command.arg0("tower").args(["task", "resume", "--detached", &task.id]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .arg0("tower")
+        .args(["task", "resume", "--detached", &task.id])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     let started = command.spawn().map_err(|cause| Error::system("start the task", cause))?;
     started.stdout.map(|mut stdout| std::io::copy(&mut stdout, &mut std::io::sink()));
-    output.result(&Task::find(home, Some(&task.id), &task.root)?, || format!("{0}\nIt runs in the background: see `tower task show {0}`.", task.id))
+    output.result(&Task::find(home, Some(&task.id), &task.root)?, || {
+        format!("{0}\nIt runs in the background: see `tower task show {0}`.", task.id)
+    })
 }
 
 fn conclude(ran: Result<()>, task: &Task, output: &mut Output) -> Result<()> {
@@ -154,10 +170,26 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
     match &command {
         Command::List { limit } => {
             let tasks = Task::list(home, "", *limit)?;
-            let cells = |task: &Task| [task.id.clone(), word(task.state), word(task.outcome.verdict), task.outcome.agent.clone().unwrap_or_default(), task.created.clone(), one_line(&task.task, 60)];
-            output.result(&tasks, || output::table(["ID", "STATE", "VERDICT", "AGENT", "BEGUN", "TASK"], tasks.iter().map(cells)))
+            let cells = |task: &Task| {
+                [
+                    task.id.clone(),
+                    word(task.state),
+                    word(task.outcome.verdict),
+                    task.outcome.agent.clone().unwrap_or_default(),
+                    task.created.clone(),
+                    one_line(&task.task, 60),
+                ]
+            };
+            output.result(&tasks, || {
+                output::table(
+                    ["ID", "STATE", "VERDICT", "AGENT", "BEGUN", "TASK"],
+                    tasks.iter().map(cells),
+                )
+            })
         }
-        Command::Show { id } => find(id).and_then(|task| output.result(&task, || task::report(&task))),
+        Command::Show { id } => {
+            find(id).and_then(|task| output.result(&task, || task::report(&task)))
+        }
         Command::Diff { id } => {
             let task = find(id)?;
             output.patch(&Checkout::of(home, &task)?.diff(&task)?)
@@ -168,35 +200,70 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             let mut task = find(&id)?;
             Checkout::of(home, &task)?.apply(&mut task, undo)?;
             task.save(home)?;
-            output.result(&task, || format!("{} the changes of {}", if undo { "Took back" } else { "Applied" }, task.id))
+            output.result(&task, || {
+                format!("{} the changes of {}", if undo { "Took back" } else { "Applied" }, task.id)
+            })
         }
         Command::Cancel { id } => {
             let task = find(id)?;
-            let pid = rustix::process::Pid::from_raw(task.pid as i32).filter(|_| task.state == State::Running);
+            let pid = rustix::process::Pid::from_raw(task.pid as i32)
+                .filter(|_| task.state == State::Running);
             pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
-            let ended = files::open_private(&task.lock_file(home)).ok().and_then(|lock| files::lock_within(lock, Duration::from_secs(30)));
-            drop(ended.ok_or_else(|| Error::new(Kind::Timeout, "the task has not stopped", "try again"))?);
-            output.result(&find(&Some(task.id))?, || if pid.is_some() { "Cancelled; `tower task resume` goes on with it" } else { "It is not running" }.into())
+            let ended = files::open_private(&task.lock_file(home))
+                .ok()
+                .and_then(|lock| files::lock_within(lock, Duration::from_secs(30)));
+            drop(ended.ok_or_else(|| {
+                Error::new(Kind::Timeout, "the task has not stopped", "try again")
+            })?);
+            output.result(&find(&Some(task.id))?, || {
+                if pid.is_some() {
+                    "Cancelled; `tower task resume` goes on with it"
+                } else {
+                    "It is not running"
+                }
+                .into()
+            })
         }
         Command::Resume { id, detached } => {
             let mut task = find(id)?;
             if task.state != State::Interrupted {
-                return Err(Error::new(Kind::Conflict, format!("the task is {}, not interrupted", word(task.state)), "see `tower task show`"));
+                return Err(Error::new(
+                    Kind::Conflict,
+                    format!("the task is {}, not interrupted", word(task.state)),
+                    "see `tower task show`",
+                ));
             }
             if *detached {
                 rustix::process::setsid().ok();
             }
-            let hang_up = || drop(detached.then(|| rustix::stdio::dup2_stdout(std::io::stderr())));
+            let hang_up = || {
+                if *detached {
+                    rustix::stdio::dup2_stdout(std::io::stderr()).ok();
+                }
+            };
             conclude(task::on_terminal(home, &mut task, hang_up).await, &task, output)
         }
         Command::Clean { id, yes } => {
-            let tasks = if id.is_some() { vec![find(id)?] } else { Task::list(home, "", u32::MAX)? };
-            let has_work = |task: &Task| task.state == State::Interrupted || (task.state == State::Kept && !task.outcome.files.is_empty());
-            let (gone, kept): (Vec<_>, Vec<_>) = tasks.iter().partition(|task| task.state != State::Running && (*yes || !has_work(task)));
+            let tasks =
+                if id.is_some() { vec![find(id)?] } else { Task::list(home, "", u32::MAX)? };
+            let has_work = |task: &Task| {
+                task.state == State::Interrupted
+                    || (task.state == State::Kept && !task.outcome.files.is_empty())
+            };
+            let (gone, kept): (Vec<_>, Vec<_>) = tasks
+                .iter()
+                .partition(|task| task.state != State::Running && (*yes || !has_work(task)));
             gone.iter().try_for_each(|task| task::clean(home, task))?;
-            let [gone, kept] = [gone, kept].map(|tasks| tasks.iter().map(|task| task.id.clone()).collect::<Vec<_>>());
-            let left = if kept.is_empty() { String::new() } else { format!("\nRunning, or with work that --yes would remove: {}", kept.join(", ")) };
-            output.result(&json!({"removed": gone, "kept": kept}), || format!("Removed {} tasks{left}", gone.len()))
+            let [gone, kept] = [gone, kept]
+                .map(|tasks| tasks.iter().map(|task| task.id.clone()).collect::<Vec<_>>());
+            let left = if kept.is_empty() {
+                String::new()
+            } else {
+                format!("\nRunning, or with work that --yes would remove: {}", kept.join(", "))
+            };
+            output.result(&json!({"removed": gone, "kept": kept}), || {
+                format!("Removed {} tasks{left}", gone.len())
+            })
         }
     }
 }

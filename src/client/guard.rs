@@ -58,7 +58,8 @@ impl Guard {
             policy,
             folder,
             tools: HashMap::new(),
-            approved_paths: BTreeSet::new(), commands: Vec::new(),
+            approved_paths: BTreeSet::new(),
+            commands: Vec::new(),
             reads_unasked: false,
             denied: None,
         }
@@ -117,7 +118,8 @@ impl Guard {
         Request {
             id: id.into(),
             tool: tracked.tool.clone(),
-            within_policy: tracked.tool.needs(&self.folder) <= self.policy || tracked.tool.runs_one_of(&self.commands),
+            within_policy: tracked.tool.needs(&self.folder) <= self.policy
+                || tracked.tool.runs_one_of(&self.commands),
             tool_id,
             allow: option("allow_once"),
             reject: option("reject_once"),

@@ -66,7 +66,8 @@ impl Core {
             current: session.conversant.as_deref(),
             text: &text,
             attached: &attached,
-            tried, must_change: false,
+            tried,
+            must_change: false,
         }))
     }
 

@@ -57,8 +57,9 @@ impl Core {
             .active
             .into_iter()
             .flat_map(|binding| &self.bindings[binding].commands);
-        let own =
-            own.filter(|own| !Raw::trusted(own).get("name").is_some_and(|name| name.is("agent") || name.is("run")));
+        let own = own.filter(|own| {
+            !Raw::trusted(own).get("name").is_some_and(|name| name.is("agent") || name.is("run"))
+        });
         array([&command.to_string(), &run.to_string()].into_iter().chain(own))
     }
 

@@ -44,7 +44,8 @@ pub async fn install(
         let spinner = indicatif::ProgressBar::new_spinner().with_message(source.package.clone());
         spinner.enable_steady_tick(std::time::Duration::from_millis(100));
         let outcome =
-            process::run(&package.installer(tool, &path, folder.path()), 1000, signals.next()).await;
+            process::run(&package.installer(tool, &path, folder.path()), 1000, signals.next())
+                .await;
         spinner.finish_and_clear();
         let (ending, output) = (outcome.0.ok_or_else(cancelled)?, outcome.1);
         if ending != Ending::Exited(0) {

@@ -141,7 +141,9 @@ impl Pane {
             .and_then(|folder| files::open_private(&folder.join(format!("{name}.pane"))));
         let file = file.map_err(|cause| Error::system("lock the pane", cause))?;
         let message = format!("another process holds the pane {}", self.info.pane_id);
-        files::lock_within(file, LOCK_PATIENCE).ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it to end, then try again"))
+        files::lock_within(file, LOCK_PATIENCE).ok_or_else(|| {
+            Error::new(Kind::Conflict, message, "wait for it to end, then try again")
+        })
     }
 
     pub(super) fn check_may_end(&self, yes: bool) -> Result<()> {

@@ -6,10 +6,13 @@ use std::task::Poll;
 use super::{Ending, Launch, Link, Output};
 use crate::wire::Frame;
 
-
 /// How it ended, unless `stop` came first, and about the last `kept` bytes of its output. Nothing that it
 /// started is left.
-pub async fn run(launch: &Launch, kept: usize, stop: impl Future<Output = ()>) -> (Option<Ending>, String) {
+pub async fn run(
+    launch: &Launch,
+    kept: usize,
+    stop: impl Future<Output = ()>,
+) -> (Option<Ending>, String) {
     let mut link = match Link::start(launch) {
         Ok(link) => link,
         Err(cause) => return (Some(Ending::NotStarted(cause.to_string())), String::new()),
@@ -24,8 +27,8 @@ pub async fn run(launch: &Launch, kept: usize, stop: impl Future<Output = ()>) -
             Output::Ended(how) => ending = Some(how),
         });
         if output.len() > 2 * kept {
-output.drain(..output.len() - kept);
-}
+            output.drain(..output.len() - kept);
+        }
         if received.is_some() {
             cx.waker().wake_by_ref();
         }

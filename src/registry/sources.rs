@@ -42,8 +42,10 @@ impl Registry {
         }
 
         let mut registry = Self { problems: gathered.problems, ..Self::of(gathered.agents) };
-        registry.track_record = serde_json::from_slice(&std::fs::read(home.track_record()).unwrap_or_default()).unwrap_or_default();
-let profiles = registry.all().filter(|agent| agent.program.is_some());
+        registry.track_record =
+            serde_json::from_slice(&std::fs::read(home.track_record()).unwrap_or_default())
+                .unwrap_or_default();
+        let profiles = registry.all().filter(|agent| agent.program.is_some());
         registry.profiles =
             profiles.map(|agent| (agent.name.clone(), Profile::load(home, agent))).collect();
         registry
@@ -123,7 +125,9 @@ pub fn stamp(home: &Home, config: &Config) -> Vec<(PathBuf, Option<std::time::Sy
     let settings = imported::files().into_iter().map(|(_, file)| file);
     let paths =
         manifests.map(|(_, file)| file).chain(settings).chain(SearchPath::current().folders);
-    let paths = paths.chain([home.config_file(), home.profiles(), home.track_record()]).chain(crate::pane::socket());
+    let paths = paths
+        .chain([home.config_file(), home.profiles(), home.track_record()])
+        .chain(crate::pane::socket());
     paths
         .map(|path| (path.clone(), path.metadata().and_then(|file| file.modified()).ok()))
         .collect()

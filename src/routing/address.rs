@@ -24,7 +24,10 @@ impl<'a> Address<'a> {
                 .then_some(Self::Mention { name, rest });
         }
         if let ("/run", rest) = word(text, char::is_whitespace) {
-            return Some(Self::Mention { name: "run", rest: if rest.is_empty() { " " } else { rest } });
+            return Some(Self::Mention {
+                name: "run",
+                rest: if rest.is_empty() { " " } else { rest },
+            });
         }
         let after = text
             .strip_prefix("/agent")

@@ -70,14 +70,17 @@ impl<'a> Request<'a> {
             current: None,
             text,
             attached,
-            tried: &[], must_change: false }
+            tried: &[],
+            must_change: false,
+        }
     }
 
     fn reading(&self) -> Reading {
         // In a conversation a question may lean on what was said, as on an attachment.
-        let mut reading = Reading::of(self.text, !self.attached.is_empty() || self.current.is_some());
-reading.changes |= self.must_change;
-reading
+        let mut reading =
+            Reading::of(self.text, !self.attached.is_empty() || self.current.is_some());
+        reading.changes |= self.must_change;
+        reading
     }
 
     /// Why the agent may not be used unless the user names it.

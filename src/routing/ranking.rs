@@ -122,10 +122,18 @@ pub fn rank(request: &Request<'_>) -> Vec<Candidate> {
         .installed()
         .map(|agent| (agent, standing(request, &reading, agent)))
         .collect();
-    let record = |agent: &Agent| request.registry.track_record.get(&agent.name)?.get(reading.capability()).copied();
+    let record = |agent: &Agent| {
+        request.registry.track_record.get(&agent.name)?.get(reading.capability()).copied()
+    };
     // In thousandths. An agent with no record counts as right half the time.
-    let success = |agent: &Agent| record(agent).map_or(500, |[verified, tried]| (verified + 1) * 1000 / (tried + 2));
-    all.sort_by(|a, b| a.1.cmp(&b.1).then(b.0.priority().cmp(&a.0.priority())).then(success(b.0).cmp(&success(a.0))));
+    let success = |agent: &Agent| {
+        record(agent).map_or(500, |[verified, tried]| (verified + 1) * 1000 / (tried + 2))
+    };
+    all.sort_by(|a, b| {
+        a.1.cmp(&b.1)
+            .then(b.0.priority().cmp(&a.0.priority()))
+            .then(success(b.0).cmp(&success(a.0)))
+    });
     let able: Vec<_> = all
         .iter()
         .filter_map(|(agent, standing)| Some((&***agent, standing.as_ref().ok()?)))
@@ -133,13 +141,19 @@ pub fn rank(request: &Request<'_>) -> Vec<Candidate> {
     let candidate =
         |(place, (agent, standing)): (usize, &(&Arc<Agent>, Result<Standing, String>))| {
             let reason = match standing {
-                Ok(_) if place == 0 => why_it_wins(&reading, &able, able.get(1).is_some_and(|next| success(next.0) < success(agent))),
+                Ok(_) if place == 0 => why_it_wins(
+                    &reading,
+                    &able,
+                    able.get(1).is_some_and(|next| success(next.0) < success(agent)),
+                ),
                 Ok(standing) => format!("it {}", standing.shortfall(able[0].1)),
                 Err(bar) => bar.clone(),
             };
-            let tally = record(agent).map(|[verified, tried]| format!(" ({verified} of its {tried} such tasks were verified)"));
-        let reason = reason + &tally.unwrap_or_default();
-        Candidate { agent: Arc::clone(agent), able: standing.is_ok(), reason }
+            let tally = record(agent).map(|[verified, tried]| {
+                format!(" ({verified} of its {tried} such tasks were verified)")
+            });
+            let reason = reason + &tally.unwrap_or_default();
+            Candidate { agent: Arc::clone(agent), able: standing.is_ok(), reason }
         };
     all.iter().enumerate().map(candidate).collect()
 }
@@ -185,8 +199,10 @@ fn why_it_wins(reading: &Reading, able: &[(&Agent, &Standing)], has_better_recor
         (_, Some((next, own))) if *own == best && next.priority() < agent.priority() => {
             "it has the highest priority".into()
         }
-        (_, Some((_, own))) if *own == best && has_better_record => "it has the better track record".into(),
-(_, Some((_, own))) if *own == best => "it is the first by name among equals".into(),
+        (_, Some((_, own))) if *own == best && has_better_record => {
+            "it has the better track record".into()
+        }
+        (_, Some((_, own))) if *own == best => "it is the first by name among equals".into(),
         _ => "it fits that best".into(),
     };
     format!("{task}, and {edge}")

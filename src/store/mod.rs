@@ -20,7 +20,8 @@ use crate::files;
 use crate::home::Home;
 
 /// Released ones never change: a new version adds a file.
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("001-sessions.sql")), M::up(include_str!("002-tasks.sql"))];
+const MIGRATIONS: &[M<'_>] =
+    &[M::up(include_str!("001-sessions.sql")), M::up(include_str!("002-tasks.sql"))];
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The next process to open the store reads the whole log, so a longer one is folded in on leaving.
 const LOG_TO_LEAVE: u64 = 512 << 10;

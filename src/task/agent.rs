@@ -25,15 +25,24 @@ pub async fn serve(home: &Home) -> Result<()> {
 }
 
 async fn listen(home: Rc<Home>) {
-    let (mut folders, mut stoppers) = (HashMap::<String, PathBuf>::new(), HashMap::<String, watch::Sender<bool>>::new());
-    let (mut questions, (asker, mut asked), mut turns) = (HashMap::new(), mpsc::unbounded_channel::<Asked>(), JoinSet::new());
+    let (mut folders, mut stoppers) =
+        (HashMap::<String, PathBuf>::new(), HashMap::<String, watch::Sender<bool>>::new());
+    let (mut questions, (asker, mut asked), mut turns) =
+        (HashMap::new(), mpsc::unbounded_channel::<Asked>(), JoinSet::new());
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     while let Ok(Some(line)) = lines.next_line().await {
         let Ok(message) = line.parse::<Value>() else { continue };
         let (id, params) = (&message["id"], &message["params"]);
-        let session = params["sessionId"].as_str().map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
+        let session = params["sessionId"]
+            .as_str()
+            .map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
         match message["method"].as_str() {
-            Some("initialize") => answer(id, Ok(json!({"protocolVersion": 1, "agentCapabilities": {"sessionCapabilities": {"resume": {}}}}))),
+            Some("initialize") => answer(
+                id,
+                Ok(
+                    json!({"protocolVersion": 1, "agentCapabilities": {"sessionCapabilities": {"resume": {}}}}),
+                ),
+            ),
             Some("session/new" | "session/resume") => {
                 let folder = PathBuf::from(params["cwd"].as_str().unwrap_or_default());
                 folders.insert(session.clone(), folder.canonicalize().unwrap_or(folder));
@@ -42,12 +51,23 @@ async fn listen(home: Rc<Home>) {
             Some("session/prompt") => {
                 let (progress, events, stopper) = Progress::open(true);
                 stoppers.insert(session.clone(), stopper);
-                let task = Task::new(&home, crate::wire::stdout::prompt_text(&params["prompt"]), &folders.get(&session).cloned().unwrap_or_default(), Options::default());
+                let task = Task::new(
+                    &home,
+                    crate::wire::stdout::prompt_text(&params["prompt"]),
+                    &folders.get(&session).cloned().unwrap_or_default(),
+                    Options::default(),
+                );
                 let (home, id, asker) = (home.clone(), id.clone(), asker.clone());
-                turns.spawn_local(async move { answer(&id, turn(&home, &session, task, progress, events, asker).await) });
+                turns.spawn_local(async move {
+                    answer(&id, turn(&home, &session, task, progress, events, asker).await)
+                });
             }
-            Some("session/cancel") => drop(stoppers.get(&session).map(|stopper| stopper.send(true))),
-            Some(_) if !id.is_null() => send(json!({"id": id, "error": {"code": code::METHOD_NOT_FOUND, "message": "there is no such method"}})),
+            Some("session/cancel") => {
+                stoppers.get(&session).map(|stopper| stopper.send_replace(true));
+            }
+            Some(_) if !id.is_null() => send(
+                json!({"id": id, "error": {"code": code::METHOD_NOT_FOUND, "message": "there is no such method"}}),
+            ),
             Some(_) => {}
             None => {
                 questions.extend(std::iter::from_fn(|| asked.try_recv().ok()));
@@ -56,17 +76,29 @@ async fn listen(home: Rc<Home>) {
             }
         }
     }
-    stoppers.values().for_each(|stopper| drop(stopper.send(true)));
+    for stopper in stoppers.values() {
+        stopper.send_replace(true);
+    }
     turns.join_all().await;
 }
 
-async fn turn(home: &Home, session: &str, task: Result<Task>, progress: Progress, mut events: mpsc::UnboundedReceiver<Event>, asker: mpsc::UnboundedSender<Asked>) -> Result<Value> {
+async fn turn(
+    home: &Home,
+    session: &str,
+    task: Result<Task>,
+    progress: Progress,
+    mut events: mpsc::UnboundedReceiver<Event>,
+    asker: mpsc::UnboundedSender<Asked>,
+) -> Result<Value> {
     let mut task = task?;
     if task.task.trim().is_empty() {
         return Err(Error::usage("the task is empty", "write it after /run"));
     }
     let (call, mut plan) = (task.id.clone(), Vec::new());
-    update(session, json!({"sessionUpdate": "tool_call", "toolCallId": call, "title": format!("Task {call}"), "kind": "think", "status": "in_progress"}));
+    update(
+        session,
+        json!({"sessionUpdate": "tool_call", "toolCallId": call, "title": format!("Task {call}"), "kind": "think", "status": "in_progress"}),
+    );
     let show = async {
         while let Some(event) = events.recv().await {
             match event {
@@ -74,16 +106,28 @@ async fn turn(home: &Home, session: &str, task: Result<Task>, progress: Progress
                     show_plan(session, &steps, &running);
                     plan = steps;
                 }
-                Event::Note(text) => update(session, json!({"sessionUpdate": "agent_thought_chunk", "content": {"type": "text", "text": text + "\n\n"}})),
-                Event::Status { part, text: Some(text) } => update(session, json!({"sessionUpdate": "tool_call_update", "toolCallId": call, "title": part + &text})),
+                Event::Note(text) => update(
+                    session,
+                    json!({"sessionUpdate": "agent_thought_chunk", "content": {"type": "text", "text": text + "\n\n"}}),
+                ),
+                Event::Status { part, text: Some(text) } => update(
+                    session,
+                    json!({"sessionUpdate": "tool_call_update", "toolCallId": call, "title": part + &text}),
+                ),
                 Event::Status { .. } => {}
                 Event::Question { text, allow } => {
                     let id = uuid::Uuid::new_v4().to_string();
-                    let options = [("allow", "Allow once", "allow_once"), ("reject", "Reject", "reject_once")].map(|(id, name, kind)| json!({"optionId": id, "name": name, "kind": kind}));
+                    let options = [
+                        ("allow", "Allow once", "allow_once"),
+                        ("reject", "Reject", "reject_once"),
+                    ]
+                    .map(|(id, name, kind)| json!({"optionId": id, "name": name, "kind": kind}));
                     let title = text.rsplit_once('\n').map_or(&*text, |(question, _)| question);
                     let params = json!({"sessionId": session, "toolCall": {"toolCallId": id, "title": title, "kind": "other"}, "options": options});
                     asker.send((id.clone(), allow)).ok();
-                    send(json!({"id": id, "method": "session/request_permission", "params": params}));
+                    send(
+                        json!({"id": id, "method": "session/request_permission", "params": params}),
+                    );
                 }
             }
         }
@@ -92,16 +136,31 @@ async fn turn(home: &Home, session: &str, task: Result<Task>, progress: Progress
     let is_good = task.shortfall().is_none();
     plan.iter_mut().for_each(|step| step.done |= is_good);
     show_plan(session, &plan, &[]);
-    update(session, json!({"sessionUpdate": "tool_call_update", "toolCallId": call, "title": format!("Task {call}"), "status": if is_good { "completed" } else { "failed" }}));
+    update(
+        session,
+        json!({"sessionUpdate": "tool_call_update", "toolCallId": call, "title": format!("Task {call}"), "status": if is_good { "completed" } else { "failed" }}),
+    );
     let report: String = super::report(&task).lines().map(|row| format!("    {row}\n")).collect();
-    update(session, json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": report}}));
+    update(
+        session,
+        json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": report}}),
+    );
     task.shortfall().map_or(Ok(json!({"stopReason": "end_turn"})), Err)
 }
 
 fn show_plan(session: &str, steps: &[Step], running: &[String]) {
     let entry = |step: &Step| {
-        let status = if step.done { "completed" } else if running.contains(&step.id) { "in_progress" } else { "pending" };
+        let status = if step.done {
+            "completed"
+        } else if running.contains(&step.id) {
+            "in_progress"
+        } else {
+            "pending"
+        };
         json!({"content": step.task, "priority": "medium", "status": status})
     };
-    update(session, json!({"sessionUpdate": "plan", "entries": steps.iter().map(entry).collect::<Vec<_>>()}));
+    update(
+        session,
+        json!({"sessionUpdate": "plan", "entries": steps.iter().map(entry).collect::<Vec<_>>()}),
+    );
 }

@@ -26,15 +26,20 @@ impl Checkout {
     pub(super) fn root_of(cwd: &Path, in_place: bool) -> Result<PathBuf> {
         let root = crate::project::root(cwd);
         if !in_place && !crate::project::is_repository(&root) {
-            return Err(Error::usage(format!("{} is not in a git repository", cwd.display()), "run `git init` there, or pass --in-place"));
+            return Err(Error::usage(
+                format!("{} is not in a git repository", cwd.display()),
+                "run `git init` there, or pass --in-place",
+            ));
         }
         Ok(root)
     }
 
     /// A folder without git gets a repository of the task's own, outside it.
     pub fn of(home: &Home, task: &Task) -> Result<Self> {
-        let (scratch, mut git, mut name) = (task.folder_in(home), Git::at(&task.root), DefaultHasher::new());
-        files::create_private_folder(&scratch).map_err(|cause| Error::file("make", &scratch, cause))?;
+        let (scratch, mut git, mut name) =
+            (task.folder_in(home), Git::at(&task.root), DefaultHasher::new());
+        files::create_private_folder(&scratch)
+            .map_err(|cause| Error::file("make", &scratch, cause))?;
         let own = scratch.join("git");
         if own.exists() || (task.options.in_place && !crate::project::is_repository(&task.root)) {
             git = git.with("GIT_DIR", &own).with("GIT_WORK_TREE", &task.root);
@@ -50,9 +55,12 @@ impl Checkout {
     /// One writer at a time, across processes.
     pub(super) fn lock(&self) -> Result<File> {
         let path = self.shared.join("writer.lock");
-        let lock = files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
+        let lock =
+            files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
         let message = format!("another task is changing {}", self.git.folder.display());
-        files::lock_within(lock, Duration::from_secs(10)).ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it: see `tower task list`"))
+        files::lock_within(lock, Duration::from_secs(10)).ok_or_else(|| {
+            Error::new(Kind::Conflict, message, "wait for it: see `tower task list`")
+        })
     }
 
     pub(super) fn indexed(&self) -> Result<Git> {
@@ -61,18 +69,27 @@ impl Checkout {
 
     /// A commit of the files as they are.
     pub(super) fn picture(&self) -> Result<String> {
-        let (tree, head) = (self.indexed()?.snapshot()?, self.git.run(&["rev-parse", "--verify", "HEAD"]).ok());
+        let (tree, head) =
+            (self.indexed()?.snapshot()?, self.git.run(&["rev-parse", "--verify", "HEAD"]).ok());
         self.git.commit(&tree, head.as_deref(), "Your files when the task began")
     }
 
     /// Keeps the task's trees from git's garbage collection.
     pub(super) fn keep(&self, task: &Task, reference: &str) -> Result<()> {
-        let commit = self.git.commit(&task.outcome.tree, Some(&task.base), &crate::text::one_line(&task.task, 200))?;
+        let commit = self.git.commit(
+            &task.outcome.tree,
+            Some(&task.base),
+            &crate::text::one_line(&task.task, 200),
+        )?;
         self.git.run(&["update-ref", reference, &commit]).map(drop)
     }
 
     pub fn diff(&self, task: &Task) -> Result<Vec<u8>> {
-        if task.base.is_empty() { Ok(Vec::new()) } else { self.git.diff(&task.base, &task.outcome.tree) }
+        if task.base.is_empty() {
+            Ok(Vec::new())
+        } else {
+            self.git.diff(&task.base, &task.outcome.tree)
+        }
     }
 
     /// With `undo`, takes the task's changes out again. Says whether the user's tree had changed since.
@@ -80,23 +97,46 @@ impl Checkout {
         let refusal = match (task.state, undo) {
             (State::Applied, false) => Some("it is applied already"),
             (state, true) if state != State::Applied => Some("it is not applied"),
-            _ if task.base.is_empty() || self.git.changes(&task.base, &task.outcome.tree)?.is_empty() => Some("it changed nothing"),
+            _ if task.base.is_empty()
+                || self.git.changes(&task.base, &task.outcome.tree)?.is_empty() =>
+            {
+                Some("it changed nothing")
+            }
             _ => None,
         };
         if let Some(why) = refusal {
-            return Err(Error::new(Kind::Conflict, format!("the task {} stays as it is: {why}", task.id), "see `tower task show`"));
+            return Err(Error::new(
+                Kind::Conflict,
+                format!("the task {} stays as it is: {why}", task.id),
+                "see `tower task show`",
+            ));
         }
-        let [from, to] = if undo { [&task.outcome.tree, &task.base] } else { [&task.base, &task.outcome.tree] };
+        let [from, to] =
+            if undo { [&task.outcome.tree, &task.base] } else { [&task.base, &task.outcome.tree] };
         let (_lock, git) = (self.lock()?, self.indexed()?);
         let now = git.snapshot()?;
         let has_moved = now != git.run(&["rev-parse", &format!("{from}^{{tree}}")])?;
-        let (merged, mut conflicts) = if has_moved { git.merge(from, &now, to)? } else { (to.clone(), Vec::new()) };
+        let (merged, mut conflicts) =
+            if has_moved { git.merge(from, &now, to)? } else { (to.clone(), Vec::new()) };
         // Git would write over an ignored file.
-        let added = git.changes(&now, &merged)?.into_iter().filter(|change| change.status == 'A').map(|change| change.path);
-        conflicts.extend(added.filter(|path| task.root.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir())));
+        let added = git
+            .changes(&now, &merged)?
+            .into_iter()
+            .filter(|change| change.status == 'A')
+            .map(|change| change.path);
+        conflicts.extend(added.filter(|path| {
+            task.root.join(path).symlink_metadata().is_ok_and(|file| !file.is_dir())
+        }));
         if !conflicts.is_empty() {
-            let message = format!("your own edits are in the way, so nothing was changed: {}", conflicts.join(", "));
-            return Err(Error::new(Kind::Conflict, message, format!("see `tower task diff {}`", task.id)));
+            let message = format!(
+                "your own edits are in the way, so nothing was changed: {}",
+                conflicts.join(", ")
+            );
+            return Err(Error::new(
+                Kind::Conflict,
+                message,
+                format!("see `tower task diff {}`", task.id),
+            ));
         }
         // It checks every file before it writes one, so only a failed write leaves something to take back.
         if let Err(error) = git.run(&["read-tree", "-m", "-u", &now, &merged]) {
@@ -111,6 +151,10 @@ impl Checkout {
     fn take_back(&self, git: &Git, before: &str, wanted: &str) -> Result<()> {
         let now = git.snapshot()?;
         let (restored, conflicts) = git.merge(wanted, &now, before)?;
-        if conflicts.is_empty() { git.run(&["read-tree", "-m", "-u", &now, &restored]).map(drop) } else { Ok(()) }
+        if conflicts.is_empty() {
+            git.run(&["read-tree", "-m", "-u", &now, &restored]).map(drop)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -10,7 +10,8 @@ use crate::error::{Error, Kind, Result};
 use crate::text::one_line;
 
 /// Set for a hook, from which the tower may be run.
-pub const LOCATION_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"];
+pub const LOCATION_VARIABLES: [&str; 4] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"];
 
 #[derive(Clone)]
 pub struct Git {
@@ -30,22 +31,46 @@ impl Git {
     }
 
     pub fn with(&self, variable: &'static str, path: &Path) -> Self {
-        Self { variables: [self.variables.clone(), vec![(variable, path.into())]].concat(), ..self.clone() }
+        Self {
+            variables: [self.variables.clone(), vec![(variable, path.into())]].concat(),
+            ..self.clone()
+        }
     }
 
     pub fn output<S: AsRef<OsStr>>(&self, args: &[S], input: &[u8]) -> Result<Output> {
         let mut command = Command::new("git");
         LOCATION_VARIABLES.iter().fold(&mut command, |command, name| command.env_remove(name));
-        for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false", "gc.auto=0", "submodule.recurse=false"] {
+        for setting in [
+            "core.hooksPath=/dev/null",
+            "core.fsmonitor=false",
+            "core.splitIndex=false",
+            "core.safecrlf=false",
+            "gc.auto=0",
+            "submodule.recurse=false",
+        ] {
             command.args(["-c", setting]);
         }
         for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), "tower").env(format!("GIT_{role}_EMAIL"), "tower@localhost");
+            command
+                .env(format!("GIT_{role}_NAME"), "tower")
+                .env(format!("GIT_{role}_EMAIL"), "tower@localhost");
         }
         // In a group of its own, so that Ctrl-C cannot stop it halfway through the user's files.
-        command.args(args).current_dir(&self.folder).envs(self.variables.clone()).env("GIT_LITERAL_PATHSPECS", "1").process_group(0);
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let failed = |cause| Error::new(Kind::Failed, format!("cannot run git in {}: {cause}", self.folder.display()), "install git 2.38 or later");
+        command
+            .args(args)
+            .current_dir(&self.folder)
+            .envs(self.variables.clone())
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .process_group(0);
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let failed = |cause| {
+            Error::new(
+                Kind::Failed,
+                format!("cannot run git in {}: {cause}", self.folder.display()),
+                "install git 2.38 or later",
+            )
+        };
         let mut child = child.map_err(failed)?;
         child.stdin.take().map(|mut stdin| stdin.write_all(input));
         child.wait_with_output().map_err(failed)
@@ -54,8 +79,15 @@ impl Git {
     pub fn bytes<S: AsRef<OsStr>>(&self, args: &[S], input: &[u8]) -> Result<Vec<u8>> {
         let output = self.output(args, input)?;
         if !output.status.success() {
-            let (command, cause) = (args[0].as_ref().display(), one_line(&String::from_utf8_lossy(&output.stderr), 600));
-            return Err(Error::new(Kind::Failed, format!("git {command} failed in {}: {cause}", self.folder.display()), "put that right, then try again"));
+            let (command, cause) = (
+                args[0].as_ref().display(),
+                one_line(&String::from_utf8_lossy(&output.stderr), 600),
+            );
+            return Err(Error::new(
+                Kind::Failed,
+                format!("git {command} failed in {}: {cause}", self.folder.display()),
+                "put that right, then try again",
+            ));
         }
         Ok(output.stdout)
     }
@@ -75,7 +107,8 @@ impl Git {
         std::fs::remove_file(path).ok();
         if let Ok(written) = index.metadata().and_then(|index| index.modified()) {
             // Git trusts a file that is older than the index, so the copy must not seem newer.
-            let copied = std::fs::copy(&index, path).and_then(|_| std::fs::File::open(path)?.set_modified(written));
+            let copied = std::fs::copy(&index, path)
+                .and_then(|_| std::fs::File::open(path)?.set_modified(written));
             copied.map_err(|cause| Error::file("write", path, cause))?;
         }
         Ok(self.with("GIT_INDEX_FILE", path))
@@ -89,12 +122,25 @@ impl Git {
 
     pub fn commit(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
         let tree = format!("{tree}^{{tree}}");
-        self.run(&[&["commit-tree", "--no-gpg-sign", &tree, "-m", message][..], &parent.map_or(vec![], |parent| vec!["-p", parent])].concat())
+        self.run(
+            &[
+                &["commit-tree", "--no-gpg-sign", &tree, "-m", message][..],
+                &parent.map_or(vec![], |parent| vec!["-p", parent]),
+            ]
+            .concat(),
+        )
     }
 
     pub fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
-        let fields = self.list(&["diff-tree", "-r", "-z", "--no-renames", "--name-status", from, to])?;
-        Ok(fields.chunks_exact(2).map(|pair| Change { status: pair[0].chars().next().unwrap_or('M'), path: pair[1].clone() }).collect())
+        let fields =
+            self.list(&["diff-tree", "-r", "-z", "--no-renames", "--name-status", from, to])?;
+        Ok(fields
+            .chunks_exact(2)
+            .map(|pair| Change {
+                status: pair[0].chars().next().unwrap_or('M'),
+                path: pair[1].clone(),
+            })
+            .collect())
     }
 
     pub fn diff(&self, from: &str, to: &str) -> Result<Vec<u8>> {
@@ -109,11 +155,18 @@ impl Git {
     /// The tree with both sides' changes, and the files in it that hold a conflict.
     pub fn merge(&self, base: &str, ours: &str, theirs: &str) -> Result<(String, Vec<String>)> {
         let base = self.commit(base, None, "base")?;
-        let (ours, theirs) = (self.commit(ours, Some(&base), "ours")?, self.commit(theirs, Some(&base), "theirs")?);
-        let args = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &theirs];
+        let (ours, theirs) =
+            (self.commit(ours, Some(&base), "ours")?, self.commit(theirs, Some(&base), "theirs")?);
+        let args =
+            ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &theirs];
         let output = self.output(&args, b"")?;
-        let stdout = if output.status.code() == Some(1) { output.stdout } else { self.bytes(&args, b"")? };
-        let mut fields = String::from_utf8_lossy(&stdout).split_terminator('\0').map(String::from).collect::<Vec<_>>().into_iter();
+        let stdout =
+            if output.status.code() == Some(1) { output.stdout } else { self.bytes(&args, b"")? };
+        let mut fields = String::from_utf8_lossy(&stdout)
+            .split_terminator('\0')
+            .map(String::from)
+            .collect::<Vec<_>>()
+            .into_iter();
         Ok((fields.next().unwrap_or_default(), fields.collect()))
     }
 }

@@ -12,10 +12,15 @@ pub fn has_parts(request: &str) -> bool {
     let is_item = |row: &&str| {
         let row = row.trim_start();
         let after_number = row.trim_start_matches(|c: char| c.is_ascii_digit());
-        row.starts_with("- ") || row.starts_with("* ") || (after_number.len() < row.len() && after_number.starts_with(['.', ')', '、']))
+        row.starts_with("- ")
+            || row.starts_with("* ")
+            || (after_number.len() < row.len() && after_number.starts_with(['.', ')', '、']))
     };
     let first = request.lines().next().unwrap_or_default();
-    let joints: usize = ["; ", ", then ", " and then ", ", and also ", "；", "然后"].iter().map(|joint| first.matches(joint).count()).sum();
+    let joints: usize = ["; ", ", then ", " and then ", ", and also ", "；", "然后"]
+        .iter()
+        .map(|joint| first.matches(joint).count())
+        .sum();
     request.lines().filter(is_item).count() >= 2 || joints >= 2
 }
 
@@ -31,23 +36,44 @@ pub fn prompt(request: &str) -> String {
 
 /// The error says why the plan is of no use.
 pub fn read(answer: &str) -> Result<Vec<Step>, &'static str> {
-    let json_at = |at: usize| Value::deserialize(&mut serde_json::Deserializer::from_str(&answer[at..])).ok();
-    let plan = answer.match_indices('{').take(200).filter_map(|(at, _)| json_at(at)).find(|json| json["steps"].is_array()).ok_or("it is not JSON")?;
-    let name = |id: &Value| crate::text::one_line(&id.as_str().map_or(id.to_string(), String::from), 30);
+    let json_at =
+        |at: usize| Value::deserialize(&mut serde_json::Deserializer::from_str(&answer[at..])).ok();
+    let plan = answer
+        .match_indices('{')
+        .take(200)
+        .filter_map(|(at, _)| json_at(at))
+        .find(|json| json["steps"].is_array())
+        .ok_or("it is not JSON")?;
+    let name =
+        |id: &Value| crate::text::one_line(&id.as_str().map_or(id.to_string(), String::from), 30);
     let step = |step: &Value| {
         let after = step["after"].as_array().into_iter().flatten().map(name).collect();
-        let task = step["task"].as_str().filter(|task| !task.trim().is_empty() && !step["id"].is_null())?;
+        let task = step["task"]
+            .as_str()
+            .filter(|task| !task.trim().is_empty() && !step["id"].is_null())?;
         Some(Step { id: name(&step["id"]), task: task.into(), after, ..Step::default() })
     };
-    let steps: Vec<_> = plan["steps"].as_array().into_iter().flatten().map(step).collect::<Option<_>>().ok_or("a step has no id or task")?;
+    let steps: Vec<_> = plan["steps"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(step)
+        .collect::<Option<_>>()
+        .ok_or("a step has no id or task")?;
     if !(2..=STEP_LIMIT).contains(&steps.len()) {
         return Err("it has too few or too many steps");
     }
     let mut ordered: Vec<&str> = Vec::new();
-    while let Some(next) = steps.iter().find(|step| !ordered.contains(&&*step.id) && step.after.iter().all(|id| ordered.contains(&&**id))) {
+    while let Some(next) = steps.iter().find(|step| {
+        !ordered.contains(&&*step.id) && step.after.iter().all(|id| ordered.contains(&&**id))
+    }) {
         ordered.push(&next.id);
     }
-    if ordered.len() == steps.len() { Ok(steps) } else { Err("its steps repeat an id, or wait for each other or for none that exists") }
+    if ordered.len() == steps.len() {
+        Ok(steps)
+    } else {
+        Err("its steps repeat an id, or wait for each other or for none that exists")
+    }
 }
 
 #[cfg(test)]
@@ -56,11 +82,25 @@ mod tests {
 
     #[test]
     fn only_a_plan_that_can_be_carried_out_is_taken() {
-        let plan = |second: &str| read(&format!("Here {{it}} is:\n```json\n{{\"steps\": [{{\"id\": 1, \"task\": \"x\"}}{second}]}}\n```"));
+        let plan = |second: &str| {
+            read(&format!(
+                "Here {{it}} is:\n```json\n{{\"steps\": [{{\"id\": 1, \"task\": \"x\"}}{second}]}}\n```"
+            ))
+        };
         assert_eq!(plan(r#", {"id": 2, "task": "y", "after": [1]}"#).unwrap()[1].after, ["1"]);
-        for second in ["", r#", {"id": 1, "task": "y"}"#, r#", {"id": 2, "task": "y", "after": [2]}"#, r#", {"id": 2, "task": "y", "after": [3]}"#, r#", {"id": 2}"#] {
+        for second in [
+            "",
+            r#", {"id": 1, "task": "y"}"#,
+            r#", {"id": 2, "task": "y", "after": [2]}"#,
+            r#", {"id": 2, "task": "y", "after": [3]}"#,
+            r#", {"id": 2}"#,
+        ] {
             assert!(plan(second).is_err(), "{second}");
         }
-        assert!(has_parts("Do these:\n1. a\n2. b") && has_parts("add a; rename b; then drop c") && !has_parts("fix the bug and add a test"));
+        assert!(
+            has_parts("Do these:\n1. a\n2. b")
+                && has_parts("add a; rename b; then drop c")
+                && !has_parts("fix the bug and add a test")
+        );
     }
 }

@@ -14,8 +14,14 @@ pub enum Event {
     Steps(Vec<Step>, Vec<String>),
     Note(String),
     /// What one part is doing now; nothing once it has ended.
-    Status { part: String, text: Option<String> },
-    Question { text: String, allow: oneshot::Sender<bool> },
+    Status {
+        part: String,
+        text: Option<String>,
+    },
+    Question {
+        text: String,
+        allow: oneshot::Sender<bool>,
+    },
 }
 
 #[derive(Clone)]
@@ -28,7 +34,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn open(can_ask: bool) -> (Self, mpsc::UnboundedReceiver<Event>, watch::Sender<bool>) {
-        let ((events, received), (stopper, stop)) = (mpsc::unbounded_channel(), watch::channel(false));
+        let ((events, received), (stopper, stop)) =
+            (mpsc::unbounded_channel(), watch::channel(false));
         (Self { events, stop, part: String::new(), can_ask }, received, stopper)
     }
 
@@ -69,12 +76,17 @@ impl Progress {
 
 /// Runs the task with its progress on stderr, and its questions on the terminal if there is one.
 /// `begun` is called once the task shows as running.
-pub async fn on_terminal(home: &crate::home::Home, task: &mut Task, begun: impl Fn()) -> Result<()> {
+pub async fn on_terminal(
+    home: &crate::home::Home,
+    task: &mut Task,
+    begun: impl Fn(),
+) -> Result<()> {
     let keyboard = Keyboard::find(false).filter(|_| task.options.policy != client::Policy::DenyAll);
     let (progress, mut events, stopper) = Progress::open(keyboard.is_some());
     let work = async |mut line: Line| {
         let show = async {
-            let (mut parts, mut questions, mut number) = (BTreeMap::new(), VecDeque::new(), 0);
+            let (mut parts, mut number) = (BTreeMap::new(), 0);
+            let mut questions = VecDeque::<(u64, String, oneshot::Sender<bool>)>::new();
             loop {
                 let asked = questions.front().map(|(number, ..)| *number);
                 let mut prints = Vec::new();
@@ -82,9 +94,9 @@ pub async fn on_terminal(home: &crate::home::Home, task: &mut Task, begun: impl 
                     event = events.recv() => match event {
                         None => return,
                         Some(Event::Note(text)) => {
-begun();
-prints.push(Print::Note(text));
-}
+                            begun();
+                            prints.push(Print::Note(text));
+                        }
                         Some(Event::Status { part, text }) => drop(parts.insert(part, text)),
                         Some(Event::Question { text, allow }) => {
                             number += 1;
@@ -94,13 +106,21 @@ prints.push(Print::Note(text));
                     },
                     Some(input) = line.inputs.recv() => match input {
                         Input::Stop(_) => drop(stopper.send(true)),
-                        Input::Answer { question, allowed } => drop(questions.pop_front_if(|own| own.0 == question).map(|own| own.2.send(allowed))),
+                        Input::Answer { question, allowed } => {
+                            let answered = questions.pop_front_if(|own| own.0 == question);
+                            answered.map(|(.., allow)| allow.send(allowed));
+                        }
                     },
                 }
                 questions.retain(|(.., allow)| !allow.is_closed());
-                let doing: Vec<_> = parts.iter().filter_map(|(part, text)| Some(format!("{part}{}", text.as_ref()?))).collect();
+                let doing: Vec<_> = parts
+                    .iter()
+                    .filter_map(|(part, text)| Some(format!("{part}{}", text.as_ref()?)))
+                    .collect();
                 match questions.front() {
-                    Some((number, text, _)) if asked != Some(*number) || !prints.is_empty() => prints.push(Print::Question { number: *number, text: text.clone() }),
+                    Some((number, text, _)) if asked != Some(*number) || !prints.is_empty() => {
+                        prints.push(Print::Question { number: *number, text: text.clone() })
+                    }
                     Some(_) => {}
                     None => prints.push(Print::Status(doing.join(" | "))),
                 }

@@ -132,7 +132,10 @@ impl Task {
     pub fn new(home: &Home, text: String, cwd: &Path, mut options: Options) -> Result<Self> {
         let root = Checkout::root_of(cwd, options.in_place)?;
         if home.tasks().starts_with(&root) && options.in_place {
-            return Err(Error::usage("the tower's own files are inside this folder", "run it in the project's folder"));
+            return Err(Error::usage(
+                "the tower's own files are inside this folder",
+                "run it in the project's folder",
+            ));
         }
         options.race = options.race.max(options.targets.len());
         if options.in_place && (options.race > 1 || options.plan == Some(true)) {
@@ -156,9 +159,13 @@ impl Task {
     /// The latest first.
     pub fn list(home: &Home, prefix: &str, limit: u32) -> Result<Vec<Self>> {
         let records = Store::open(home)?.tasks(&prefix.to_lowercase(), limit)?;
-        let mut tasks: Vec<Self> = records.iter().filter_map(|record| serde_json::from_str(record).ok()).collect();
+        let mut tasks: Vec<Self> =
+            records.iter().filter_map(|record| serde_json::from_str(record).ok()).collect();
         for task in tasks.iter_mut().filter(|task| task.state == State::Running) {
-            if File::open(task.lock_file(home)).ok().is_none_or(|lock| lock.try_lock_shared().is_ok()) {
+            if File::open(task.lock_file(home))
+                .ok()
+                .is_none_or(|lock| lock.try_lock_shared().is_ok())
+            {
                 task.state = State::Interrupted;
             }
         }
@@ -167,10 +174,14 @@ impl Task {
 
     /// By the start of its id. With none, the latest of the project that `cwd` is in.
     pub fn find(home: &Home, id: Option<&str>, cwd: &Path) -> Result<Self> {
-        let mut found = Self::list(home, id.unwrap_or_default(), 1000)?.into_iter().filter(|task| id.is_some() || cwd.starts_with(&task.root));
+        let mut found = Self::list(home, id.unwrap_or_default(), 1000)?
+            .into_iter()
+            .filter(|task| id.is_some() || cwd.starts_with(&task.root));
         match (found.next(), id.and(found.next())) {
             (Some(task), None) => Ok(task),
-            (Some(_), Some(_)) => Err(Error::usage("several ids start like that", "give more of it")),
+            (Some(_), Some(_)) => {
+                Err(Error::usage("several ids start like that", "give more of it"))
+            }
             _ => Err(Error::new(Kind::NotFound, "there is no such task", "see `tower task list`")),
         }
     }
@@ -180,7 +191,11 @@ impl Task {
     }
 
     pub fn wants_a_plan(&self) -> bool {
-        self.options.race == 1 && self.options.plan.unwrap_or(!self.options.in_place && super::plan::has_parts(&self.task))
+        self.options.race == 1
+            && self
+                .options
+                .plan
+                .unwrap_or(!self.options.in_place && super::plan::has_parts(&self.task))
     }
 
     pub fn folder_in(&self, home: &Home) -> PathBuf {
@@ -194,9 +209,11 @@ impl Task {
     /// Held by whoever runs or changes it.
     pub fn lock(&self, home: &Home) -> Result<File> {
         let path = self.lock_file(home);
-        let lock = files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
+        let lock =
+            files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
         let hint = format!("wait for it, or run `tower task cancel {}`", self.id);
         // A listing holds it for a moment too.
-        files::lock_within(lock, Duration::from_secs(1)).ok_or_else(|| Error::new(Kind::Conflict, "the task is running", hint))
+        files::lock_within(lock, Duration::from_secs(1))
+            .ok_or_else(|| Error::new(Kind::Conflict, "the task is running", hint))
     }
 }

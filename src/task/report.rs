@@ -12,9 +12,15 @@ impl Task {
     pub fn shortfall(&self) -> Option<Error> {
         let hint = format!("see `tower task show {}`", self.id);
         match self.outcome.verdict {
-            Some(Verdict::Verified) if self.state == State::Kept && self.options.apply => Some(Error::new(Kind::Conflict, "the work is verified, but could not be applied", hint)),
+            Some(Verdict::Verified) if self.state == State::Kept && self.options.apply => Some(
+                Error::new(Kind::Conflict, "the work is verified, but could not be applied", hint),
+            ),
             Some(Verdict::Verified) => None,
-            verdict => Some(Error::new(Kind::NotVerified, format!("the work is not verified: {}", word(verdict)), hint)),
+            verdict => Some(Error::new(
+                Kind::NotVerified,
+                format!("the work is not verified: {}", word(verdict)),
+                hint,
+            )),
         }
     }
 }
@@ -22,7 +28,12 @@ impl Task {
 fn spent(outcome: &Outcome) -> String {
     let costs = outcome.cost.iter().map(|(currency, amount)| format!("{amount:.4} {currency}"));
     let tokens = (outcome.tokens > 0).then(|| format!("{} tokens", outcome.tokens));
-    [format!("{:.1} s", outcome.seconds)].into_iter().chain(tokens).chain(costs).collect::<Vec<_>>().join(", ")
+    [format!("{:.1} s", outcome.seconds)]
+        .into_iter()
+        .chain(tokens)
+        .chain(costs)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn report(task: &Task) -> String {
@@ -37,23 +48,59 @@ pub fn report(task: &Task) -> String {
     };
     let mut rows = vec![format!("{headline}: {}", one_line(&task.task, 100)), String::new()];
     let steps = task.steps.iter().flatten();
-    rows.extend(steps.map(|step| format!("Step     {} ({}): {}", step.id, step.agent.as_deref().unwrap_or("not done"), one_line(&step.task, 80))));
+    rows.extend(steps.map(|step| {
+        format!(
+            "Step     {} ({}): {}",
+            step.id,
+            step.agent.as_deref().unwrap_or("not done"),
+            one_line(&step.task, 80)
+        )
+    }));
     if !outcome.files.is_empty() {
-        let more = if outcome.files.len() > LISTED_FILES { format!(" and {} more", outcome.files.len() - LISTED_FILES) } else { String::new() };
-        rows.push(format!("Changed  {}{more} ({} lines)", outcome.files[..outcome.files.len().min(LISTED_FILES)].join(", "), outcome.lines));
+        let more = if outcome.files.len() > LISTED_FILES {
+            format!(" and {} more", outcome.files.len() - LISTED_FILES)
+        } else {
+            String::new()
+        };
+        rows.push(format!(
+            "Changed  {}{more} ({} lines)",
+            outcome.files[..outcome.files.len().min(LISTED_FILES)].join(", "),
+            outcome.lines
+        ));
     }
     for (check, before) in outcome.checks.iter().zip(task.baseline.iter().flatten()) {
-        let [now, before] = [check, before].map(|check| if check.passed { "passed" } else { &check.ending });
+        let [now, before] =
+            [check, before].map(|check| if check.passed { "passed" } else { &check.ending });
         rows.push(format!("Checked  `{}` {now}; before the change it {before}", check.command));
         let output: Vec<_> = check.output.lines().collect();
-        rows.extend(output[output.len().saturating_sub(SHOWN_ROWS)..].iter().map(|row| format!("         | {row}")));
+        rows.extend(
+            output[output.len().saturating_sub(SHOWN_ROWS)..]
+                .iter()
+                .map(|row| format!("         | {row}")),
+        );
     }
-    let attempts = format!("{} attempt{}", outcome.attempts, if outcome.attempts == 1 { "" } else { "s" });
-    rows.push(format!("Took     {}{attempts}, {}", outcome.agent.as_ref().map(|agent| format!("{agent}, ")).unwrap_or_default(), spent(outcome)));
-    let width = task.racers.iter().filter_map(|racer| racer.agent.as_ref().map(String::len)).max().unwrap_or(0);
+    let attempts =
+        format!("{} attempt{}", outcome.attempts, if outcome.attempts == 1 { "" } else { "s" });
+    rows.push(format!(
+        "Took     {}{attempts}, {}",
+        outcome.agent.as_ref().map(|agent| format!("{agent}, ")).unwrap_or_default(),
+        spent(outcome)
+    ));
+    let width = task
+        .racers
+        .iter()
+        .filter_map(|racer| racer.agent.as_ref().map(String::len))
+        .max()
+        .unwrap_or(0);
     rows.extend(task.racers.iter().map(|racer| {
         let verdict = racer.verdict.map_or("cancelled".into(), word);
-        format!("Racer    {:width$}  {verdict:12} {:6.1} s {:8} tokens {:5} lines", racer.agent.as_deref().unwrap_or_default(), racer.seconds, racer.tokens, racer.lines)
+        format!(
+            "Racer    {:width$}  {verdict:12} {:6.1} s {:8} tokens {:5} lines",
+            racer.agent.as_deref().unwrap_or_default(),
+            racer.seconds,
+            racer.tokens,
+            racer.lines
+        )
     }));
     rows.extend(outcome.notes.iter().map(|note| format!("Note     {note}")));
     rows.push(match (task.state, &task.branch) {

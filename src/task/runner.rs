@@ -21,7 +21,15 @@ const REVIEWED_DIFF: usize = 200 << 10;
 pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()> {
     let agents = able(home, task, &task.task)?;
     if agents.len() < task.options.race {
-        return Err(Error::new(Kind::NotFound, format!("a race of {} needs as many able agents, and there are {}", task.options.race, agents.len()), "see `tower router discover`"));
+        return Err(Error::new(
+            Kind::NotFound,
+            format!(
+                "a race of {} needs as many able agents, and there are {}",
+                task.options.race,
+                agents.len()
+            ),
+            "see `tower router discover`",
+        ));
     }
     let (_lock, checkout, started) = (task.lock(home)?, Checkout::of(home, task)?, Instant::now());
     let writer = task.options.in_place.then(|| checkout.lock()).transpose()?;
@@ -44,7 +52,10 @@ pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()>
     task.state = if worked.is_ok() { State::Kept } else { State::Interrupted };
     // Saved before the user's files are touched, so that the result cannot be lost in between.
     checkpoint(home, &checkout, task)?;
-    worked.map_err(|error| Error { hint: format!("{}; `tower task resume {}` goes on", error.hint, task.id), ..error })?;
+    worked.map_err(|error| Error {
+        hint: format!("{}; `tower task resume {}` goes on", error.hint, task.id),
+        ..error
+    })?;
     land(&checkout, task)?;
     task.save(home)
 }
@@ -54,18 +65,38 @@ pub fn checkpoint(home: &Home, checkout: &Checkout, task: &Task) -> Result<()> {
     task.save(home)
 }
 
-async fn work(home: &Home, checkout: &Checkout, task: &mut Task, agents: &[String], progress: &Progress) -> Result<()> {
+async fn work(
+    home: &Home,
+    checkout: &Checkout,
+    task: &mut Task,
+    agents: &[String],
+    progress: &Progress,
+) -> Result<()> {
     let worktree = Worktree::make(checkout, task, &task.outcome.tree)?;
     if task.baseline.is_none() {
         let baseline = checks::run(task, &worktree, progress).await?;
-        baseline.iter().for_each(|check| progress.note(&format!("before the change, `{}` {}", check.command, if check.passed { "passes" } else { &check.ending })));
-        let left = worktree.git.changes(&task.base, &worktree.work(task)?)?.into_iter().filter(|change| change.status == 'A');
+        baseline.iter().for_each(|check| {
+            progress.note(&format!(
+                "before the change, `{}` {}",
+                check.command,
+                if check.passed { "passes" } else { &check.ending }
+            ))
+        });
+        let left = worktree
+            .git
+            .changes(&task.base, &worktree.work(task)?)?
+            .into_iter()
+            .filter(|change| change.status == 'A');
         (task.litter, task.baseline) = (left.map(|change| change.path).collect(), Some(baseline));
         worktree.reset(task, &task.outcome.tree)?;
         task.save(home)?;
     }
     if task.steps.is_none() {
-        task.steps = Some(if task.wants_a_plan() { make_plan(home, task, &worktree, &agents[0], progress).await? } else { Vec::new() });
+        task.steps = Some(if task.wants_a_plan() {
+            make_plan(home, task, &worktree, &agents[0], progress).await?
+        } else {
+            Vec::new()
+        });
         task.save(home)?;
     }
     if task.steps.iter().flatten().next().is_some() {
@@ -73,8 +104,12 @@ async fn work(home: &Home, checkout: &Checkout, task: &mut Task, agents: &[Strin
         task.outcome.attempts = task.outcome.attempts.max(1);
         worktree.reset(task, &task.outcome.tree)?;
     }
-    let whole = Step { id: "check".into(), task: "Work until the checks pass".into(), ..Step::default() };
-    progress.send(Event::Steps(task.steps.iter().flatten().cloned().chain([whole]).collect(), vec!["check".into()]));
+    let whole =
+        Step { id: "check".into(), task: "Work until the checks pass".into(), ..Step::default() };
+    progress.send(Event::Steps(
+        task.steps.iter().flatten().cloned().chain([whole]).collect(),
+        vec!["check".into()],
+    ));
 
     if task.options.race > 1 && task.outcome.attempts == 0 {
         race(home, checkout, task, &agents[..task.options.race], progress).await?;
@@ -83,9 +118,13 @@ async fn work(home: &Home, checkout: &Checkout, task: &mut Task, agents: &[Strin
         let so_far = RefCell::new(task.clone());
         let save = |outcome: &Outcome| {
             so_far.borrow_mut().outcome = outcome.clone();
-            checkpoint(home, checkout, &so_far.borrow()).unwrap_or_else(|error| tracing::warn!("{error}"));
+            checkpoint(home, checkout, &so_far.borrow())
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
         };
-        let (mut outcome, result) = Run { home, task, worktree: &worktree, progress, agents, save: &save }.until_judged(task.outcome.clone()).await;
+        let (mut outcome, result) =
+            Run { home, task, worktree: &worktree, progress, agents, save: &save }
+                .until_judged(task.outcome.clone())
+                .await;
         if result.is_err() {
             // What the agent had done is kept for the next run.
             outcome.tree = worktree.work(task)?;
@@ -99,23 +138,53 @@ async fn work(home: &Home, checkout: &Checkout, task: &mut Task, agents: &[Strin
     Ok(())
 }
 
-async fn make_plan(home: &Home, task: &mut Task, worktree: &Worktree, agent: &str, progress: &Progress) -> Result<Vec<Step>> {
+async fn make_plan(
+    home: &Home,
+    task: &mut Task,
+    worktree: &Worktree,
+    agent: &str,
+    progress: &Progress,
+) -> Result<Vec<Step>> {
     progress.note(&format!("{agent} plans the work"));
-    let (report, spent) = with_worker(home, task, worktree, progress, async |worker| worker.ask(Some(agent), &plan::prompt(&task.task), true).await).await;
+    let (report, spent) = with_worker(home, task, worktree, progress, async |worker| {
+        worker.ask(Some(agent), &plan::prompt(&task.task), true).await
+    })
+    .await;
     task.outcome.add(&spent);
     worktree.reset(task, &task.outcome.tree)?;
-    Ok(plan::read(&report?.text).inspect_err(|why| progress.note(&format!("the plan is of no use, since {why}; it goes as one step"))).unwrap_or_default())
+    Ok(plan::read(&report?.text)
+        .inspect_err(|why| {
+            progress.note(&format!("the plan is of no use, since {why}; it goes as one step"))
+        })
+        .unwrap_or_default())
 }
 
-async fn race(home: &Home, checkout: &Checkout, task: &mut Task, agents: &[String], progress: &Progress) -> Result<()> {
+async fn race(
+    home: &Home,
+    checkout: &Checkout,
+    task: &mut Task,
+    agents: &[String],
+    progress: &Progress,
+) -> Result<()> {
     let ((racing, stopper), winner) = (progress.detached(), RefCell::new(None));
     let (stopper, winner, fixed) = (&stopper, &winner, &*task);
     let racer = |(at, agent): (usize, &String)| {
         let (progress, agents) = (racing.for_part(agent), [agent.clone()]);
         async move {
             let worktree = Worktree::make(checkout, fixed, &fixed.outcome.tree)?;
-            let start = Outcome { agent: Some(agents[0].clone()), tree: fixed.outcome.tree.clone(), ..Outcome::default() };
-            let run = Run { home, task: fixed, worktree: &worktree, progress: &progress, agents: &agents, save: &|_| {} };
+            let start = Outcome {
+                agent: Some(agents[0].clone()),
+                tree: fixed.outcome.tree.clone(),
+                ..Outcome::default()
+            };
+            let run = Run {
+                home,
+                task: fixed,
+                worktree: &worktree,
+                progress: &progress,
+                agents: &agents,
+                save: &|_| {},
+            };
             let (mut outcome, result) = run.until_judged(start).await;
             if let Some(error) = result.err().filter(|error| error.kind != Kind::Cancelled) {
                 (outcome.verdict, outcome.notes) = (Some(Verdict::Failed), vec![error.to_string()]);
@@ -135,22 +204,36 @@ async fn race(home: &Home, checkout: &Checkout, task: &mut Task, agents: &[Strin
         }
     };
     drop(all);
-let racers = racers.into_iter().collect::<Result<Vec<_>>>()?;
+    let racers = racers.into_iter().collect::<Result<Vec<_>>>()?;
     progress.go_on()?;
-    let best = || (0..racers.len()).min_by_key(|at| (racers[*at].verdict.unwrap_or_default(), racers[*at].files.is_empty()));
+    let best = || {
+        (0..racers.len()).min_by_key(|at| {
+            (racers[*at].verdict.unwrap_or_default(), racers[*at].files.is_empty())
+        })
+    };
     let best = winner.borrow().or_else(best).unwrap_or_default();
-    let mut outcome = Outcome { tokens: task.outcome.tokens, cost: task.outcome.cost.clone(), ..racers[best].clone() };
+    let mut outcome = Outcome {
+        tokens: task.outcome.tokens,
+        cost: task.outcome.cost.clone(),
+        ..racers[best].clone()
+    };
     racers.iter().for_each(|racer| outcome.add(racer));
     (task.outcome, task.racers) = (outcome, racers);
     Ok(())
 }
 
 /// Anything but a plain approval leaves the work for a person to look at.
-async fn review(home: &Home, task: &mut Task, worktree: &Worktree, progress: &Progress) -> Result<()> {
+async fn review(
+    home: &Home,
+    task: &mut Task,
+    worktree: &Worktree,
+    progress: &Progress,
+) -> Result<()> {
     let anyone = Task { options: super::Options::default(), ..task.clone() };
     let mut others = able(home, &anyone, "review this diff").unwrap_or_default();
     others.retain(|agent| Some(agent) != task.outcome.agent.as_ref());
-    let diff = String::from_utf8_lossy(&worktree.git.diff(&task.base, &task.outcome.tree)?).into_owned();
+    let diff =
+        String::from_utf8_lossy(&worktree.git.diff(&task.base, &task.outcome.tree)?).into_owned();
     let prompt = format!(
         "Judge whether this diff does what the request asks, and nothing harmful. The files of this folder have it applied. \
          Change nothing. Begin your answer with the one word APPROVE or OBJECT, and then say why.\n\nThe diff:\n{}\n\nThe request:\n{}",
@@ -161,9 +244,14 @@ async fn review(home: &Home, task: &mut Task, worktree: &Worktree, progress: &Pr
         for agent in &others {
             progress.note(&format!("{agent} reviews the change"));
             let text = worker.ask(Some(agent), &prompt, true).await?.text;
-            let word = text.split(|c: char| !c.is_alphabetic()).find(|word| ["APPROVE", "OBJECT"].contains(word));
+            let word = text
+                .split(|c: char| !c.is_alphabetic())
+                .find(|word| ["APPROVE", "OBJECT"].contains(word));
             if let Some(word) = word {
-                return Ok((word == "APPROVE" && !text.contains("OBJECT"), format!("{agent} reviewed it: {}", one_line(&text, 600))));
+                return Ok((
+                    word == "APPROVE" && !text.contains("OBJECT"),
+                    format!("{agent} reviewed it: {}", one_line(&text, 600)),
+                ));
             }
         }
         Ok((false, "No other agent gave a review.".into()))
@@ -201,7 +289,8 @@ fn land(checkout: &Checkout, task: &mut Task) -> Result<()> {
 /// Those that a killed run left.
 fn remove_worktrees(checkout: &Checkout) {
     let entries = checkout.scratch.read_dir().into_iter().flatten().flatten();
-    for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"tree-")) {
+    for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"tree-"))
+    {
         worktree::remove(&checkout.git, &entry.path());
     }
 }
@@ -211,9 +300,18 @@ pub fn clean(home: &Home, task: &Task) -> Result<()> {
     let (_lock, checkout) = (task.lock(home)?, Checkout::of(home, task)?);
     remove_worktrees(&checkout);
     // A branch that the user has gone on with, or has checked out, is theirs.
-    let is_untouched = |branch: &&String| checkout.git.run(&["rev-parse", &format!("{branch}^")]).is_ok_and(|parent| parent == task.base);
-    task.branch.iter().filter(is_untouched).for_each(|branch| drop(checkout.git.run(&["branch", "-D", branch])));
+    let is_untouched = |branch: &&String| {
+        checkout
+            .git
+            .run(&["rev-parse", &format!("{branch}^")])
+            .is_ok_and(|parent| parent == task.base)
+    };
+    task.branch
+        .iter()
+        .filter(is_untouched)
+        .for_each(|branch| drop(checkout.git.run(&["branch", "-D", branch])));
     checkout.git.run(&["update-ref", "-d", &format!("refs/tower/{}", task.id)]).ok();
-    std::fs::remove_dir_all(&checkout.scratch).map_err(|cause| Error::file("remove", &checkout.scratch, cause))?;
+    std::fs::remove_dir_all(&checkout.scratch)
+        .map_err(|cause| Error::file("remove", &checkout.scratch, cause))?;
     Store::open(home)?.delete_task(&task.id)
 }

@@ -13,8 +13,8 @@ use crate::config::Config;
 use crate::driver::Services;
 use crate::error::Result;
 use crate::home::Home;
-use crate::registry::Registry;
 use crate::project::Project;
+use crate::registry::Registry;
 use crate::routing::{self, Request};
 use crate::store::Store;
 
@@ -34,7 +34,8 @@ pub async fn with_worker<T>(
     progress: &Progress,
     work: impl AsyncFnOnce(&mut Worker<'_>) -> Result<T>,
 ) -> (Result<T>, Outcome) {
-    let (config, top, mut id) = (Config::load(home).unwrap_or_default(), worktree.git.folder.clone(), String::new());
+    let (config, top, mut id) =
+        (Config::load(home).unwrap_or_default(), worktree.git.folder.clone(), String::new());
     let registry = Registry::load(home, &config);
     let serve = async |mut core: Connection| {
         core.initialize().await?;
@@ -46,19 +47,38 @@ pub async fn with_worker<T>(
     };
     let (result, _) = client::with_core(home, Services::live(home), config, registry, serve).await;
     progress.finish();
-    let summary = Store::open(home).and_then(|mut store| store.find(&task.root, &id)).map(|session| session.summary).unwrap_or_default();
-    (result, Outcome { tokens: summary.input_tokens + summary.output_tokens, cost: summary.cost, ..Outcome::default() })
+    let summary = Store::open(home)
+        .and_then(|mut store| store.find(&task.root, &id))
+        .map(|session| session.summary)
+        .unwrap_or_default();
+    (
+        result,
+        Outcome {
+            tokens: summary.input_tokens + summary.output_tokens,
+            cost: summary.cost,
+            ..Outcome::default()
+        },
+    )
 }
 
 impl Worker<'_> {
     /// Edits inside the worktree and the checks are allowed, unless it `only_reads`.
-    pub async fn ask(&mut self, target: Option<&str>, prompt: &str, only_reads: bool) -> Result<Report> {
+    pub async fn ask(
+        &mut self,
+        target: Option<&str>,
+        prompt: &str,
+        only_reads: bool,
+    ) -> Result<Report> {
         let job = Job {
             cwd: self.top.clone(),
             prompt: vec![json!({"type": "text", "text": prompt})],
             target: target.map(String::from),
             model: None,
-            policy: if only_reads { Policy::Reads } else { self.task.options.policy.max(Policy::Edits) },
+            policy: if only_reads {
+                Policy::Reads
+            } else {
+                self.task.options.policy.max(Policy::Edits)
+            },
             commands: if only_reads { Vec::new() } else { self.task.options.checks.clone() },
             can_ask: self.progress.can_ask && !only_reads,
             timeout: None,
@@ -93,7 +113,8 @@ impl Worker<'_> {
         };
         progress.go_on()?;
         let cwd = self.top.join(&self.task.folder);
-        let (report, ()) = tokio::join!(client::run(&mut self.core, &self.session, &cwd, job, line), relay);
+        let (report, ()) =
+            tokio::join!(client::run(&mut self.core, &self.session, &cwd, job, line), relay);
         progress.go_on().map(|()| report)
     }
 }
@@ -107,12 +128,17 @@ async fn answer_to(question: &mut Option<(u64, oneshot::Receiver<bool>)>) -> Opt
 pub fn able(home: &Home, task: &Task, text: &str) -> Result<Vec<String>> {
     let (config, project) = (Config::load(home)?, Project::load(&task.root.join(&task.folder))?);
     let registry = Registry::load(home, &config);
-    let request = Request { must_change: true, ..Request::new(&registry, &config, &project, text, &[]) };
+    let request =
+        Request { must_change: true, ..Request::new(&registry, &config, &project, text, &[]) };
     if !task.options.targets.is_empty() {
-        let name = |name: &String| routing::choose(&Request { named: Some((name, "")), ..request }).map(|own| own.agent.name.clone());
+        let name = |name: &String| {
+            routing::choose(&Request { named: Some((name, "")), ..request })
+                .map(|own| own.agent.name.clone())
+        };
         return task.options.targets.iter().map(name).collect();
     }
     let first = routing::choose(&request)?.agent.name.clone();
-    let others = routing::rank(&request).into_iter().filter(|own| own.able && own.agent.name != first);
+    let others =
+        routing::rank(&request).into_iter().filter(|own| own.able && own.agent.name != first);
     Ok([first.clone()].into_iter().chain(others.map(|own| own.agent.name.clone())).collect())
 }

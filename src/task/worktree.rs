@@ -32,13 +32,25 @@ pub struct Worktree {
 impl Worktree {
     pub fn make(checkout: &Checkout, task: &Task, tree: &str) -> Result<Self> {
         let env = LOCATION_VARIABLES.map(|name| (name.to_owned(), None)).into();
-        let mut worktree = Self { git: checkout.git.clone(), env, origin: None, furniture: Vec::new(), submodules: Vec::new(), _builds: None };
+        let mut worktree = Self {
+            git: checkout.git.clone(),
+            env,
+            origin: None,
+            furniture: Vec::new(),
+            submodules: Vec::new(),
+            _builds: None,
+        };
         // Python trusts a cached module whose source has the same size and second.
         worktree.set("PYTHONDONTWRITEBYTECODE", "1");
-        worktree.env.insert("PATH".into(), SearchPath::current().for_children().or(std::env::var("PATH").ok()));
+        worktree.env.insert(
+            "PATH".into(),
+            SearchPath::current().for_children().or(std::env::var("PATH").ok()),
+        );
         if task.options.in_place {
             worktree.git = checkout.indexed()?;
-            [".venv", "venv"].iter().for_each(|name| worktree.use_python(&task.root.join(&task.check_folder).join(name), &task.root));
+            [".venv", "venv"].iter().for_each(|name| {
+                worktree.use_python(&task.root.join(&task.check_folder).join(name), &task.root)
+            });
             return Ok(worktree);
         }
 
@@ -52,12 +64,37 @@ impl Worktree {
         let (builds, lock) = (0..64).find_map(lease).unzip();
         worktree.set("CARGO_TARGET_DIR", builds.unwrap_or(folder.join("target")).to_string_lossy());
         let commit = checkout.git.commit(tree, Some(&task.base), "The task so far")?;
-        checkout.git.run(&["worktree", "add", "--quiet", "--detach", &folder.to_string_lossy(), &commit])?;
+        checkout.git.run(&[
+            "worktree",
+            "add",
+            "--quiet",
+            "--detach",
+            &folder.to_string_lossy(),
+            &commit,
+        ])?;
         let folder = folder.canonicalize().unwrap_or(folder);
-        (worktree.git, worktree.origin, worktree._builds) = (Git::at(&folder), Some(checkout.git.clone()), lock);
-        let furnished = worktree.furnish(&task.root, &checkout.git.list(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])?);
-        furnished.and_then(|()| fs::create_dir_all(folder.join(&task.folder))).map_err(|cause| Error::file("furnish", &folder, cause))?;
-        worktree.copy_submodules(&checkout.git, tree, &checkout.scratch.join(format!("index-{name}")), "")?;
+        (worktree.git, worktree.origin, worktree._builds) =
+            (Git::at(&folder), Some(checkout.git.clone()), lock);
+        let furnished = worktree.furnish(
+            &task.root,
+            &checkout.git.list(&[
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+                "--directory",
+            ])?,
+        );
+        furnished
+            .and_then(|()| fs::create_dir_all(folder.join(&task.folder)))
+            .map_err(|cause| Error::file("furnish", &folder, cause))?;
+        worktree.copy_submodules(
+            &checkout.git,
+            tree,
+            &checkout.scratch.join(format!("index-{name}")),
+            "",
+        )?;
         Ok(worktree)
     }
 
@@ -69,10 +106,19 @@ impl Worktree {
         let top = self.git.folder.clone();
         let own_code = [top.join("src"), top.clone()].map(|folder| folder.display().to_string());
         // Ahead of a package that is installed for editing, which points at the user's folder.
-        self.set("PYTHONPATH", own_code.into_iter().chain(std::env::var("PYTHONPATH")).collect::<Vec<_>>().join(":"));
+        self.set(
+            "PYTHONPATH",
+            own_code.into_iter().chain(std::env::var("PYTHONPATH")).collect::<Vec<_>>().join(":"),
+        );
         for path in ignored.iter().map(|path| path.trim_end_matches('/')) {
             let (theirs, ours) = (root.join(path), top.join(path));
-            let Some(about) = theirs.metadata().ok().filter(|_| ours.parent().is_some_and(Path::is_dir) && !ours.exists()) else { continue };
+            let Some(about) = theirs
+                .metadata()
+                .ok()
+                .filter(|_| ours.parent().is_some_and(Path::is_dir) && !ours.exists())
+            else {
+                continue;
+            };
             if theirs.ends_with("node_modules") && about.is_dir() {
                 link_packages(&theirs, &ours, root, &top)?;
             } else if theirs.join("pyvenv.cfg").exists() {
@@ -92,22 +138,49 @@ impl Worktree {
         if !environment.join("pyvenv.cfg").exists() {
             return;
         }
-        let children = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let packages = children(environment.join("lib")).flat_map(|python| children(python.join("site-packages")));
-        let editable = packages.filter(|file| file.extension().is_some_and(|extension| extension == "pth"));
-        let lines: Vec<_> = editable.flat_map(fs::read_to_string).flat_map(|text| text.lines().map(PathBuf::from).collect::<Vec<_>>()).collect();
-        let moved = lines.iter().filter_map(|folder| Some(self.git.folder.join(folder.strip_prefix(root).ok()?)));
-        let ahead = moved.map(|folder| ("PYTHONPATH", folder)).chain([("PATH", environment.join("bin"))]);
+        let children = |folder: PathBuf| {
+            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+        };
+        let packages = children(environment.join("lib"))
+            .flat_map(|python| children(python.join("site-packages")));
+        let editable =
+            packages.filter(|file| file.extension().is_some_and(|extension| extension == "pth"));
+        let lines: Vec<_> = editable
+            .flat_map(fs::read_to_string)
+            .flat_map(|text| text.lines().map(PathBuf::from).collect::<Vec<_>>())
+            .collect();
+        let moved = lines
+            .iter()
+            .filter_map(|folder| Some(self.git.folder.join(folder.strip_prefix(root).ok()?)));
+        let ahead =
+            moved.map(|folder| ("PYTHONPATH", folder)).chain([("PATH", environment.join("bin"))]);
         for (name, folder) in ahead.collect::<Vec<_>>() {
             let rest = self.env.remove(name).flatten();
-            self.set(name, [folder.display().to_string()].into_iter().chain(rest).collect::<Vec<_>>().join(":"));
+            self.set(
+                name,
+                [folder.display().to_string()]
+                    .into_iter()
+                    .chain(rest)
+                    .collect::<Vec<_>>()
+                    .join(":"),
+            );
         }
     }
 
     /// As plain files, with their uncommitted changes, and with no need for their remotes.
-    fn copy_submodules(&mut self, parent: &Git, tree: &str, index: &Path, above: &str) -> Result<()> {
+    fn copy_submodules(
+        &mut self,
+        parent: &Git,
+        tree: &str,
+        index: &Path,
+        above: &str,
+    ) -> Result<()> {
         let entries = parent.list(&["ls-tree", "-r", "-d", "-z", tree])?;
-        for path in entries.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t')).map(|(_, path)| path) {
+        for path in entries
+            .iter()
+            .filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'))
+            .map(|(_, path)| path)
+        {
             let (theirs, path) = (parent.folder.join(path), format!("{above}{path}"));
             if !crate::project::is_repository(&theirs) {
                 continue;
@@ -115,7 +188,12 @@ impl Worktree {
             let index = index.with_added_extension(self.submodules.len().to_string());
             let git = Git::at(&theirs).on_copy_of_index(&index)?;
             let (files, ours) = (git.snapshot()?, self.git.folder.join(&path));
-            git.run(&["checkout-index", "--all", "--force", &format!("--prefix={}/", ours.display())])?;
+            git.run(&[
+                "checkout-index",
+                "--all",
+                "--force",
+                &format!("--prefix={}/", ours.display()),
+            ])?;
             self.submodules.push((path.clone(), git.with("GIT_WORK_TREE", &ours), files.clone()));
             self.copy_submodules(&Git::at(&theirs), &files, &index, &format!("{path}/"))?;
         }
@@ -124,7 +202,10 @@ impl Worktree {
 
     /// The tower cannot carry changes inside those over to the user's tree.
     pub fn changed_submodules(&self) -> Vec<&str> {
-        let changed = self.submodules.iter().filter(|(_, git, before)| git.snapshot().is_ok_and(|now| now != *before));
+        let changed = self
+            .submodules
+            .iter()
+            .filter(|(_, git, before)| git.snapshot().is_ok_and(|now| now != *before));
         changed.map(|(path, ..)| path.as_str()).collect()
     }
 
@@ -135,10 +216,20 @@ impl Worktree {
             let path = Path::new(path);
             task.litter.iter().chain(&self.furniture).any(|own| path.starts_with(own))
                 || path.iter().any(|part| CACHES.iter().any(|cache| part == *cache))
-                || (path.starts_with(task.check_folder.join("target")) && self.git.folder.join(&task.check_folder).join("target/CACHEDIR.TAG").exists())
+                || (path.starts_with(task.check_folder.join("target"))
+                    && self
+                        .git
+                        .folder
+                        .join(&task.check_folder)
+                        .join("target/CACHEDIR.TAG")
+                        .exists())
         };
         let changes = self.git.changes(&task.base, &tree)?;
-        let litter: String = changes.iter().filter(|change| change.status == 'A' && is_litter(&change.path)).flat_map(|change| [&*change.path, "\0"]).collect();
+        let litter: String = changes
+            .iter()
+            .filter(|change| change.status == 'A' && is_litter(&change.path))
+            .flat_map(|change| [&*change.path, "\0"])
+            .collect();
         if litter.is_empty() {
             return Ok(tree);
         }
@@ -174,13 +265,19 @@ pub fn remove(origin: &Git, folder: &Path) {
 fn link_packages(theirs: &Path, ours: &Path, root: &Path, top: &Path) -> io::Result<()> {
     fs::create_dir(ours)?;
     for entry in theirs.read_dir()? {
-        let (entry, is_in_packages) = (entry?, |path: &Path| path.iter().any(|part| part == "node_modules"));
+        let (entry, is_in_packages) =
+            (entry?, |path: &Path| path.iter().any(|part| part == "node_modules"));
         let (name, path) = (entry.file_name(), entry.path());
-        if entry.file_type()?.is_dir() && (name == ".bin" || name.as_encoded_bytes().starts_with(b"@")) {
+        if entry.file_type()?.is_dir()
+            && (name == ".bin" || name.as_encoded_bytes().starts_with(b"@"))
+        {
             link_packages(&path, &ours.join(name), root, top)?;
         } else if name != ".cache" && name != ".vite" {
             let real = entry.file_type()?.is_symlink().then(|| path.canonicalize().ok()).flatten();
-            let own = real.as_ref().and_then(|real| real.strip_prefix(root).ok()).filter(|below| !is_in_packages(below));
+            let own = real
+                .as_ref()
+                .and_then(|real| real.strip_prefix(root).ok())
+                .filter(|below| !is_in_packages(below));
             symlink(own.map_or(path, |below| top.join(below)), ours.join(name))?;
         }
     }

@@ -28,6 +28,8 @@ pub fn answer(id: &Value, outcome: Result<Value>) {
 }
 
 pub fn prompt_text(blocks: &Value) -> String {
-    let text = |block: &Value| block["text"].as_str().or(block["uri"].as_str()).map(|text| text.trim_end().to_owned());
+    let text = |block: &Value| {
+        block["text"].as_str().or(block["uri"].as_str()).map(|text| text.trim_end().to_owned())
+    };
     blocks.as_array().into_iter().flatten().filter_map(text).collect::<Vec<_>>().join("\n\n")
 }

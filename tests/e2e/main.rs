@@ -21,4 +21,5 @@ mod sdk;
 mod sessions;
 mod sign_in;
 mod support;
+mod tasks;
 mod terminal;

@@ -54,7 +54,9 @@ fn answer(id: &Value, outcome: Result<Value>) {
         Some(SAID) => code::INTERNAL,
         _ => return stdout::answer(id, outcome),
     };
-    send(json!({"id": id, "error": {"code": code, "message": outcome.err().map(|error| error.message)}}));
+    send(
+        json!({"id": id, "error": {"code": code, "message": outcome.err().map(|error| error.message)}}),
+    );
 }
 
 /// The `code` of an error that is a TUI's own words, and of one for a conversation that is lost.

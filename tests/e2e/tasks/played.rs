@@ -1,0 +1,253 @@
+//! Tasks whose agents the test plays.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rustix::process::Signal;
+
+use super::Repository;
+use crate::support::*;
+
+const FILES: [(&str, &str); 3] = [
+    ("answer.txt", "0\n"),
+    (
+        "tests/check.sh",
+        "read a < answer.txt; [ $a = 42 ] || { echo \"expected 42, got $a\"; exit 1; }\n",
+    ),
+    (".tower.toml", "checks = [\". tests/check.sh\"]\n"),
+];
+
+fn world_with_git() -> World {
+    let (world, path) = (World::new(), std::env::var_os("PATH").unwrap());
+    let git =
+        std::env::split_paths(&path).map(|folder| folder.join("git")).find(|git| git.exists());
+    std::os::unix::fs::symlink(git.expect("install git"), world.root.join("bin/git")).unwrap();
+    world
+}
+
+/// An agent with a session in some worktree.
+struct Hand {
+    agent: Puppet,
+    folder: PathBuf,
+}
+
+impl Hand {
+    fn of(stage: &Stage) -> Self {
+        let agent = stage.opened();
+        Self { folder: agent.setup["cwd"].as_str().unwrap().into(), agent }
+    }
+
+    fn finishes(&mut self, prompt: &Value, files: &[(&str, &str)]) {
+        files.iter().for_each(|(path, text)| fs::write(self.folder.join(path), text).unwrap());
+        self.agent.say("All done, and the tests pass.");
+        self.agent.end(prompt, "end_turn");
+    }
+
+    /// Returns what it was asked.
+    fn writes(&mut self, files: &[(&str, &str)]) -> String {
+        let prompt = self.agent.prompt();
+        self.finishes(&prompt, files);
+        prompt["params"]["prompt"].to_string()
+    }
+}
+
+const RIGHT: [(&str, &str); 1] = [("answer.txt", "42\n")];
+
+#[test]
+fn a_repaired_attempt_lands_beside_edits_made_meanwhile_and_can_be_undone() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let plan = repository.start(&["run", "--dry-run", "--json", "fix it"]).finish().exits(0).json();
+    assert_eq!((&plan["agent"], &plan["checks"]), (&json!("alpha"), &json!([". tests/check.sh"])));
+    assert!(stage.is_empty());
+
+    let running = repository.start(&["run", "fix the answer"]);
+    let mut hand = Hand::of(&stage);
+    assert_eq!(fs::read_to_string(hand.folder.join("new 文.txt")).unwrap(), "untracked\n");
+    assert_has(hand.writes(&[("answer.txt", "41\n")]), "fix the answer");
+    repository.write("meanwhile.txt", "mine\n");
+    assert_has(hand.writes(&RIGHT), "expected 42, got 41");
+    let report = running.finish().exits(0).stdout;
+    assert!(report.starts_with("Verified") && report.contains("2 attempts"), "{report}");
+    assert_eq!(repository.read("answer.txt"), "42\n");
+    assert_has(repository.task(&["diff"]).exits(0).stdout, "-0\n+42\n");
+    let explained = repository.start(&["router", "route", "--explain", "fix the answer"]).finish();
+    assert_has(explained.stdout, "1 of its 1 such tasks were verified");
+
+    repository.task(&["undo"]).exits(0);
+    assert_eq!(repository.read("answer.txt") + &repository.read("meanwhile.txt"), "0\nmine\n");
+    repository.task(&["undo"]).exits(11).notes("not applied");
+    repository.is_intact();
+}
+
+#[test]
+fn claims_fail_and_the_next_agent_takes_over() {
+    let world = world_with_git();
+    let (alpha, beta) = (world.agent("alpha"), world.agent("beta"));
+    let repository = Repository::new(&world, &FILES);
+    let running = repository.start(&["run", "--json", "--attempts", "2", "fix the answer"]);
+    let mut first = Hand::of(&alpha);
+    first.writes(&[]);
+    let mut second = Hand::of(&beta);
+    assert_has(second.writes(&[]), "No file was changed");
+    let task = running.finish().exits(9).json();
+    assert_eq!((&task["verdict"], &task["agent"]), (&json!("failed"), &json!("beta")));
+    repository.is_intact();
+}
+
+#[test]
+fn weakened_checks_stay_on_a_branch_that_clean_keeps() {
+    for weakened in [("tests/check.sh", "true\n"), ("tests/check.sh", "")] {
+        let world = world_with_git();
+        let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+        let running = repository.start(&["run", "--json", "fix the answer"]);
+        let mut hand = Hand::of(&stage);
+        hand.writes(&[weakened]);
+        let task = running.finish().exits(9).json();
+        assert_eq!(task["verdict"], "needs_review");
+        assert_eq!(repository.read("tests/check.sh"), FILES[1].1);
+
+        repository.task(&["clean"]).exits(0);
+        assert_has(repository.git(&["branch"]), task["branch"].as_str().unwrap());
+        repository.task(&["clean", "--yes"]).exits(0);
+        assert_eq!(repository.git(&["for-each-ref"]).lines().count(), 1);
+        repository.is_intact();
+    }
+}
+
+#[test]
+fn a_conflict_applies_nothing_until_it_is_out_of_the_way() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "fix the answer"]);
+    let mut hand = Hand::of(&stage);
+    repository.write("answer.txt", "7\n");
+    hand.writes(&[RIGHT[0], ("more.txt", "more\n")]);
+    assert_has(running.finish().exits(11).stdout, "tower task apply");
+    assert_eq!(repository.read("answer.txt") + &repository.read("more.txt"), "7\n");
+
+    repository.write("answer.txt", "0\n");
+    repository.task(&["apply"]).exits(0);
+    assert_eq!(repository.read("answer.txt") + &repository.read("more.txt"), "42\nmore\n");
+    repository.is_intact();
+}
+
+#[test]
+fn the_check_is_allowed_and_a_denial_does_not_end_the_task() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "fix the answer"]);
+    let mut hand = Hand::of(&stage);
+    let prompt = hand.agent.prompt();
+    for (command, answer) in
+        [(". tests/check.sh", "allow_once"), (". tests/check.sh; touch x", "reject_once")]
+    {
+        let call = json!({"toolCallId": command, "title": command, "kind": "execute", "rawInput": {"command": command}});
+        let id = hand.agent.ask(call);
+        assert_eq!(hand.agent.answer(&id)["result"]["outcome"]["optionId"], answer);
+    }
+    hand.finishes(&prompt, &RIGHT);
+    running.finish().exits(0);
+}
+
+#[test]
+fn a_plan_runs_in_parallel_and_a_killed_task_does_not_redo_its_steps() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let mut running = repository.start(&["run", "--plan", "fix the answer"]);
+    let steps = json!([{"id": "a", "task": "x"}, {"id": "b", "task": "y"}, {"id": "c", "task": "the last", "after": ["a", "b"]}]);
+    let mut planner = Hand::of(&stage);
+    planner.agent.answers(&json!({"steps": steps}).to_string());
+    let mut hands = [Hand::of(&stage), Hand::of(&stage)];
+    let prompts = hands.each_mut().map(|hand| hand.agent.prompt());
+    hands[0].finishes(&prompts[0], &[("both.txt", "one\n")]);
+    hands[1].finishes(&prompts[1], &[("both.txt", "two\n")]);
+    let mut resolver = Hand::of(&stage);
+    assert_has(resolver.writes(&[("both.txt", "one\ntwo\n")]), "conflicts in both.txt");
+    let mut killed = Hand::of(&stage);
+    killed.agent.prompt();
+    running.signal(Signal::KILL);
+    running.finish();
+    killed.agent.wait_until_gone();
+
+    assert_eq!(repository.task(&["show", "--json"]).json()["state"], "interrupted");
+    let resumed = repository.start(&["task", "resume"]);
+    let mut last = Hand::of(&stage);
+    assert_has(last.writes(&RIGHT), "the last");
+    resumed.finish().exits(0);
+    assert_eq!(repository.read("both.txt") + &repository.read("answer.txt"), "one\ntwo\n42\n");
+    repository.is_intact();
+}
+
+#[test]
+fn a_detached_task_is_cancelled_with_its_work_kept() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let task = repository.start(&["run", "--detach", "--json", "fix it"]).finish().exits(0).json();
+    assert_eq!(task["state"], "running");
+    let mut hand = Hand::of(&stage);
+    let prompt = hand.agent.prompt();
+    fs::write(hand.folder.join("half.txt"), "half\n").unwrap();
+    let cancel = repository.start(&["task", "cancel", "--json"]);
+    hand.agent.expect("session/cancel");
+    hand.agent.end(&prompt, "cancelled");
+    assert_eq!(cancel.finish().exits(0).json()["state"], "interrupted");
+    assert_has(repository.task(&["diff"]).stdout, "+half");
+    repository.is_intact();
+}
+
+#[test]
+fn a_reviewer_can_hold_a_result_back() {
+    let world = world_with_git();
+    let (alpha, beta) = (world.agent("alpha"), world.agent("beta"));
+    let repository = Repository::new(&world, &FILES);
+    let running = repository.start(&["run", "--review", "fix the answer"]);
+    let mut hand = Hand::of(&alpha);
+    hand.writes(&RIGHT);
+    let mut reviewer = Hand::of(&beta);
+    assert_has(reviewer.agent.answers("OBJECT: it is hard-coded"), "+42");
+    assert_has(running.finish().exits(9).stdout, "it is hard-coded");
+    assert_eq!(repository.read("answer.txt"), "0\n");
+}
+
+#[test]
+fn a_folder_without_git_or_checks_is_never_verified() {
+    let world = world_with_git();
+    let stage = world.agent("alpha");
+    world.run(&["run", "write it"]).exits(2).notes("--in-place");
+    let running = world.start(&["run", "--in-place", "--json", "write it"]);
+    let mut hand = Hand::of(&stage);
+    hand.writes(&RIGHT);
+    assert_eq!(running.finish().exits(9).json()["verdict"], "unverified");
+    assert_eq!(world.read("project/answer.txt"), "42\n");
+    world.run(&["task", "undo"]).exits(0);
+    assert_eq!(world.project.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_check_that_does_not_end_fails() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let check = ["--check", "/bin/sleep 600", "--check-timeout", "100ms"];
+    let running = repository.start(&[&["run", "--attempts", "1", "fix it"][..], &check].concat());
+    let mut hand = Hand::of(&stage);
+    hand.writes(&RIGHT);
+    assert_has(running.finish().exits(9).stdout, "did not end within 100ms");
+}
+
+#[test]
+fn an_editor_runs_a_task_and_sees_its_plan() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let mut editor = Editor::start(&world, &["--target", "echo"]);
+    editor.initialize(json!({}));
+    let setup = editor.call("session/new", json!({"cwd": repository.folder, "mcpServers": []}));
+    let id = editor.prompt(setup["result"]["sessionId"].as_str().unwrap(), "/run fix the answer");
+    let mut hand = Hand::of(&stage);
+    hand.writes(&RIGHT);
+    let turn = editor.turn(&id);
+    assert_eq!(turn.stop(), "end_turn");
+    assert_has(turn.text(), "Verified");
+    assert_eq!(turn.of_kind("plan").last().unwrap()["entries"][0]["status"], "completed");
+    assert_eq!(repository.read("answer.txt"), "42\n");
+}
