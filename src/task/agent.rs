@@ -94,6 +94,19 @@ async fn turn(
     if task.task.trim().is_empty() {
         return Err(Error::usage("the task is empty", "write it after /run"));
     }
+    if std::env::var_os("TOWER_RUN_ASKS").is_some() {
+        let (allow, allowed) = oneshot::channel();
+        ask(
+            session,
+            "Run a task, which changes files and runs the project's checks",
+            allow,
+            &asker,
+        );
+        if !tokio::select! { allowed = allowed => allowed == Ok(true), () = progress.stopped() => false }
+        {
+            return Ok(json!({"stopReason": "end_turn"}));
+        }
+    }
     let (call, mut plan) = (task.id.clone(), Vec::new());
     update(
         session,
@@ -116,18 +129,8 @@ async fn turn(
                 ),
                 Event::Status { .. } => {}
                 Event::Question { text, allow } => {
-                    let id = uuid::Uuid::new_v4().to_string();
-                    let options = [
-                        ("allow", "Allow once", "allow_once"),
-                        ("reject", "Reject", "reject_once"),
-                    ]
-                    .map(|(id, name, kind)| json!({"optionId": id, "name": name, "kind": kind}));
                     let title = text.rsplit_once('\n').map_or(&*text, |(question, _)| question);
-                    let params = json!({"sessionId": session, "toolCall": {"toolCallId": id, "title": title, "kind": "other"}, "options": options});
-                    asker.send((id.clone(), allow)).ok();
-                    send(
-                        json!({"id": id, "method": "session/request_permission", "params": params}),
-                    );
+                    ask(session, title, allow, &asker);
                 }
             }
         }
@@ -146,6 +149,21 @@ async fn turn(
         json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": report}}),
     );
     task.shortfall().map_or(Ok(json!({"stopReason": "end_turn"})), Err)
+}
+
+fn ask(
+    session: &str,
+    title: &str,
+    allow: oneshot::Sender<bool>,
+    asker: &mpsc::UnboundedSender<Asked>,
+) {
+    let id = uuid::Uuid::new_v4().to_string();
+    let options = [("allow", "Allow once", "allow_once"), ("reject", "Reject", "reject_once")]
+        .map(|(id, name, kind)| json!({"optionId": id, "name": name, "kind": kind}));
+    let call = json!({"toolCallId": id, "title": title, "kind": "other"});
+    let params = json!({"sessionId": session, "toolCall": call, "options": options});
+    asker.send((id.clone(), allow)).ok();
+    send(json!({"id": id, "method": "session/request_permission", "params": params}));
 }
 
 fn show_plan(session: &str, steps: &[Step], running: &[String]) {

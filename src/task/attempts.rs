@@ -149,6 +149,7 @@ impl Run<'_> {
             return Ok(Verdict::Unverified);
         }
 
+        self.worktree.remove_ignored_files()?;
         outcome.checks = checks::run(task, self.worktree, self.progress).await?;
         self.worktree.reset(task, &tree)?;
         if let Some(failed) = outcome.checks.iter().find(|check| !check.passed) {

@@ -114,8 +114,11 @@ pub async fn run(task: &Task, worktree: &Worktree, progress: &Progress) -> Resul
         progress.status(&format!("checking: {command}"));
         let launch = Launch {
             program: "/bin/sh".into(),
-            // One stream, so that its rows stay in order.
-            args: vec!["-c".into(), format!("exec </dev/null 1>&2\n{command}")],
+            // One stream, so that its rows stay in order. The outer shell keeps stdout open, since
+            // a program that closes it counts as gone.
+            args: ["-c", r#"/bin/sh -c "$0" </dev/null 1>&2; exit $?"#, command]
+                .map(String::from)
+                .into(),
             file: None,
             // Test runners do not wait for changes when this is set.
             env: [("CI".into(), Some("1".into()))]

@@ -101,6 +101,11 @@ impl Git {
         Ok(self.run(args)?.split_terminator('\0').map(String::from).collect())
     }
 
+    /// A folder with nothing else in it is one entry, ending in `/`.
+    pub fn ignored(&self) -> Result<Vec<String>> {
+        self.list(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+    }
+
     /// This, with a copy of its index at `path`. The copy keeps what git knows of unchanged files.
     pub fn on_copy_of_index(&self, path: &Path) -> Result<Self> {
         let index = self.folder.join(self.run(&["rev-parse", "--git-path", "index"])?);

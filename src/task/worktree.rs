@@ -73,19 +73,11 @@ impl Worktree {
             &commit,
         ])?;
         let folder = folder.canonicalize().unwrap_or(folder);
-        (worktree.git, worktree.origin, worktree._builds) =
-            (Git::at(&folder), Some(checkout.git.clone()), lock);
-        let furnished = worktree.furnish(
-            &task.root,
-            &checkout.git.list(&[
-                "ls-files",
-                "-z",
-                "--others",
-                "--ignored",
-                "--exclude-standard",
-                "--directory",
-            ])?,
-        );
+        // Pinned, so that an agent that removes `.git` cannot lead git to another repository.
+        let own = Git::at(&folder).run(&["rev-parse", "--absolute-git-dir"])?;
+        let git = Git::at(&folder).with("GIT_DIR", own.as_ref()).with("GIT_WORK_TREE", &folder);
+        (worktree.git, worktree.origin, worktree._builds) = (git, Some(checkout.git.clone()), lock);
+        let furnished = worktree.furnish(&task.root, &checkout.git.ignored()?);
         furnished
             .and_then(|()| fs::create_dir_all(folder.join(&task.folder)))
             .map_err(|cause| Error::file("furnish", &folder, cause))?;
@@ -241,6 +233,16 @@ impl Worktree {
     pub fn reset(&self, task: &Task, tree: &str) -> Result<()> {
         if self.origin.is_some() && self.work(task)? != tree {
             self.git.run(&["read-tree", "--reset", "-u", tree])?;
+        }
+        Ok(())
+    }
+
+    /// They would not reach the user, so the checks must not lean on them. Folders stay, as caches.
+    pub fn remove_ignored_files(&self) -> Result<()> {
+        if self.origin.is_some() {
+            for path in self.git.ignored()?.iter().filter(|path| !self.furniture.contains(path)) {
+                fs::remove_file(self.git.folder.join(path)).ok();
+            }
         }
         Ok(())
     }

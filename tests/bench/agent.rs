@@ -9,7 +9,7 @@ pub fn serve() -> io::Result<()> {
         64 << 10,
         std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?),
     );
-    let mut sessions = 0;
+    let (mut sessions, mut folder) = (0, std::path::PathBuf::new());
     for line in io::stdin().lock().lines() {
         let request: Value = line?.parse()?;
         let params = &request["params"];
@@ -20,6 +20,7 @@ pub fn serve() -> io::Result<()> {
             }
             Some("session/new") => {
                 sessions += 1;
+                folder = params["cwd"].as_str().unwrap_or_default().into();
                 json!({"sessionId": format!("session-{sessions}")})
             }
             Some("session/prompt") => {
@@ -34,6 +35,9 @@ pub fn serve() -> io::Result<()> {
                     )?;
                     out.flush()?;
                     continue;
+                }
+                if text.starts_with("write a file") {
+                    std::fs::write(folder.join("made.txt"), std::process::id().to_string())?;
                 }
                 let flood = text.strip_prefix("flood ").and_then(|rest| rest.split_once(' '));
                 let [count, size] = flood.map_or([1, 20], |(count, size)| {

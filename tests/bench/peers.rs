@@ -3,6 +3,7 @@
 mod agent;
 mod editor;
 mod journal;
+mod tasks;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -163,4 +164,5 @@ fn main() {
         bench.acpx(&["sessions", "close", "work"]).map(|mut close| close.status());
     }
     journal::run(&bench);
+    tasks::run(&bench);
 }

@@ -251,3 +251,45 @@ fn an_editor_runs_a_task_and_sees_its_plan() {
     assert_eq!(turn.of_kind("plan").last().unwrap()["entries"][0]["status"], "completed");
     assert_eq!(repository.read("answer.txt"), "42\n");
 }
+
+#[test]
+fn a_routed_prompt_starts_no_task_against_the_policy() {
+    let world = world_with_git();
+    let (_stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let route = ["router", "route", "--approve-edits", "/run fix the answer"];
+    repository.start(&route).finish().exits(5).notes("--approve-all");
+    assert_eq!(repository.task(&["list", "--json"]).json(), json!([]));
+}
+
+#[test]
+fn a_slow_check_is_waited_for_and_sees_no_file_that_would_not_land() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "--check", "/bin/sleep 0.6; test -e made", "make it"]);
+    let mut hand = Hand::of(&stage);
+    hand.writes(&[("made", ""), (".gitignore", "made\n")]);
+    assert_has(hand.writes(&[("made", ""), (".gitignore", "")]), "exited with status 1");
+    running.finish().exits(0);
+}
+
+#[test]
+fn the_checks_see_packages_and_submodules_and_test_the_worktree() {
+    let world = world_with_git();
+    let files = [(".gitignore", "node_modules\n.env\n"), ("own/answer.txt", "0\n")];
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &files));
+    for path in [".env", "node_modules/@scope/package/index.js", "module/file"] {
+        repository.write(path, "x\n");
+    }
+    std::os::unix::fs::symlink("../own", repository.folder.join("node_modules/own")).unwrap();
+    let in_module = ["-C", "module", "-c", "user.name=t", "-c", "user.email=t@t"];
+    for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "m"]] {
+        repository.git(&[&in_module, args].concat());
+    }
+    let check = "test -s .env -a -s node_modules/@scope/package/index.js -a -s module/file && read a < node_modules/own/answer.txt && test $a = 42";
+    let running = repository.start(&["run", "--json", "--check", check, "fix the answer"]);
+    let mut hand = Hand::of(&stage);
+    hand.writes(&[("own/answer.txt", "42\n")]);
+    assert_eq!(running.finish().exits(0).json()["files"], json!(["own/answer.txt"]));
+    assert_eq!(repository.read("node_modules/@scope/package/index.js"), "x\n");
+    repository.is_intact();
+}
