@@ -87,7 +87,7 @@ pub enum Command {
         #[arg(long, hide = true)]
         detached: bool,
     },
-    /// Forget finished tasks and their branches
+    /// Forget this project's finished tasks and their branches
     Clean {
         id: Option<String>,
         /// Also those whose changes were never applied
@@ -98,12 +98,6 @@ pub enum Command {
 
 pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
     let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))?;
-    if run.check.iter().any(|check| check.trim().is_empty()) {
-        return Err(Error::usage(
-            "a check is blank, and would pass whatever was done",
-            "give --check a command",
-        ));
-    }
     let options = Options {
         checks: run.check,
         targets: run.target.into_iter().filter(|name| name != crate::registry::AUTO).collect(),
@@ -244,8 +238,9 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             conclude(task::on_terminal(home, &mut task, hang_up).await, &task, output)
         }
         Command::Clean { id, yes } => {
-            let tasks =
+            let mut tasks =
                 if id.is_some() { vec![find(id)?] } else { Task::list(home, "", u32::MAX)? };
+            tasks.retain(|task| id.is_some() || cwd.starts_with(&task.root));
             let has_work = |task: &Task| {
                 task.state == State::Interrupted
                     || (task.state == State::Kept && !task.outcome.files.is_empty())

@@ -149,7 +149,7 @@ impl Run<'_> {
             return Ok(Verdict::Unverified);
         }
 
-        self.worktree.remove_ignored_files()?;
+        self.worktree.drop_unkept_changes(task)?;
         outcome.checks = checks::run(task, self.worktree, self.progress).await?;
         self.worktree.reset(task, &tree)?;
         if let Some(failed) = outcome.checks.iter().find(|check| !check.passed) {

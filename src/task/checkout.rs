@@ -113,7 +113,7 @@ impl Checkout {
         }
         let [from, to] =
             if undo { [&task.outcome.tree, &task.base] } else { [&task.base, &task.outcome.tree] };
-        let (_lock, git) = (self.lock()?, self.indexed()?);
+        let (_lock, mut git) = (self.lock()?, self.indexed()?);
         let now = git.snapshot()?;
         let has_moved = now != git.run(&["rev-parse", &format!("{from}^{{tree}}")])?;
         let (merged, mut conflicts) =
@@ -138,8 +138,12 @@ impl Checkout {
                 format!("see `tower task diff {}`", task.id),
             ));
         }
+        // Git removes a folder that it empties, unless it runs there, and the user's shell is in it.
+        git.folder =
+            Some(task.root.join(&task.folder)).filter(|own| own.is_dir()).unwrap_or(git.folder);
         // It checks every file before it writes one, so only a failed write leaves something to take back.
         if let Err(error) = git.run(&["read-tree", "-m", "-u", &now, &merged]) {
+            git.folder = task.root.clone();
             self.take_back(&git, &now, &merged).ok();
             return Err(error);
         }

@@ -142,6 +142,12 @@ impl Task {
             return Err(Error::usage("a race or a plan needs worktrees", "leave out --in-place"));
         }
         let (check_folder, found) = checks::find(&root, cwd, &options.checks)?;
+        if found.iter().any(|check| check.trim().is_empty()) {
+            return Err(Error::usage(
+                "a check is blank, and would pass whatever was done",
+                "give a command in --check, or in `checks` of .tower.toml",
+            ));
+        }
         options.checks = found;
         let below = |folder: &Path| folder.strip_prefix(&root).unwrap_or(Path::new("")).to_owned();
         Ok(Self {

@@ -63,9 +63,10 @@ pub fn report(task: &Task) -> String {
             String::new()
         };
         rows.push(format!(
-            "Changed  {}{more} ({} lines)",
+            "Changed  {}{more} ({} line{})",
             outcome.files[..outcome.files.len().min(LISTED_FILES)].join(", "),
-            outcome.lines
+            outcome.lines,
+            if outcome.lines == 1 { "" } else { "s" }
         ));
     }
     for (check, before) in outcome.checks.iter().zip(task.baseline.iter().flatten()) {

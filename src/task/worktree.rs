@@ -237,11 +237,16 @@ impl Worktree {
         Ok(())
     }
 
-    /// They would not reach the user, so the checks must not lean on them. Folders stay, as caches.
-    pub fn remove_ignored_files(&self) -> Result<()> {
-        if self.origin.is_some() {
-            for path in self.git.ignored()?.iter().filter(|path| !self.furniture.contains(path)) {
-                fs::remove_file(self.git.folder.join(path)).ok();
+    /// Changes to ignored files would not reach the user, so the checks must not lean on them.
+    /// Folders stay, as caches.
+    pub fn drop_unkept_changes(&self, task: &Task) -> Result<()> {
+        if self.is_in_place() {
+            return Ok(());
+        }
+        for path in self.git.ignored()?.iter().chain(&task.litter) {
+            let (theirs, ours) = (task.root.join(path), self.git.folder.join(path));
+            if !ours.is_dir() && fs::remove_file(&ours).is_ok() && self.furniture.contains(path) {
+                fs::copy(theirs, ours).ok();
             }
         }
         Ok(())

@@ -108,6 +108,7 @@ fn weakened_checks_stay_on_a_branch_that_clean_keeps() {
         assert_eq!(repository.read("tests/check.sh"), FILES[1].1);
 
         repository.task(&["clean"]).exits(0);
+        world.run(&["task", "clean", "--yes"]).exits(0);
         assert_has(repository.git(&["branch"]), task["branch"].as_str().unwrap());
         repository.task(&["clean", "--yes"]).exits(0);
         assert_eq!(repository.git(&["for-each-ref"]).lines().count(), 1);
@@ -215,6 +216,7 @@ fn a_folder_without_git_or_checks_is_never_verified() {
     let world = world_with_git();
     let stage = world.agent("alpha");
     world.run(&["run", "write it"]).exits(2).notes("--in-place");
+    world.run(&["run", "--in-place", "--check", " ", "write it"]).exits(2).notes("blank");
     let running = world.start(&["run", "--in-place", "--json", "write it"]);
     let mut hand = Hand::of(&stage);
     hand.writes(&RIGHT);
@@ -288,8 +290,23 @@ fn the_checks_see_packages_and_submodules_and_test_the_worktree() {
     let check = "test -s .env -a -s node_modules/@scope/package/index.js -a -s module/file && read a < node_modules/own/answer.txt && test $a = 42";
     let running = repository.start(&["run", "--json", "--check", check, "fix the answer"]);
     let mut hand = Hand::of(&stage);
-    hand.writes(&[("own/answer.txt", "42\n")]);
+    hand.writes(&[("own/answer.txt", "42\n"), (".env", "")]);
     assert_eq!(running.finish().exits(0).json()["files"], json!(["own/answer.txt"]));
     assert_eq!(repository.read("node_modules/@scope/package/index.js"), "x\n");
     repository.is_intact();
+}
+
+#[test]
+fn the_folder_that_the_user_is_in_outlasts_its_last_file() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &[("sub/a", "")]));
+    let shell = fs::File::open(repository.folder.join("sub")).unwrap();
+    let running = repository.start(&["run", "--cwd", "sub", "--check", "test -e b", "rename a"]);
+    let mut hand = Hand::of(&stage);
+    let prompt = hand.agent.prompt();
+    fs::remove_file(hand.folder.join("a")).unwrap();
+    hand.finishes(&prompt, &[("b", ""), ("../top", "top")]);
+    running.finish().exits(0);
+    assert!(rustix::fs::statat(&shell, "b", rustix::fs::AtFlags::empty()).is_ok());
+    assert_eq!(repository.read("top"), "top");
 }

@@ -6,7 +6,7 @@ use super::Repository;
 use crate::real::once;
 use crate::support::*;
 
-once!(rust, python, node, a_plan_and_a_race);
+once!(rust, python, node);
 
 /// The scripted model follows a directive in a failing test's output, and nothing else repairs it.
 const RUST: [(&str, &str); 4] = [
@@ -75,10 +75,11 @@ fn only_a_repair_lands(world: &World, agent: &str, files: &[(&str, &str)]) {
         (&json!(2), &json!(["answer.txt", "wrong.txt"]))
     );
     assert_eq!(repository.read("answer.txt"), "42\n");
+    a_plan_and_a_race(world, &repository);
 }
 
-fn a_plan_and_a_race(world: &World) {
-    let repository = Repository::new(world, &NODE);
+fn a_plan_and_a_race(world: &World, repository: &Repository<'_>) {
+    repository.write("answer.txt", "0\n");
     // Each of the first two steps ends only while the other runs.
     let pipe = world.root.join("pipe");
     assert!(world.program("mkfifo").arg(&pipe).status().unwrap().success());
@@ -89,12 +90,12 @@ fn a_plan_and_a_race(world: &World) {
     ]);
     let plan = steps.to_string().replace("[[", r"\u005b[").replace("]]", r"]\u005d");
     let request = format!(r#"[[say {{"steps": {plan}}}]]"#);
-    run(&repository, &["--plan", "--target", "claude", "--approve-all", &request]).exits(0);
+    run(repository, &["--plan", "--target", "claude", "--approve-all", &request]).exits(0);
     assert_eq!(repository.read("c.txt"), "met\nmet\n");
 
     repository.write("answer.txt", "0\n");
     let request = "[[claude: slow 600]] [[gemini: write answer.txt 42]]";
-    let task = run(&repository, &["--target", "claude,gemini", request]).exits(0).json();
+    let task = run(repository, &["--target", "claude,gemini", request]).exits(0).json();
     assert_eq!((&task["agent"], &task["racers"][0]["verdict"]), (&json!("gemini"), &Value::Null));
     assert_eq!(repository.read("answer.txt"), "42\n");
 }
