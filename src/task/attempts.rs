@@ -151,8 +151,8 @@ impl Run<'_> {
 
         self.worktree.drop_unkept_changes(task)?;
         outcome.checks = checks::run(task, self.worktree, self.progress).await?;
-        self.worktree.reset(task, &tree)?;
         if let Some(failed) = outcome.checks.iter().find(|check| !check.passed) {
+            self.worktree.reset(task, &tree)?;
             self.progress.note(&format!("`{}` {}", failed.command, failed.ending));
             return Ok(Verdict::Failed);
         }

@@ -82,13 +82,13 @@ async fn work(
                 if check.passed { "passes" } else { &check.ending }
             ))
         });
-        let left = worktree
-            .git
-            .changes(&task.base, &worktree.work(task)?)?
-            .into_iter()
-            .filter(|change| change.status == 'A');
-        (task.litter, task.baseline) = (left.map(|change| change.path).collect(), Some(baseline));
-        worktree.reset(task, &task.outcome.tree)?;
+        let left = worktree.git.changes(&task.base, &worktree.work(task)?)?;
+        let added = left.iter().filter(|change| change.status == 'A');
+        (task.litter, task.baseline) =
+            (added.map(|change| change.path.clone()).collect(), Some(baseline));
+        if left.len() > task.litter.len() {
+            worktree.reset(task, &task.outcome.tree)?;
+        }
         task.save(home)?;
     }
     if task.steps.is_none() {
@@ -113,7 +113,6 @@ async fn work(
 
     if task.options.race > 1 && task.outcome.attempts == 0 {
         race(home, checkout, task, &agents[..task.options.race], progress).await?;
-        worktree.reset(task, &task.outcome.tree)?;
     } else {
         let so_far = RefCell::new(task.clone());
         let save = |outcome: &Outcome| {
@@ -133,6 +132,7 @@ async fn work(
         result?;
     }
     if task.options.review && task.outcome.verdict != Some(Verdict::Failed) {
+        worktree.reset(task, &task.outcome.tree)?;
         review(home, task, &worktree, progress).await?;
     }
     Ok(())
