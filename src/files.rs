@@ -110,6 +110,11 @@ pub fn lock_within(file: File, patience: std::time::Duration) -> Option<File> {
     lock.recv_timeout(patience).ok()
 }
 
+/// Whether some process holds the file's lock.
+pub fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
 pub fn rotated(path: &Path) -> std::path::PathBuf {
     path.with_added_extension("1")
 }

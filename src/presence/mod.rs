@@ -84,7 +84,7 @@ pub fn shared_folder() -> io::Result<PathBuf> {
 }
 
 pub fn lives(home: &Home, id: &str) -> bool {
-    File::open(lock_file(home, id)).is_ok_and(|file| file.try_lock_shared().is_err())
+    files::is_locked(&lock_file(home, id))
 }
 
 /// The ids of the running towers. What killed ones left is removed.

@@ -115,7 +115,7 @@ impl Checkout {
             if undo { [&task.outcome.tree, &task.base] } else { [&task.base, &task.outcome.tree] };
         let (_lock, mut git) = (self.lock()?, self.indexed()?);
         let now = git.snapshot()?;
-        let has_moved = now != git.run(&["rev-parse", &format!("{from}^{{tree}}")])?;
+        let has_moved = now != git.tree_of(from)?;
         let (merged, mut conflicts) =
             if has_moved { git.merge(from, &now, to)? } else { (to.clone(), Vec::new()) };
         // Git would write over an ignored file.

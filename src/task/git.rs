@@ -125,6 +125,10 @@ impl Git {
         self.run(&["write-tree"])
     }
 
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
     pub fn commit(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
         let tree = format!("{tree}^{{tree}}");
         self.run(

@@ -168,10 +168,7 @@ impl Task {
         let mut tasks: Vec<Self> =
             records.iter().filter_map(|record| serde_json::from_str(record).ok()).collect();
         for task in tasks.iter_mut().filter(|task| task.state == State::Running) {
-            if File::open(task.lock_file(home))
-                .ok()
-                .is_none_or(|lock| lock.try_lock_shared().is_ok())
-            {
+            if !files::is_locked(&task.lock_file(home)) {
                 task.state = State::Interrupted;
             }
         }

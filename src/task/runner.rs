@@ -36,7 +36,7 @@ pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()>
     remove_worktrees(&checkout);
     if task.base.is_empty() {
         task.base = checkout.picture()?;
-        task.outcome.tree = checkout.git.run(&["rev-parse", &format!("{}^{{tree}}", task.base)])?;
+        task.outcome.tree = checkout.git.tree_of(&task.base)?;
     }
     (task.state, task.pid) = (State::Running, std::process::id());
     checkpoint(home, &checkout, task)?;

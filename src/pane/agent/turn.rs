@@ -173,7 +173,8 @@ impl Session {
             let calm = if state == Some(State::Ready) {
                 calm_since.get_or_insert_with(Instant::now).elapsed()
             } else {
-                calm_since.take().map_or(Duration::ZERO, |_| Duration::ZERO)
+                calm_since = None;
+                Duration::ZERO
             };
             match state {
                 Some(State::Working { .. }) => {
