@@ -89,9 +89,7 @@ impl Core {
         }
         self.registry.remember(earlier);
         for key in self.sessions.keys().collect::<Vec<_>>() {
-            let is_gone = |(name, _): &mut (String, _)| {
-                !self.registry.installed().any(|agent| agent.name == *name)
-            };
+            let is_gone = |(name, _): &mut (String, _)| !self.registry.can_be_picked(name);
             if let Some((name, _)) = self.sessions[key].pick.take_if(is_gone) {
                 self.greet(key);
                 self.tell(

@@ -1,13 +1,15 @@
 //! What the editor shows beside the prompt: the agent picker, the active agent's options, and
 //! the slash commands of both.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::from_editor::Call;
 use super::{Core, SessionKey};
 use crate::controls::{Choice, Dial, PICKER};
 use crate::error::{Error, Result};
-use crate::registry::AUTO;
+use crate::registry::{AUTO, Agent};
 use crate::wire::{Raw, array};
 
 /// What the editor was last told, so that only changes are sent.
@@ -33,7 +35,9 @@ impl Core {
         };
         let mut choices =
             vec![json!({"value": AUTO, "name": auto, "description": "The tower chooses"})];
-        choices.extend(self.registry.installed().map(|agent| {
+        let is_offered =
+            |agent: &&Arc<Agent>| agent.program.is_some() || picked == Some(&agent.name);
+        choices.extend(self.registry.all().filter(is_offered).map(|agent| {
             json!({"value": agent.name, "name": agent.name, "description": agent.manifest.description})
         }));
         let picker = json!({

@@ -69,7 +69,7 @@ impl Core {
         let has_moved = opening.cwd != std::path::Path::new(&loaded.session.cwd);
         let key = self.add_session(loaded.session.id.clone(), opening);
         let session = &mut self.sessions[key];
-        let pick = state.pick.filter(|name| self.registry.usable(name).is_ok());
+        let pick = state.pick.filter(|name| self.registry.can_be_picked(name));
         session.pick = session.pick.take().or(pick.map(|name| (name, "you picked it")));
         (session.conversant, session.ceiling, session.openings) =
             (state.conversant, state.ceiling, state.openings.max(1));

@@ -65,6 +65,11 @@ impl Registry {
         self.all().filter(|agent| agent.program.is_some())
     }
 
+    /// A pane's agent stays picked while Herdr restarts, or the conversation would move by itself.
+    pub fn can_be_picked(&self, name: &str) -> bool {
+        self.all().any(|agent| agent.name == name && (agent.program.is_some() || agent.is_pane()))
+    }
+
     pub fn knows(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         self.all().any(|agent| agent.name == name) || self.problem_of(&name).is_some()

@@ -17,8 +17,8 @@ pub struct Watch {
     tick: Interval,
     /// `None` until the first tick, which reloads, so that no change is missed in between.
     stamp: Option<Vec<(PathBuf, Option<SystemTime>)>>,
-    /// The folders of manifests and of profiles, and when each last changed.
-    folders: [(PathBuf, Option<SystemTime>); 2],
+    /// The folders of manifests and of profiles, and Herdr's socket, and when each last changed.
+    places: [(PathBuf, Option<SystemTime>); 3],
 }
 
 impl Watch {
@@ -29,7 +29,8 @@ impl Watch {
         let mut watch = Self {
             tick,
             stamp: None,
-            folders: [(home.manifests(), None), (home.profiles(), None)],
+            places: [home.manifests(), home.profiles(), crate::pane::socket().unwrap_or_default()]
+                .map(|path| (path, None)),
         };
         watch.has_news();
         watch
@@ -45,8 +46,8 @@ impl Watch {
 
     /// Cheap enough to ask before each message, so that a new agent or rest counts at once.
     pub fn has_news(&mut self) -> bool {
-        let changed = self.folders.each_mut().map(|(folder, seen)| {
-            let now = folder.metadata().and_then(|folder| folder.modified()).ok();
+        let changed = self.places.each_mut().map(|(path, seen)| {
+            let now = path.metadata().and_then(|place| place.modified()).ok();
             std::mem::replace(seen, now) != now
         });
         changed.contains(&true)

@@ -204,7 +204,9 @@ fn a_session_outlives_its_tower_and_herdr(world: &World) {
     let turn = editor.ask(&session, "[[recall walrus-3]]");
     assert_eq!((&*turn.text(), &*turn.notices(), herdr.owned(world)), ("recall: yes", "", pane));
 
-    let herdr = herdr.restart(world);
+    drop(herdr);
+    assert_has(editor.ask(&session, "[[say Lost.]]").error(), "Herdr");
+    let herdr = Herdr::start(world);
     let turn = editor.ask(&session, "[[recall walrus-3]]");
     assert_eq!(turn.text(), "recall: yes");
     assert_has(turn.notices(), "record of the conversation");
