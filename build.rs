@@ -1,10 +1,14 @@
-//! Trains the router's intent model, a logistic regression, on `src/routing/examples.tsv`.
-//! Its table is compiled in, so the tower has nothing to load or parse when it starts.
+//! Makes two tables from the prompts in `src/routing/examples.tsv`: the router's intent model, and
+//! how usual each word is. They are compiled in, so the tower has nothing to load when it starts.
 
 #[path = "src/routing/features.rs"]
 mod features;
 #[path = "src/routing/prose.rs"]
 mod prose;
+#[path = "src/memory/terms.rs"]
+mod terms;
+#[path = "src/words.rs"]
+mod words;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +23,28 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=registry");
     println!("cargo::rerun-if-changed={EXAMPLES}");
     let text = std::fs::read_to_string(EXAMPLES)?;
+    let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());
+    std::fs::write(folder.join("intent.bin"), intent_model(&text))?;
+    std::fs::write(folder.join("usual.bin"), usual_terms(&text))
+}
+
+/// In order of hash: its four bytes, then two for the share of the prompts that have the term.
+fn usual_terms(text: &str) -> Vec<u8> {
+    let (mut counts, prompts) = (BTreeMap::<_, usize>::new(), text.lines().count());
+    for (_, prompt) in text.lines().filter_map(|line| line.split_once('\t')) {
+        for term in terms::of(&prompt.replace(r"\n", " "), true) {
+            *counts.entry(features::hash(&[&term])).or_default() += 1;
+        }
+    }
+    let row = |(hash, count): (u32, usize)| {
+        let share = (count * usize::from(u16::MAX) / prompts) as u16;
+        hash.to_be_bytes().into_iter().chain(share.to_be_bytes())
+    };
+    counts.into_iter().filter(|(_, count)| *count > 1).flat_map(row).collect()
+}
+
+/// A logistic regression.
+fn intent_model(text: &str) -> Vec<u8> {
     let mut rows = BTreeMap::new();
     let mut examples: Vec<(usize, Vec<usize>)> = Vec::new();
     for line in text.lines() {
@@ -55,9 +81,5 @@ fn main() -> std::io::Result<()> {
             weights[row].map(|weight| ((weight * WEIGHT_STEPS).round() as i8).cast_unsigned()),
         )
     };
-    let folder = std::env::var_os("OUT_DIR").unwrap_or_default();
-    std::fs::write(
-        std::path::Path::new(&folder).join("intent.bin"),
-        rows.into_iter().flat_map(row).collect::<Vec<_>>(),
-    )
+    rows.into_iter().flat_map(row).collect()
 }

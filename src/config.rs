@@ -21,6 +21,13 @@ const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub struct Config {
     pub default_agent: Option<String>,
     pub failover: bool,
+    pub recall: bool,
+    /// Offer agents the tower's MCP server.
+    pub tools: bool,
+    pub handoffs: crate::handoff::Settings,
+    /// `None` denies at once.
+    #[serde(deserialize_with = "duration_or_off")]
+    pub approval_wait: Option<Duration>,
     pub rules: Vec<Rule>,
     /// Agents that are used only by name.
     #[serde(deserialize_with = "names")]
@@ -63,6 +70,10 @@ impl Default for Config {
         Self {
             default_agent: None,
             failover: true,
+            recall: true,
+            tools: true,
+            handoffs: Default::default(),
+            approval_wait: Some(Duration::from_secs(600)),
             rules: Vec::new(),
             exclude: Vec::new(),
             agent_folders: Vec::new(),
@@ -97,12 +108,24 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
+pub fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
     let text = match toml::Value::deserialize(source)? {
         toml::Value::String(text) => text,
         other => other.to_string(),
     };
     parse_duration(&text).map_err(serde::de::Error::custom)
+}
+
+fn duration_or_off<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Duration>, D::Error> {
+    match toml::Value::deserialize(source)? {
+        toml::Value::Boolean(false) | toml::Value::Integer(0) => Ok(None),
+        toml::Value::String(text) if ["off", "0", "0s"].contains(&&*text.trim().to_lowercase()) => {
+            Ok(None)
+        }
+        other => {
+            duration(other).map(Some).map_err(|cause| serde::de::Error::custom(cause.message()))
+        }
+    }
 }
 
 fn pattern<'de, D: Deserializer<'de>>(source: D) -> Result<Regex, D::Error> {

@@ -74,7 +74,7 @@ pub struct Error {
     /// When the agent's limit ends, in Unix seconds, if it said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resets_at: Option<i64>,
-    /// Herdr's own code for it.
+    /// Herdr's own code for it, or the rule of handoffs that it broke.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
     /// For a change to a pane.
@@ -105,6 +105,11 @@ impl Error {
             format!("cannot {action} {}: {cause}", path.display()),
             "check its permissions and the free space, or set TOWER_HOME to another folder",
         )
+    }
+
+    /// As it is printed, after a word such as `error`.
+    pub(crate) fn explain(&self, label: &str) -> String {
+        crate::text::sanitize(&format!("{label}: {}\nhint: {}", self.message, self.hint))
     }
 
     pub fn output(cause: &std::io::Error) -> Self {

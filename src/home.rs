@@ -6,6 +6,7 @@ use etcetera::BaseStrategy;
 
 use crate::error::{Error, Kind, Result};
 
+/// The folders that hold the settings, the store and the logs.
 #[derive(Clone, Debug)]
 pub struct Home {
     config: PathBuf,
@@ -34,68 +35,73 @@ impl Home {
         })
     }
 
+    /// Everything under one folder.
     pub fn under(root: PathBuf) -> Self {
         Self { cache: root.join("cache"), state: root.clone(), data: root.clone(), config: root }
     }
 
-    pub fn config_file(&self) -> PathBuf {
+    pub(crate) fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }
 
-    pub fn manifests(&self) -> PathBuf {
+    pub(crate) fn manifests(&self) -> PathBuf {
         self.config.join("agents")
     }
 
-    pub fn store(&self) -> PathBuf {
+    pub(crate) fn store(&self) -> PathBuf {
         self.data.join("store.db")
     }
 
-    pub fn overflow(&self, session: &str) -> PathBuf {
+    pub(crate) fn overflow(&self, session: &str) -> PathBuf {
         self.data.join("overflow").join(session)
     }
 
     /// Beside the store, since it says who owns the store's sessions.
-    pub fn running(&self) -> PathBuf {
+    pub(crate) fn running(&self) -> PathBuf {
         self.data.join("run")
     }
 
-    pub fn tasks(&self) -> PathBuf {
+    pub(crate) fn questions(&self) -> PathBuf {
+        self.running().join("questions")
+    }
+
+    pub(crate) fn tasks(&self) -> PathBuf {
         self.data.join("tasks")
     }
 
-    pub fn builds(&self) -> PathBuf {
+    pub(crate) fn builds(&self) -> PathBuf {
         self.cache.join("builds")
     }
 
-    pub fn track_record(&self) -> PathBuf {
+    pub(crate) fn track_record(&self) -> PathBuf {
         self.cache.join("track-record.json")
     }
 
-    pub fn panes(&self) -> PathBuf {
+    pub(crate) fn panes(&self) -> PathBuf {
         self.data.join("panes")
     }
 
-    pub fn audit_file(&self) -> PathBuf {
+    pub(crate) fn audit_file(&self) -> PathBuf {
         self.state.join("logs/audit.jsonl")
     }
 
-    pub fn installs(&self) -> PathBuf {
+    pub(crate) fn installs(&self) -> PathBuf {
         self.data.join("installed")
     }
 
-    pub fn registry_index(&self, id: &str) -> PathBuf {
+    pub(crate) fn registry_index(&self, id: &str) -> PathBuf {
         self.cache.join(format!("registry-{id}.json"))
     }
 
-    pub fn profiles(&self) -> PathBuf {
+    pub(crate) fn profiles(&self) -> PathBuf {
         self.cache.join("profiles")
     }
 
-    pub fn profile(&self, agent: &str) -> PathBuf {
+    pub(crate) fn profile(&self, agent: &str) -> PathBuf {
         self.profiles().join(format!("{agent}.json"))
     }
 
-    pub fn log_file(&self) -> PathBuf {
+    pub(crate) fn log_file(&self) -> PathBuf {
         self.state.join("logs/tower.log")
     }
 }

@@ -2,6 +2,7 @@
 
 #[path = "../agents/mod.rs"]
 mod agents;
+mod approvals;
 mod audit;
 mod cli;
 mod client;
@@ -12,25 +13,36 @@ mod driver;
 mod error;
 mod failure;
 mod files;
+#[warn(missing_docs)]
+pub mod handoff;
 mod holder;
 mod home;
+mod http;
 mod install;
 mod journal;
 mod logging;
 #[warn(missing_docs)]
+pub mod memory;
+#[warn(missing_docs)]
 pub mod pane;
+mod policy;
 mod presence;
 mod process;
 mod project;
 mod registry;
 mod routing;
+mod runtime;
+mod secrets;
 mod signals;
 mod stdio;
 mod store;
 mod task;
 mod text;
 mod tool;
+mod tools;
 mod wire;
+mod words;
 
 pub use cli::main;
 pub use error::{Error, Kind};
+pub use home::Home;

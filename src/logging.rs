@@ -2,6 +2,9 @@
 
 use std::io::{self, Write};
 
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+
 use crate::files;
 use crate::home::Home;
 
@@ -22,5 +25,7 @@ pub fn start(home: &Home) {
         .log_internal_errors(false)
         .with_writer(writer)
         .finish();
+    // Libraries log their peers' messages, which hold prompts.
+    let subscriber = subscriber.with(Targets::new().with_target("acp_tower", tracing::Level::INFO));
     tracing::subscriber::set_global_default(subscriber).ok();
 }

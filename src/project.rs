@@ -33,6 +33,24 @@ pub fn root(folder: &Path) -> PathBuf {
     folder.ancestors().find(|folder| is_repository(folder)).unwrap_or(folder).into()
 }
 
+/// What a project's notes are kept under: the same for a repository and all its worktrees.
+pub fn scope(folder: &Path) -> String {
+    let root = root(&folder.canonicalize().unwrap_or(folder.into()));
+    main_checkout(&root).unwrap_or(root).to_string_lossy().into()
+}
+
+/// The repository has to name the worktree too, or any folder could claim a project's notes.
+fn main_checkout(worktree: &Path) -> Option<PathBuf> {
+    let follow = |folder: &Path, file: &str| {
+        let text = files::read_settings(&folder.join(file)).ok()??;
+        folder.join(text.trim_start_matches("gitdir: ").trim_end()).canonicalize().ok()
+    };
+    let own = follow(worktree, ".git")?;
+    let shared = follow(&own, "commondir")
+        .filter(|_| follow(&own, "gitdir") == Some(worktree.join(".git")))?;
+    Some(if shared.ends_with(".git") { shared.parent()?.into() } else { shared })
+}
+
 /// In a linked work tree `.git` is a file. Codex's sandbox leaves empty folders of that name.
 pub fn is_repository(folder: &Path) -> bool {
     let git = folder.join(".git");

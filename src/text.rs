@@ -69,6 +69,15 @@ pub fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
+/// RFC 3339, from Unix milliseconds.
+pub fn time(milliseconds: i64) -> String {
+    jiff::Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string()
+}
+
+pub fn now() -> String {
+    time(jiff::Timestamp::now().as_millisecond())
+}
+
 /// Shows hidden characters as escapes. Where a person approves a command, dropping them would
 /// show something other than what runs.
 pub fn reveal(text: &str) -> String {

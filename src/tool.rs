@@ -2,11 +2,64 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::text::one_line;
 use crate::wire::{Object, Raw};
 
 /// Agents list the files of a patch one or two levels down in `rawInput`.
 const INPUT_DEPTH: usize = 4;
+
+/// Those of `tower mcp`.
+const TOWER_TOOLS: [&str; 8] = [
+    "memory_search",
+    "memory_add",
+    "list_agents",
+    "delegate",
+    "handoff_create",
+    "handoff_update",
+    "handoff_list",
+    "pane",
+];
+
+/// How an agent's call of one of those is recognised. `{tool}` stands for the tool's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TowerTools {
+    Title(String),
+    IdStartsWith(String),
+}
+
+impl TowerTools {
+    /// For ids that the core has put `prefix` ahead of.
+    pub fn behind(&self, prefix: &str) -> Self {
+        match self {
+            Self::IdStartsWith(start) => Self::IdStartsWith([prefix, start].concat()),
+            title => title.clone(),
+        }
+    }
+
+    /// The model chooses the title of a command or an edit, so those never fit.
+    pub fn fits(&self, id: &str, call: &Tool) -> bool {
+        let is_plain = call.command.is_none()
+            && call.paths.is_empty()
+            && matches!(&*call.kind, "other" | "execute");
+        is_plain
+            && TOWER_TOOLS.iter().any(|tool| match self {
+                Self::Title(title) => call.title == title.replace("{tool}", tool),
+                Self::IdStartsWith(start) => id.starts_with(&start.replace("{tool}", tool)),
+            })
+    }
+}
+
+/// The options of the tower's own permission requests.
+pub fn once_options() -> serde_json::Value {
+    let options = [("allow", "Allow once", "allow_once"), ("reject", "Reject", "reject_once")];
+    options
+        .iter()
+        .map(|(id, name, kind)| serde_json::json!({"optionId": id, "name": name, "kind": kind}))
+        .collect()
+}
 
 /// A tool call, pieced together from all that the agent has said about it.
 #[derive(Clone, Debug, Default)]

@@ -1,7 +1,8 @@
 //! The ways in which a file may write a word of the question.
 
-use super::terms::{is_telling, stem};
+use super::terms::is_telling;
 use super::vocabulary::{self, ABBREVIATIONS, THESAURUS};
+use crate::words::stem;
 
 /// How a form comes from its term. The closest come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

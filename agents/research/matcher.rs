@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::forms::Form;
-use super::terms::{self, is_boundary};
+use crate::words::{self, is_boundary};
 
 const BLOCK: usize = 64;
 const KEYS: usize = 1 << 15;
@@ -86,7 +86,7 @@ impl<'a> Matcher<'a> {
         word.extend(written.iter().filter(|byte| **byte != b'_').map(u8::to_ascii_lowercase));
         if !meanings.contains_key(word) {
             let text = String::from_utf8_lossy(word);
-            let stem = terms::stem(&text);
+            let stem = words::stem(&text);
             let fitting = self.forms.iter().zip(0..).filter(|(form, _)| form.fits(&text, &stem));
             let mut fitting: Vec<_> = fitting.collect();
             fitting.dedup_by_key(|(form, _)| form.term);
@@ -126,6 +126,7 @@ fn word_end(text: &[u8], start: usize, root: &[u8]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::terms;
     use super::*;
 
     fn found<'a>(question: &str, text: &'a str) -> Vec<&'a str> {

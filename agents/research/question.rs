@@ -1,8 +1,9 @@
 //! What kind of answer a question wants.
 
 use super::paths::{Role, one_of};
-use super::terms::{self, is_cjk};
+use super::terms;
 use super::vocabulary::is_filler;
+use crate::words::{self, is_cjk};
 
 /// The rest of a longer prompt is not read.
 const MAX_QUESTION_BYTES: usize = 2000;
@@ -67,7 +68,7 @@ impl Question {
             (_, Some(quote)) if terms::of(&text.replace(quote, " ")).len() > 3 => None,
             (_, Some(quote)) => Some(Lookup::Text(quote.into())),
         };
-        let words = terms::split(text);
+        let words = words::split(text);
         let files = tokens.iter().filter(|token| is_file_name(token)).take(MAX_NAMES);
         Self {
             text: text.into(),

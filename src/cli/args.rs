@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::client::Policy;
 use crate::config::parse_duration;
+use crate::policy::Policy;
 
 /// One ACP agent to your editor and your scripts, routing to all the agents that you have
 #[derive(Parser)]
@@ -45,6 +45,22 @@ pub enum Command {
     /// List, read, stop and remove conversations
     #[command(subcommand)]
     Session(Session),
+    /// Store and find the notes that this project's agents share
+    #[command(subcommand)]
+    Memory(super::memory::Command),
+    /// Pass work between agents, and follow it
+    #[command(subcommand)]
+    Handoff(super::handoffs::Command),
+    /// List the permission requests that wait, or answer one
+    Approve {
+        /// Allow this one, once
+        id: Option<String>,
+        /// Deny it instead
+        #[arg(long, requires = "id")]
+        deny: bool,
+    },
+    /// Serve the tower's tools to an MCP client, on stdio
+    Mcp(Mcp),
     /// Show agents, running turns and waiting questions
     Status {
         /// Keep showing changes, until Ctrl-C
@@ -158,6 +174,20 @@ pub struct Start {
 }
 
 #[derive(Args)]
+pub struct Mcp {
+    /// The client's name in notes and handoffs
+    #[arg(long = "as", value_name = "NAME", default_value = "mcp")]
+    pub name: String,
+    /// The project [default: the current folder]
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    pub via: Option<PathBuf>,
+    #[command(flatten)]
+    pub permissions: Permissions,
+}
+
+#[derive(Args)]
 pub struct Route {
     /// The prompt; `-` adds stdin to it, and with no prompt stdin is the prompt
     pub prompt: Vec<String>,
@@ -185,6 +215,9 @@ pub struct Route {
     /// Cancel the turn after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub timeout: Option<Duration>,
+    /// Send no notes along
+    #[arg(long)]
+    pub no_memory: bool,
     /// Show which agent would get the prompt, and why; start nothing
     #[arg(long, conflicts_with = "events")]
     pub explain: bool,
@@ -218,11 +251,15 @@ pub struct Permissions {
 
 impl Permissions {
     pub fn policy(&self) -> Policy {
+        self.given().unwrap_or(Policy::Reads)
+    }
+
+    pub fn given(&self) -> Option<Policy> {
         match self {
-            Self { deny_all: true, .. } => Policy::DenyAll,
-            Self { approve_all: true, .. } => Policy::All,
-            Self { approve_edits: true, .. } => Policy::Edits,
-            _ => Policy::Reads,
+            Self { deny_all: true, .. } => Some(Policy::DenyAll),
+            Self { approve_all: true, .. } => Some(Policy::All),
+            Self { approve_edits: true, .. } => Some(Policy::Edits),
+            _ => self.approve_reads.then_some(Policy::Reads),
         }
     }
 }

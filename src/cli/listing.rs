@@ -76,7 +76,7 @@ impl Row {
             status: health.status,
             reason,
             fix,
-            resting_until: rest.map(|rest| output::time(rest.until * 1000)),
+            resting_until: rest.map(|rest| crate::text::time(rest.until * 1000)),
             priority: agent.priority(),
             description: agent.manifest.description.clone(),
             version: agent.manifest.version.clone(),

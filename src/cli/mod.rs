@@ -1,9 +1,13 @@
 //! The command line.
 
 mod agents;
+mod approve;
 mod args;
 mod doctor;
+mod handoffs;
 mod listing;
+mod memory;
+mod outbox;
 mod output;
 mod panes;
 mod route;
@@ -17,18 +21,19 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use self::args::{Builtin, Cli, Command, Router, Start};
+use self::args::{Builtin, Cli, Command, Mcp, Router, Start};
 use self::output::Output;
 use crate::config::Config;
-use crate::core::{Core, Role};
+use crate::core::{Caller, Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::pane::Reporter;
 use crate::process::keeper;
 use crate::registry::{AUTO, Registry};
+use crate::runtime::block_on;
 use crate::signals::StopSignals;
 use crate::stdio::Stdio;
-use crate::{client, driver, logging};
+use crate::{client, driver, logging, tools};
 
 /// The whole of the `tower` program.
 pub fn main() -> ExitCode {
@@ -48,15 +53,6 @@ pub fn main() -> ExitCode {
     output.conclude(outcome)
 }
 
-fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|cause| Error::system("start", cause))?;
-    let outcome = runtime.block_on(work);
-    // A read of a terminal cannot be interrupted, and must not hold up the exit.
-    runtime.shutdown_background();
-    Ok(outcome)
-}
-
 async fn run(command: Command, output: &mut Output) -> Result<()> {
     match command {
         Command::Agent(Builtin::Echo) => crate::agents::echo::serve().await.map_err(unserved),
@@ -71,6 +67,11 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Audit { limit } => panes::audit(&home()?, limit, output),
         Command::Session(command) => sessions::run(&home()?, command, output).await,
         Command::Status { watch } => status::run(&home()?, watch, output).await,
+        Command::Memory(command) => memory::run(&home()?, command, output),
+        Command::Handoff(command) => handoffs::run(&home()?, command, output).await,
+        Command::Approve { id, deny } => approve::run(&home()?, id, deny, output),
+        Command::Mcp(Mcp { via: Some(socket), .. }) => tools::relay(&socket),
+        Command::Mcp(mcp) => serve_tools(&home()?, mcp).await,
         Command::Doctor => doctor::run(&home()?, output).await,
         Command::Setup { editor } => setup::run(editor, output),
         Command::Completions { shell } => {
@@ -105,13 +106,28 @@ fn home() -> Result<Home> {
     Home::locate().inspect(logging::start)
 }
 
+async fn serve_tools(home: &Home, mcp: Mcp) -> Result<()> {
+    let cwd = route::working_folder(mcp.cwd)?;
+    let caller = Caller {
+        agent: crate::handoff::name(&mcp.name)?,
+        session: uuid::Uuid::new_v4().to_string(),
+        folder: cwd.clone(),
+        cwd,
+        policy: mcp.permissions.policy(),
+        may_ask: true,
+        depth: 0,
+        turn: 0,
+    };
+    tools::serve_alone(home, caller).await
+}
+
 async fn serve_editor(home: &Home, start: Start) -> Result<()> {
     if let Some(id) = start.sign_in {
         let (name, method) =
             id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
         return client::login::login(home, name, method).await.map(drop);
     }
-    let (mut services, config) = (driver::Services::live(home), Config::load(home)?);
+    let (mut services, config) = (tools::services(home), Config::load(home)?);
     let registry = Registry::load(home, &config);
     for (_, problem) in &registry.problems {
         output::warn(problem);

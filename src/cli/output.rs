@@ -10,6 +10,8 @@ use serde_json::json;
 use crate::error::{Error, Kind, Result};
 use crate::text::{sanitize, terminal_safe_json};
 
+const SCREENFUL: usize = 50;
+
 pub struct Output {
     pub json: bool,
     /// The one JSON document is out, so an error must not add another.
@@ -27,6 +29,20 @@ impl Output {
         text: impl FnOnce() -> String,
     ) -> Result<()> {
         if self.json { self.document(document) } else { print(&sanitize(&text())) }
+    }
+
+    /// `fetch` gets how many to fetch. A table is for reading, so it starts with a screenful.
+    pub fn listing<T: Serialize>(
+        &mut self,
+        limit: Option<usize>,
+        fetch: impl FnOnce(usize) -> Result<Vec<T>>,
+        table: impl FnOnce(&[T]) -> String,
+    ) -> Result<()> {
+        let limit = limit.unwrap_or(if self.json { usize::MAX } else { SCREENFUL });
+        let mut rows = fetch(limit.saturating_add(1))?;
+        let more = if rows.len() > limit { "\nThere are older ones: raise --limit." } else { "" };
+        rows.truncate(limit);
+        self.result(&rows, || table(&rows) + more)
     }
 
     /// A patch goes to a file or pipe byte for byte, or it would no longer apply.
@@ -71,13 +87,7 @@ pub fn warn(problem: &Error) {
 }
 
 fn note(label: &str, error: &Error) {
-    writeln!(
-        io::stderr(),
-        "{label}: {}\nhint: {}",
-        sanitize(&error.message),
-        sanitize(&error.hint)
-    )
-    .ok();
+    writeln!(io::stderr(), "{}", error.explain(label)).ok();
 }
 
 pub fn table<const N: usize>(
@@ -112,7 +122,8 @@ pub fn bad_usage(mistake: &clap::Error) -> ExitCode {
     ExitCode::from(if mistake.use_stderr() { Kind::Usage.exit_code() } else { 0 })
 }
 
-/// RFC 3339, from Unix milliseconds.
-pub fn time(milliseconds: i64) -> String {
-    jiff::Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string()
+/// An RFC 3339 time as the user's clock showed it.
+pub fn local(time: &str) -> String {
+    let local = |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    time.parse().map(|time| local(time).strftime("%F %R").to_string()).unwrap_or_default()
 }

@@ -7,15 +7,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::args::Route;
-use super::output::{self, Output};
+use super::output::Output;
 use crate::client::prompt::{self, STDIN};
-use crate::client::{self, Job, Keyboard, Policy, Report, Style};
+use crate::client::{self, Asks, Job, Keyboard, Report, Style};
 use crate::config::Config;
 use crate::core::outline;
-use crate::driver::Services;
 use crate::error::{Error, Result};
 use crate::holder;
 use crate::home::Home;
+use crate::policy::Policy;
 use crate::project::{self, Project};
 use crate::registry::{AUTO, Registry};
 use crate::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
@@ -52,10 +52,11 @@ pub async fn run(home: &Home, route: Route, output: &mut Output) -> Result<()> {
 }
 
 async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
-    let config = Config::load(home)?;
     let (job, keyboard) = job(route, style)?;
     let timeout = job.timeout;
     if let Some(name) = &route.session {
+        // The holder would go on with the last good settings, and say nothing.
+        Config::load(home)?;
         let session = Store::open(home)?.named(&project::root(&job.cwd), name, &job.cwd)?.id;
         let report = client::attend(timeout, keyboard, async |line| {
             holder::send(home, &session, job, !route.no_wait, line).await
@@ -63,20 +64,9 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
         .await?;
         return Ok(Report { session: Some(session), ..report });
     }
-    let (services, registry) = (Services::live(home), Registry::load(home, &config));
-    // A manifest that is broken may be the agent that the user expects.
-    let manifests =
-        registry.problems.iter().filter(|(name, _)| name.is_some() && job.target.is_none());
-    manifests.for_each(|(_, problem)| output::warn(problem));
+    let (services, cwd) = (crate::tools::services(home), job.cwd.clone());
     client::attend(timeout, keyboard, async |line| {
-        let turn = async |mut core: client::Connection| {
-            core.initialize().await?;
-            let (session, cwd) = (core.new_session(&job.cwd).await?, job.cwd.clone());
-            let report = client::run(&mut core, &session, &cwd, job, line).await;
-            core.close(&session).await;
-            Ok(report)
-        };
-        client::with_core(home, services, config, registry, turn).await.0
+        Ok(client::alone(home, services, &cwd, job, line).await)
     })
     .await
 }
@@ -96,7 +86,13 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
         model: route.model.clone(),
         policy,
         commands: Vec::new(),
-        can_ask: keyboard.is_some(),
+        no_memory: route.no_memory,
+        asks: match (&keyboard, route.no_wait) {
+            (Some(_), _) => Asks::Person,
+            (None, true) => Asks::Approvals("a queued prompt".into()),
+            (None, false) => Asks::Nobody,
+        },
+        depth: 0,
         timeout: route.timeout,
         style,
     };

@@ -15,9 +15,6 @@ use crate::store::{Filter, Listed, Store, Summary};
 use crate::text::one_line;
 use crate::{holder, project};
 
-/// A table is for reading, so it starts with a screenful.
-const SHOWN: usize = 50;
-
 #[derive(Serialize)]
 pub struct Row {
     pub id: String,
@@ -44,7 +41,7 @@ impl Row {
             (false, true) => "cut_off",
             (false, false) => "closed",
         };
-        let [created, updated] = [session.created, session.updated].map(output::time);
+        let [created, updated] = [session.created, session.updated].map(crate::text::time);
         let Listed { id, name, title, cwd, .. } = session;
         Self {
             id,
@@ -155,38 +152,25 @@ fn list(
     output: &mut Output,
 ) -> Result<()> {
     let cwd = cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd).to_string_lossy().into());
-    let limit = limit.or((!output.json).then_some(SHOWN)).unwrap_or(usize::MAX);
-    let mut sessions =
-        store.list(&Filter { cwd, limit: Some(limit.saturating_add(1)), ..Filter::default() })?;
-    let (has_more, towers) = (sessions.len() > limit, presence::all(home));
-    sessions.truncate(limit);
-    let rows: Vec<_> = sessions.into_iter().map(|session| Row::of(session, &towers)).collect();
-    output.result(&rows, || {
-        let cells = |row: &Row| {
-            let [name, agent, title] = [&row.name, &row.agent, &row.title]
-                .map(|text| one_line(text.as_deref().unwrap_or_default(), 50));
-            let updated = row.updated.parse().map(|time: jiff::Timestamp| {
-                time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
-            });
-            [
-                row.id.chars().take(8).collect(),
-                name,
-                row.state.into(),
-                agent,
-                row.turns.to_string(),
-                updated.unwrap_or_default(),
-                row.usage(),
-                title,
-            ]
-        };
-        let table = output::table(
-            ["ID", "NAME", "STATE", "AGENT", "TURNS", "UPDATED", "USAGE", "TITLE"],
-            rows.iter().map(cells),
-        );
-        match (rows.is_empty(), has_more) {
-            (true, false) => "No sessions".into(),
-            (_, true) => table + "\nThere are older ones: raise --limit.",
-            _ => table,
-        }
-    })
+    let fetch = |limit| {
+        let sessions = store.list(&Filter { cwd, limit: Some(limit), ..Filter::default() })?;
+        let towers = presence::all(home);
+        Ok(sessions.into_iter().map(|session| Row::of(session, &towers)).collect())
+    };
+    output.listing(limit, fetch, table)
+}
+
+fn table(rows: &[Row]) -> String {
+    let cells = |row: &Row| {
+        let [name, agent, title] = [&row.name, &row.agent, &row.title]
+            .map(|text| one_line(text.as_deref().unwrap_or_default(), 50));
+        let (id, updated) = (row.id.chars().take(8).collect(), output::local(&row.updated));
+        [id, name, row.state.into(), agent, row.turns.to_string(), updated, row.usage(), title]
+    };
+    let header = ["ID", "NAME", "STATE", "AGENT", "TURNS", "UPDATED", "USAGE", "TITLE"];
+    if rows.is_empty() {
+        "No sessions".into()
+    } else {
+        output::table(header, rows.iter().map(cells))
+    }
 }

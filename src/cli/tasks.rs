@@ -1,8 +1,6 @@
 //! `tower run` and `tower task`.
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -13,7 +11,6 @@ use super::output::{self, Output};
 use super::route::working_folder;
 use crate::client::prompt::{self, STDIN};
 use crate::error::{Error, Kind, Result};
-use crate::files;
 use crate::home::Home;
 use crate::task::{self, Checkout, Options, State, Task};
 use crate::text::{one_line, word};
@@ -127,26 +124,12 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
         });
     }
     if run.detach {
-        return detach(home, task, output);
+        let task = task.detach(home)?;
+        return output.result(&task, || {
+            format!("{0}\nIt runs in the background: see `tower task show {0}`.", task.id)
+        });
     }
-    conclude(task::on_terminal(home, &mut task, || {}).await, &task, output)
-}
-
-/// The background process closes its stdout once it holds the task, so that it shows as running.
-fn detach(home: &Home, task: Task, output: &mut Output) -> Result<()> {
-    task.save(home)?;
-    let mut command = std::process::Command::new(crate::process::own_program());
-    command
-        .arg0("tower")
-        .args(["task", "resume", "--detached", &task.id])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
-    let started = command.spawn().map_err(|cause| Error::system("start the task", cause))?;
-    started.stdout.map(|mut stdout| std::io::copy(&mut stdout, &mut std::io::sink()));
-    output.result(&Task::find(home, Some(&task.id), &task.root)?, || {
-        format!("{0}\nIt runs in the background: see `tower task show {0}`.", task.id)
-    })
+    conclude(task::on_terminal(home, &mut task, false, || {}).await, &task, output)
 }
 
 fn conclude(ran: Result<()>, task: &Task, output: &mut Output) -> Result<()> {
@@ -200,23 +183,12 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
         }
         Command::Cancel { id } => {
             let task = find(id)?;
-            let pid = rustix::process::Pid::from_raw(task.pid as i32)
-                .filter(|_| task.state == State::Running);
-            pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
-            let ended = files::open_private(&task.lock_file(home))
-                .ok()
-                .and_then(|lock| files::lock_within(lock, Duration::from_secs(30)));
-            drop(ended.ok_or_else(|| {
-                Error::new(Kind::Timeout, "the task has not stopped", "try again")
-            })?);
-            output.result(&find(&Some(task.id))?, || {
-                if pid.is_some() {
-                    "Cancelled; `tower task resume` goes on with it"
-                } else {
-                    "It is not running"
-                }
-                .into()
-            })
+            let text = if task.cancel(home)? {
+                "Cancelled; `tower task resume` goes on with it"
+            } else {
+                "It is not running"
+            };
+            output.result(&find(&Some(task.id))?, || text.into())
         }
         Command::Resume { id, detached } => {
             let mut task = find(id)?;
@@ -235,7 +207,7 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
                     rustix::stdio::dup2_stdout(std::io::stderr()).ok();
                 }
             };
-            conclude(task::on_terminal(home, &mut task, hang_up).await, &task, output)
+            conclude(task::on_terminal(home, &mut task, *detached, hang_up).await, &task, output)
         }
         Command::Clean { id, yes } => {
             let mut tasks =

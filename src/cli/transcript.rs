@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::output::{self, Output};
+use super::output::Output;
 use super::sessions::Row;
 use crate::error::Result;
 use crate::home::Home;
@@ -98,7 +98,7 @@ impl Transcript {
         }
         let End { stop_reason, error, usage } = record.end.clone().unwrap_or_default();
         let digest = json!({
-            "started": output::time(record.time.saturating_mul(1000)), "prompt": record.request, "agent": agent,
+            "started": crate::text::time(record.time.saturating_mul(1000)), "prompt": record.request, "agent": agent,
             "text": texts.join("\n\n"), "tools": tools, "notes": notes, "stop_reason": stop_reason, "error": error,
             "cut_off": record.end.is_none() && !self.is_running(record, count), "usage": usage,
         });

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
+use super::job::Report;
 use super::printer::{self, Print};
 use super::terminal::Keyboard;
-use super::turn::Report;
 use crate::error::{Error, Kind, Result};
 use crate::pane::{Activity, Reporter};
 use crate::signals::StopSignals;

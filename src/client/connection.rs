@@ -23,6 +23,8 @@ const BUFFER: usize = 64 << 10;
 pub struct Connection {
     stream: DuplexStream,
     pub out: Outbox,
+    pub home: Home,
+    pub approval_wait: Option<std::time::Duration>,
     framer: Framer,
     buffer: Vec<u8>,
     lines: VecDeque<String>,
@@ -42,6 +44,8 @@ pub async fn with_core<T>(
     let connection = Connection {
         stream,
         out: Outbox::default(),
+        home: home.clone(),
+        approval_wait: config.approval_wait,
         // The core has applied the limit, and mapped ids may have added a few bytes.
         framer: Framer::with_limit(usize::MAX),
         buffer: vec![0; BUFFER],

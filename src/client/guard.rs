@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::policy::{Folder, Policy};
 use crate::error::{Error, Kind};
-use crate::tool::Tool;
-use crate::wire::Object;
+use crate::policy::{Folder, Policy};
+use crate::tool::{Tool, TowerTools};
+use crate::wire::{Object, Raw};
 
 pub struct Guard {
     policy: Policy,
@@ -17,6 +17,8 @@ pub struct Guard {
     pub commands: Vec<String>,
     /// The agent's manifest vouches that its unasked commands can only read.
     pub reads_unasked: bool,
+    /// They keep to the policy by themselves.
+    pub tower_tools: Option<TowerTools>,
     /// The first refusal, and the least policy that would have allowed them all.
     denied: Option<(String, Policy)>,
 }
@@ -34,12 +36,42 @@ pub struct Request {
     pub id: String,
     pub tool: Tool,
     pub within_policy: bool,
+    /// The JSON of the tool call, as far as the request had it.
+    stated: String,
     tool_id: String,
     allow: Option<String>,
     reject: Option<String>,
 }
 
 impl Request {
+    /// The JSON of the tool call, with all that is known of it.
+    pub fn call(&self) -> String {
+        let (stated, Tool { title, kind, paths, command }) =
+            (Raw::trusted(&self.stated).fields(), &self.tool);
+        let input = match (stated.get("rawInput").filter(|input| input.is_object()), command) {
+            (input, Some(command)) => Some(
+                input
+                    .map(Raw::fields)
+                    .unwrap_or_default()
+                    .with(&[("command", Some(&json!(command).to_string()))]),
+            ),
+            (_, None) => stated.get("rawInput").map(|input| input.json().into()),
+        };
+        let locations: Value = paths.iter().map(|path| json!({"path": path})).collect();
+        let [title, kind, locations] =
+            [json!(title), json!(if kind.is_empty() { "other" } else { kind }), locations]
+                .map(|own| own.to_string());
+        let content = stated.get("content").map(Raw::json);
+        let fields = [
+            ("title", Some(&*title)),
+            ("kind", Some(&kind)),
+            ("locations", Some(&locations)),
+            ("rawInput", input.as_deref()),
+            ("content", content),
+        ];
+        Object::default().with(&fields)
+    }
+
     /// A request that offers only "always" cannot be allowed: that choice is the user's own.
     pub fn can_be_allowed(&self) -> bool {
         self.allow.is_some()
@@ -61,6 +93,7 @@ impl Guard {
             approved_paths: BTreeSet::new(),
             commands: Vec::new(),
             reads_unasked: false,
+            tower_tools: None,
             denied: None,
         }
     }
@@ -119,7 +152,13 @@ impl Guard {
             id: id.into(),
             tool: tracked.tool.clone(),
             within_policy: tracked.tool.needs(&self.folder) <= self.policy
-                || tracked.tool.runs_one_of(&self.commands),
+                || tracked.tool.runs_one_of(&self.commands)
+                || (self.policy > Policy::DenyAll
+                    && self
+                        .tower_tools
+                        .as_ref()
+                        .is_some_and(|sign| sign.fits(&tool_id, &tracked.tool))),
+            stated: update.with(&[]),
             tool_id,
             allow: option("allow_once"),
             reject: option("reject_once"),

@@ -3,8 +3,9 @@
 mod attend;
 mod connection;
 mod guard;
+mod job;
 pub mod login;
-mod policy;
+mod oversee;
 mod printer;
 pub mod probe;
 pub mod prompt;
@@ -14,8 +15,9 @@ mod view;
 
 pub use attend::{Input, Line, attend, cancelled, time_out};
 pub use connection::{Connection, with_core};
-pub use policy::Policy;
+pub use job::{Asks, Job, Report};
+pub use oversee::oversee;
 pub use printer::Print;
 pub use terminal::Keyboard;
-pub use turn::{Job, Report, run};
+pub use turn::{alone, run};
 pub use view::Style;

@@ -20,7 +20,17 @@ pub enum Print {
     Question {
         number: u64,
         text: String,
+        /// The JSON of its tool call.
+        call: String,
     },
+    /// The question that was last shown needs no answer any more.
+    Withdrawn,
+    /// The prompt has gone to the agent, and the agent has shown that it has it.
+    Sent {
+        agent: String,
+        session: String,
+    },
+    Delivered,
 }
 
 /// The receiver gets the result once the sender is dropped, or as soon as stdout fails.
@@ -58,7 +68,8 @@ impl Screen {
             Print::Status(text) if io::stderr().is_terminal() && !self.mid_line => {
                 self.spinner.get_or_insert_with(spinner).set_message(text);
             }
-            Print::Status(_) => {}
+            Print::Withdrawn => self.aside("\n"),
+            Print::Status(_) | Print::Sent { .. } | Print::Delivered => {}
         }
         Ok(())
     }

@@ -1,84 +1,71 @@
 //! One headless turn, from the prompt to the report.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::attend::{Input, LAST_OUTPUT, Line};
 use super::connection::{self, Connection};
 use super::guard::{Finding, Guard, Request};
-use super::policy::{Folder, Policy};
-use super::view::{Style, View};
-use crate::core::extension::{Attempt, ROUTED, Routed, Terms, UNSAVED};
+use super::job::{Asks, Job, Report};
+use super::printer::Print;
+use super::view::View;
+use crate::approvals::{self, Question, Waiting};
+use crate::config::Config;
+use crate::core::extension::{Attempt, RECALLED, ROUTED, Routed, Terms, UNSAVED};
+use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
+use crate::home::Home;
+use crate::memory::Note;
+use crate::policy::{Folder, Policy};
+use crate::registry::Registry;
 use crate::wire::{Body, Message, Object, Raw, Update};
-
-#[derive(Serialize, Deserialize)]
-pub struct Job {
-    pub cwd: PathBuf,
-    pub prompt: Vec<Value>,
-    pub target: Option<String>,
-    pub model: Option<String>,
-    pub policy: Policy,
-    /// Allowed whatever the policy, if asked for word for word.
-    #[serde(default)]
-    pub commands: Vec<String>,
-    /// A person is there to answer.
-    pub can_ask: bool,
-    pub timeout: Option<Duration>,
-    pub style: Style,
-}
-
-impl Job {
-    pub fn text(&self) -> &str {
-        self.prompt.first().and_then(|block| block["text"].as_str()).unwrap_or_default()
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Report {
-    pub agent: Option<String>,
-    pub reason: Option<String>,
-    pub session: Option<String>,
-    pub text: String,
-    pub stop_reason: Option<String>,
-    pub attempts: Vec<Attempt>,
-    #[serde(skip_serializing_if = "Value::is_null")]
-    pub usage: Value,
-    /// It was only handed in, with `--no-wait`.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub queued: bool,
-    /// Why the turn is not in the store.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unsaved: Option<Error>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Error>,
-}
-
-impl Report {
-    pub fn failed(error: Error) -> Self {
-        Self { error: Some(error), ..Self::default() }
-    }
-}
 
 struct Turn<'a> {
     connection: &'a mut Connection,
     session: &'a str,
     guard: Guard,
     view: View,
-    can_ask: bool,
+    cwd: &'a Path,
+    asks: Asks,
+    /// The first question, when it is with `tower approve`.
+    waiting: Option<Waiting>,
+    is_delivered: bool,
     /// The first is on the screen, as question number `asked`.
     questions: VecDeque<Request>,
     asked: u64,
     routed: Option<Routed>,
+    notes: Vec<Note>,
     /// Why the client itself called the turn off.
     stopped: Option<Error>,
     unsaved: Option<Error>,
     answer: Option<Result<Value>>,
+}
+
+/// One turn in a new session, in a core of its own.
+pub async fn alone(home: &Home, services: Services, cwd: &Path, job: Job, line: Line) -> Report {
+    let config = match Config::load(home) {
+        Ok(config) => config,
+        Err(error) => return Report::failed(error),
+    };
+    let registry = Registry::load(home, &config);
+    // A manifest that is broken may be the agent that the user expects.
+    let manifests =
+        registry.problems.iter().filter(|(name, _)| name.is_some() && job.target.is_none());
+    let warnings = manifests.map(|(_, problem)| Print::Note(problem.explain("warning")));
+    line.prints.send(warnings.collect()).await.ok();
+    let turn = async |mut core: Connection| {
+        core.initialize().await?;
+        let session = core.new_session(cwd).await?;
+        let report = run(&mut core, &session, cwd, job, line).await;
+        core.close(&session).await;
+        Ok(report)
+    };
+    connection::with_core(home, services, config, registry, turn)
+        .await
+        .0
+        .unwrap_or_else(Report::failed)
 }
 
 /// `cwd` is the session's folder.
@@ -96,8 +83,11 @@ pub async fn run(
     let terms = Terms {
         target: job.target,
         model: job.model,
-        asking: job.policy != Policy::All,
+        policy: Some(job.policy),
+        folder: Some(job.cwd.clone()),
+        depth: job.depth,
         probe: false,
+        no_memory: job.no_memory,
     };
     let mut params = json!({"sessionId": session, "_meta": terms});
     params["prompt"] = job.prompt.into();
@@ -112,10 +102,14 @@ pub async fn run(
             Folder { base: cwd.canonicalize().unwrap_or(cwd.into()), limit: job.cwd },
         ),
         view: View::new(job.style),
-        can_ask: job.can_ask,
+        cwd,
+        asks: if job.policy == Policy::DenyAll { Asks::Nobody } else { job.asks },
+        waiting: None,
+        is_delivered: false,
         questions: VecDeque::new(),
         asked: 0,
         routed: None,
+        notes: Vec::new(),
         stopped: None,
         unsaved: None,
         answer: None,
@@ -128,6 +122,7 @@ pub async fn run(
         tokio::select! {
             biased;
             Some(input) = line.inputs.recv() => turn.on_input(input),
+            Some(decision) = decision_on(&turn.waiting) => turn.on_decision(decision),
             room = line.prints.reserve(), if !turn.view.pending.is_empty() => {
                 let prints = std::mem::take(&mut turn.view.pending);
                 room.into_iter().zip([prints]).for_each(|(room, prints)| room.send(prints));
@@ -148,6 +143,10 @@ pub async fn run(
         () = tokio::time::sleep(LAST_OUTPUT), if turn.stopped.is_some() => {}
     }
     turn.report()
+}
+
+async fn decision_on(waiting: &Option<Waiting>) -> Option<Option<bool>> {
+    Some(waiting.as_ref()?.decision().await)
 }
 
 impl Turn<'_> {
@@ -185,12 +184,22 @@ impl Turn<'_> {
                     .iter()
                     .for_each(|error| self.view.warn(&format!("this turn is not saved: {error}")));
             }
+            (RECALLED, None) => {
+                self.notes = params.get("notes").and_then(Raw::parse).unwrap_or_default()
+            }
             (ROUTED, None) => {
                 let Some(routed) = Raw::trusted(&params.with(&[])).parse::<Routed>() else {
                     return;
                 };
                 self.view.routed(&routed);
-                self.guard.reads_unasked = routed.reads_unasked;
+                (self.guard.reads_unasked, self.guard.tower_tools) =
+                    (routed.reads_unasked, routed.tower_tools.clone());
+                if routed.started {
+                    self.view.milestone(Print::Sent {
+                        agent: routed.agent.clone(),
+                        session: self.session.into(),
+                    });
+                }
                 self.routed = Some(routed);
             }
             _ => {}
@@ -202,6 +211,7 @@ impl Turn<'_> {
         if self.stopped.is_none() {
             self.view.update(update);
         }
+        self.look_for_delivery(Some(update));
         if !matches!(update.kind, "tool_call" | "tool_call_update") {
             return;
         }
@@ -219,11 +229,34 @@ impl Turn<'_> {
         }
     }
 
+    /// An agent shows that it has the prompt by acting on it. A pane says when it has seen that.
+    fn look_for_delivery(&mut self, update: Option<&Update<'_>>) {
+        let Some(routed) =
+            self.routed.as_ref().filter(|routed| routed.started && !self.is_delivered)
+        else {
+            return;
+        };
+        self.is_delivered = match update {
+            Some(update) if routed.is_pane => {
+                update.body().get("_meta").and_then(|meta| meta.get("delivered")).is_some()
+            }
+            Some(update) => matches!(
+                update.kind,
+                "agent_message_chunk" | "agent_thought_chunk" | "tool_call" | "plan"
+            ),
+            None => !routed.is_pane,
+        };
+        if self.is_delivered {
+            self.view.milestone(Print::Delivered);
+        }
+    }
+
     fn on_permission(&mut self, id: Raw<'_>, params: &Object<'_>) {
+        self.look_for_delivery(None);
         let request = self.guard.request(id.json(), params);
         if self.stopped.is_some() {
             self.dismiss(&request);
-        } else if request.within_policy || !self.can_ask || !request.can_be_allowed() {
+        } else if request.within_policy || self.asks == Asks::Nobody || !request.can_be_allowed() {
             self.decide(&request, request.within_policy && request.can_be_allowed());
         } else {
             self.questions.push_back(request);
@@ -234,10 +267,43 @@ impl Turn<'_> {
     }
 
     fn ask(&mut self) {
-        if let Some(request) = self.questions.front() {
-            self.asked += 1;
-            self.view.question(self.asked, &request.tool);
+        (self.waiting, self.asked) = (None, self.asked + 1);
+        let Some(request) = self.questions.front() else { return };
+        let (origin, Connection { home, approval_wait, .. }) = match &self.asks {
+            Asks::Person => return self.view.question(self.asked, &request.tool, request.call()),
+            Asks::Approvals(origin) => (origin.clone(), &*self.connection),
+            Asks::Nobody => return self.on_decision(None),
+        };
+        let agent = self.routed.as_ref().map(|routed| routed.agent.clone()).unwrap_or_default();
+        let question = Question {
+            origin,
+            agent,
+            session: self.session.into(),
+            cwd: self.cwd.into(),
+            ..Question::about(&request.call())
+        };
+        let posted = approval_wait.map(|patience| approvals::post(home, question, patience));
+        self.waiting =
+            posted.and_then(|posted| posted.inspect_err(|error| tracing::warn!("{error}")).ok());
+        match &self.waiting {
+            Some(waiting) => self.view.warn(&format!(
+                "waiting for `tower approve {}`: {}",
+                waiting.id,
+                request.tool.describe()
+            )),
+            None => self.on_decision(None),
         }
+    }
+
+    /// Once nobody has answered, the turn's later questions do not wait either.
+    fn on_decision(&mut self, decision: Option<bool>) {
+        if decision.is_none() {
+            (self.asks, self.waiting) = (Asks::Nobody, None);
+            for request in std::mem::take(&mut self.questions) {
+                self.decide(&request, false);
+            }
+        }
+        self.on_input(Input::Answer { question: self.asked, allowed: decision == Some(true) });
     }
 
     fn on_input(&mut self, input: Input) {
@@ -277,7 +343,7 @@ impl Turn<'_> {
         if self.stopped.is_some() {
             return;
         }
-        self.stopped = Some(why);
+        (self.stopped, self.waiting) = (Some(why), None);
         self.connection.out.notify("session/cancel", json!({"sessionId": self.session}));
         if !self.questions.is_empty() {
             self.view.question_withdrawn();
@@ -310,6 +376,7 @@ impl Turn<'_> {
             agent,
             reason,
             session: Some(self.session.into()),
+            notes: self.notes,
             queued: false,
             unsaved: self.unsaved,
             text: self.view.text,

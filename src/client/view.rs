@@ -179,7 +179,7 @@ impl View {
         self.working();
     }
 
-    pub fn question(&mut self, number: u64, tool: &Tool) {
+    pub fn question(&mut self, number: u64, tool: &Tool, call: String) {
         self.release();
         let kind = if tool.kind.is_empty() { "act" } else { &tool.kind };
         let mut text =
@@ -188,11 +188,17 @@ impl View {
         {
             text.push_str(&format!("    {}\n", reveal(detail)));
         }
-        self.pending.push(Print::Question { number, text: text + "Allow once? [y/N] " });
+        self.pending.push(Print::Question { number, text: text + "Allow once? [y/N] ", call });
     }
 
     pub fn question_withdrawn(&mut self) {
-        self.pending.push(Print::Note(String::new()));
+        self.pending.push(Print::Withdrawn);
+    }
+
+    pub fn milestone(&mut self, print: Print) {
+        if self.style == Style::Task {
+            self.pending.push(print);
+        }
     }
 
     pub fn decision(&mut self, tool: &Tool, allowed: bool) {

@@ -1,7 +1,7 @@
 //! A session's counterpart in one agent: opening it, finding it again after a restart, and
 //! letting go of it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -38,6 +38,8 @@ pub struct Binding {
     pub process: Option<ProcessKey>,
     /// The agent's id for the session, as JSON.
     pub remote: Option<String>,
+    /// Its MCP server shows this, to say who calls.
+    pub ticket: String,
     /// The request that the phase waits for.
     pub call: Option<u64>,
     /// For getting to `Ready`.
@@ -54,6 +56,8 @@ pub struct Binding {
     pub to_restore: VecDeque<Setting>,
     /// The last turn up to which it knows the conversation.
     pub seen: u32,
+    /// The notes that it has been given.
+    pub recalled: BTreeSet<i64>,
     /// What the agent last gave as its session's cost so far.
     pub cost: f64,
     pub wanted_model: Option<String>,
@@ -81,6 +85,7 @@ impl Binding {
             phase: Phase::Detached,
             process: None,
             remote: None,
+            ticket: String::new(),
             call: None,
             deadline: None,
             prefix: String::new(),
@@ -90,6 +95,7 @@ impl Binding {
             kept: Vec::new(),
             to_restore: VecDeque::new(),
             seen: 0,
+            recalled: BTreeSet::new(),
             cost: 0.0,
             wanted_model: None,
             ceiling: None,
@@ -186,6 +192,7 @@ impl Core {
 
     /// Asks the agent for the session that it had, or else for a new one.
     pub(super) fn open(&mut self, key: BindingKey) {
+        let setup = self.setup_for(key);
         let binding = &mut self.bindings[key];
         let Some(process) = binding.process.map(|process| &mut self.processes[process]) else {
             return;
@@ -200,8 +207,7 @@ impl Core {
 
         let session = &self.sessions[binding.session];
         let meta = binding.agent.manifest.ask.meta.as_ref().filter(|_| binding.asking);
-        let (params, left_out) =
-            abilities.fit_setup(&session.setup, binding.remote.as_deref(), meta);
+        let (params, left_out) = abilities.fit_setup(&setup, binding.remote.as_deref(), meta);
         process.stderr.keep_secret_of_servers(&session.setup);
         if !left_out.is_empty() {
             let note = (
@@ -255,6 +261,7 @@ impl Core {
             }
             binding.remote = result.get("sessionId").map(|id| id.json().into());
             (binding.controls, binding.seen, binding.cost) = (controls.clone(), 0, 0.0);
+            binding.recalled.clear();
             if std::mem::take(&mut binding.prompted) {
                 let note = format!(
                     "{name} could not reopen its session, so it is given a record of the conversation."
@@ -343,7 +350,7 @@ impl Core {
         let binding = &mut self.bindings[key];
         binding.kept = binding.settings_to_keep();
         let phase = std::mem::replace(&mut binding.phase, Phase::Detached);
-        (binding.deadline, binding.muted) = (None, false);
+        (binding.deadline, binding.muted, binding.ticket) = (None, false, String::new());
         if phase == Phase::Ready {
             binding.ceiling = binding.ceiling.or(binding.level_in_force());
         }

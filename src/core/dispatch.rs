@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::json;
 
-use super::binding::Phase;
+use super::binding::{Binding, Phase};
 use super::editor::Tone;
 use super::extension::{ROUTED, Routed};
+use super::memory::{self, Recall};
 use super::process::Purpose;
 use super::{Core, Role, SessionKey};
 use crate::error::{Error, Kind};
@@ -20,9 +21,9 @@ impl Core {
         let session = &self.sessions[key];
         let Some(turn) = session.turn.as_ref().filter(|turn| !turn.was_sent) else { return };
         let binding = &self.bindings[turn.binding];
-        if binding.phase != Phase::Ready {
+        let (Phase::Ready, Recall::Found(found)) = (binding.phase, &turn.prompt.recall) else {
             return;
-        }
+        };
         if turn.prompt.terms.probe {
             return self.end_probe(key, &binding.agent.name.clone());
         }
@@ -45,14 +46,18 @@ impl Core {
 
         // Text ahead of a slash command would hide it, so the handover waits for the next prompt.
         let handover = session.log.history.handover(binding.seen, turn.prompt.is_half_done);
-        let catches_up = handover.is_none()
-            || !(turn.prompt.is_command
-                || binding.agent.source == crate::registry::Source::Builtin);
-        let handover = handover
-            .filter(|_| catches_up)
-            .map(|text| Cow::from(json!({"type": "text", "text": text}).to_string()));
+        let is_builtin = binding.agent.source == crate::registry::Source::Builtin;
+        let catches_up = handover.is_none() || !(turn.prompt.is_command || is_builtin);
+        let handover = handover.filter(|_| catches_up);
         let carried_handover = handover.is_some();
-        let blocks = array(handover.into_iter().chain(blocks));
+        let notes = memory::unseen(if is_builtin { &[] } else { found }, &binding.recalled);
+        let block = |text| Cow::from(json!({"type": "text", "text": text}).to_string());
+        // An agent would take a command from another for its user's, and some lift its limits.
+        let lead = (turn.prompt.is_command && turn.prompt.terms.depth > 0 && !is_builtin)
+            .then(|| "Another agent asks: ".to_owned());
+        let blocks = array(
+            handover.into_iter().chain(memory::frame(&notes)).chain(lead).map(block).chain(blocks),
+        );
         let params = Raw::trusted(&turn.prompt.rest)
             .fields()
             .with(&[("sessionId", Some(&remote)), ("prompt", Some(&blocks))]);
@@ -71,6 +76,7 @@ impl Core {
         self.announce(key, &decision, is_retry);
         self.audit(key, "route", &name, &decision.reason);
         self.record(key, &Entry::Agent(name.into()));
+        self.report_notes(key, binding, &notes);
         let binding = &mut self.bindings[binding];
         (binding.prompted, binding.muted) = (true, false);
         let omission = omission
@@ -109,10 +115,12 @@ impl Core {
         let Some(turn) = session.turn.as_ref().filter(|_| self.role == Role::Headless) else {
             return;
         };
-        let agent = &self.bindings[turn.binding].agent;
+        let Binding { agent, prefix, .. } = &self.bindings[turn.binding];
         let routed = Routed {
             agent: agent.name.clone(),
             reason: turn.decision.reason.clone(),
+            is_pane: agent.is_pane(),
+            tower_tools: agent.manifest.ask.tower_tools.as_ref().map(|sign| sign.behind(prefix)),
             is_news: turn.decision.is_news && session.last_agent.as_ref() != Some(&agent.name),
             started: turn.was_sent,
             reads_unasked: agent.manifest.ask.reads_unasked,

@@ -1,11 +1,13 @@
 //! What a turn has shown so far, in bounded memory.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::failure::NOTICE_LIMIT;
 use crate::wire::{Object, Raw, Update};
 
 const OPEN_TOOL_LIMIT: usize = 10_000;
+const KEPT_INPUTS: usize = 16;
+const INPUT_LIMIT: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Evidence {
@@ -15,6 +17,8 @@ pub struct Evidence {
     pub has_acted: bool,
     /// The editor's ids, as JSON, of the tool calls that have not ended.
     pub open_tools: BTreeSet<String>,
+    /// The ids and inputs of the latest calls that could be of the tower's tools.
+    inputs: VecDeque<(String, String)>,
     /// The latest message, still escaped. It stops growing once it is too long for a notice.
     message: String,
     message_id: Option<String>,
@@ -42,6 +46,15 @@ impl Evidence {
         self.message.clear();
         let Some(id) = tool.get("toolCallId").and_then(Raw::escaped) else { return };
         let id = format!("\"{prefix}{id}\"");
+        let is_plain = |input: &Raw<'_>| {
+            input.json().len() <= INPUT_LIMIT
+                && tool.get("kind").is_some_and(|kind| kind.is("other"))
+        };
+        if let Some(input) = tool.get("rawInput").filter(is_plain) {
+            self.inputs.retain(|(own, _)| *own != id);
+            self.inputs.truncate(KEPT_INPUTS);
+            self.inputs.push_front((id.clone(), input.json().into()));
+        }
         match tool.text("status").as_deref() {
             Some("completed" | "failed") => {
                 self.open_tools.remove(&id);
@@ -51,6 +64,11 @@ impl Evidence {
             }
             _ => {}
         }
+    }
+
+    pub fn has_open_call_with(&self, input: &serde_json::Value) -> bool {
+        let mut open = self.inputs.iter().filter(|(id, _)| self.open_tools.contains(id));
+        open.any(|(_, own)| Raw::trusted(own).parse().as_ref() == Some(input))
     }
 
     /// With whether it has a message id.

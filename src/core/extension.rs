@@ -1,8 +1,12 @@
 //! What the tower's own client and the core say to each other beyond ACP. Editors see none of it.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::policy::Policy;
+use crate::tool::TowerTools;
 
 /// The `_meta` of a headless prompt.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -10,10 +14,21 @@ use crate::error::Error;
 pub struct Terms {
     pub target: Option<String>,
     pub model: Option<String>,
-    /// The agent must be made to ask before it acts.
-    pub asking: bool,
+    /// What the client allows unasked, and the folder that it counts as inside.
+    pub policy: Option<Policy>,
+    pub folder: Option<PathBuf>,
+    /// How many agents stand between the user and this prompt.
+    pub depth: u32,
     /// The turn ends once the agent has opened a session, and the prompt is not sent.
     pub probe: bool,
+    pub no_memory: bool,
+}
+
+impl Terms {
+    /// The agent must be made to ask before it acts.
+    pub fn is_asking(&self) -> bool {
+        self.policy.is_some_and(|policy| policy != Policy::All)
+    }
 }
 
 /// What an agent prints during sign-in, such as an address to visit: `{"text"}`.
@@ -29,6 +44,8 @@ pub struct Routed {
     /// The user neither named this agent nor had it last.
     pub is_news: bool,
     pub started: bool,
+    pub is_pane: bool,
+    pub tower_tools: Option<TowerTools>,
     /// Commands that the agent runs without asking can only read.
     pub reads_unasked: bool,
     /// The agents that have failed in this turn.
@@ -40,6 +57,9 @@ pub struct Attempt {
     pub agent: String,
     pub error: Option<Error>,
 }
+
+/// The notes that went along with the prompt: `{"notes"}`.
+pub const RECALLED: &str = "_tower/recalled";
 
 /// Comes ahead of the answer to a turn that is not in the store, with the [`Error`].
 pub const UNSAVED: &str = "_tower/unsaved";

@@ -17,6 +17,7 @@ pub mod extension;
 mod failover;
 mod from_agent;
 mod from_editor;
+mod memory;
 mod picker;
 mod process;
 mod questions;
@@ -31,6 +32,7 @@ mod state;
 mod status;
 mod stderr;
 mod stored;
+mod tools;
 mod turn;
 mod updates;
 mod verdict;
@@ -48,6 +50,7 @@ use self::process::Process;
 use self::record::Ledger;
 use self::session::Session;
 pub use self::status::Status;
+pub use self::tools::{Caller, TICKET, ToolServer};
 use crate::audit;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
@@ -72,6 +75,10 @@ pub enum Effect {
     /// The reply goes to [`Core::on_stored`].
     Store(Job),
     Audit(audit::Record),
+    /// The user has allowed or denied the question that a tool asked.
+    Decided(u64, bool),
+    /// The session of this id.
+    Closed(String),
 }
 
 /// Who is on the editor's side.
@@ -95,6 +102,7 @@ pub struct Core {
     /// The one read that the core asks for directly, since it has to be as fresh as the prompt.
     project_of: fn(&Path) -> Result<Project>,
     role: Role,
+    tool_server: Option<ToolServer>,
     editor: Editor,
     ledger: Ledger,
     processes: SlotMap<ProcessKey, Process>,
@@ -119,6 +127,7 @@ impl Core {
             registry,
             project_of: Project::load,
             role,
+            tool_server: None,
             editor: Editor::default(),
             ledger: Ledger::default(),
             processes: SlotMap::with_key(),

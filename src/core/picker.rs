@@ -12,6 +12,14 @@ use crate::error::{Error, Result};
 use crate::registry::{AUTO, Agent};
 use crate::wire::{Raw, array};
 
+/// The tower's own slash commands: the name, the hint for its input, and what it does.
+const COMMANDS: [[&str; 3]; 4] = [
+    ["agent", "name, or auto", "Choose the agent for this conversation, or list the agents"],
+    ["run", "the task", "Do a task in a worktree, check it, and apply it if it is verified"],
+    ["remember", "the note", "Store a note for every agent of this project"],
+    ["recall", "on, or off", "Send relevant notes along with prompts, or stop that"],
+];
+
 /// What the editor was last told, so that only changes are sent.
 #[derive(Default)]
 pub struct Shown {
@@ -51,20 +59,16 @@ impl Core {
     }
 
     pub(super) fn commands_of(&self, key: SessionKey) -> String {
-        let command = json!({
-            "name": "agent",
-            "description": "Choose the agent for this conversation, or list the agents",
-            "input": {"hint": "name, or auto"},
-        });
-        let run = json!({"name": "run", "description": "Do a task in a worktree, check it, and apply it if it is verified", "input": {"hint": "the task"}});
         let own = self.sessions[key]
             .active
             .into_iter()
             .flat_map(|binding| &self.bindings[binding].commands);
-        let own = own.filter(|own| {
-            !Raw::trusted(own).get("name").is_some_and(|name| name.is("agent") || name.is("run"))
+        let is_taken = |name: Raw<'_>| COMMANDS.iter().any(|[own, ..]| name.is(own));
+        let own = own.filter(|own| !Raw::trusted(own).get("name").is_some_and(is_taken));
+        let towers = COMMANDS.map(|[name, hint, description]| {
+            json!({"name": name, "description": description, "input": {"hint": hint}}).to_string()
         });
-        array([&command.to_string(), &run.to_string()].into_iter().chain(own))
+        array(towers.iter().chain(own))
     }
 
     /// Brings the editor's options, mode and commands up to date.

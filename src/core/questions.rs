@@ -19,6 +19,8 @@ pub struct Question {
     /// The agent's id for it, as JSON. `None` once the agent no longer waits.
     id: Option<String>,
     topic: Topic,
+    /// It is from a tool of the tower's, and the agent knows nothing of it.
+    is_for_tool: bool,
     /// A dialog in a line, for `tower status`.
     pub about: String,
 }
@@ -36,6 +38,25 @@ enum Topic {
 }
 
 impl Question {
+    pub fn for_tool(
+        process: ProcessKey,
+        binding: BindingKey,
+        call: &Object<'_>,
+        options: String,
+    ) -> Self {
+        let topic =
+            Topic::Permission { tool: call.text("kind").unwrap_or("other".into()).into(), options };
+        let about = one_line(&call.text("title").unwrap_or_default(), 120);
+        Self {
+            process,
+            binding: Some(binding),
+            id: Some(String::new()),
+            topic,
+            is_for_tool: true,
+            about,
+        }
+    }
+
     pub fn is_dialog(&self) -> bool {
         matches!(self.topic, Topic::Permission { .. } | Topic::Elicitation)
     }
@@ -154,7 +175,14 @@ impl Core {
         let about = one_line(&title.and_then(Raw::text).unwrap_or("a tool call".into()), 120);
         self.editor.questions.insert(
             number,
-            Question { process: key, binding, id: Some(id.json().into()), topic, about },
+            Question {
+                process: key,
+                binding,
+                id: Some(id.json().into()),
+                topic,
+                is_for_tool: false,
+                about,
+            },
         );
         self.processes[key].questions += 1;
     }
@@ -233,11 +261,7 @@ impl Core {
 
     /// The editor's answer to a question.
     pub(super) fn on_reply(&mut self, reply: &Message<'_>) {
-        let Some(question) =
-            reply.number().and_then(|number| self.editor.questions.remove(&number))
-        else {
-            return;
-        };
+        let Some((number, question)) = self.take_question(reply.number()) else { return };
         if let (Topic::Permission { tool, options }, Body::Answer(answer), Some(binding)) =
             (&question.topic, &reply.body, question.binding)
         {
@@ -258,6 +282,13 @@ impl Core {
                 &format!("{}: {tool}", binding.agent.name),
                 kind.as_deref().unwrap_or("cancelled"),
             );
+            if question.is_for_tool {
+                return self.close_for_tool(
+                    number,
+                    &question,
+                    kind.as_deref() == Some("allow_once"),
+                );
+            }
         }
         if let (Topic::NewTerminal(session), Body::Answer(Ok(result))) =
             (&question.topic, &reply.body)
@@ -278,14 +309,23 @@ impl Core {
     }
 
     pub(super) fn fail_question(&mut self, number: Option<u64>, cause: &str) {
-        let Some(question) = number.and_then(|number| self.editor.questions.remove(&number)) else {
-            return;
-        };
-        if let Some(id) = &question.id
+        let Some((number, question)) = self.take_question(number) else { return };
+        if question.is_for_tool {
+            self.close_for_tool(number, &question, false);
+        } else if let Some(id) = &question.id
             && let Some(agent) = self.close_question(&question)
         {
             agent.refuse(id, code::INTERNAL, cause);
         }
+    }
+
+    fn take_question(&mut self, number: Option<u64>) -> Option<(u64, Question)> {
+        self.editor.questions.remove_entry(&number?)
+    }
+
+    fn close_for_tool(&mut self, number: u64, question: &Question, allowed: bool) {
+        self.close_question(question);
+        self.tool_question_closed(number, question.binding, allowed);
     }
 
     /// The wait for the user is over, so the agent's clocks start again.
@@ -312,11 +352,18 @@ impl Core {
 
     /// Takes questions back from the editor, and answers them as cancelled.
     pub(super) fn withdraw(&mut self, which: impl Fn(&Question) -> bool) {
+        self.withdraw_numbered(|_, question| which(question));
+    }
+
+    pub(super) fn withdraw_numbered(&mut self, which: impl Fn(u64, &Question) -> bool) {
         let withdrawn =
-            self.editor.questions.extract_if(|_, question| question.is_open() && which(question));
+            self.editor.questions.extract_if(|number, own| own.is_open() && which(*number, own));
         for (number, mut question) in withdrawn.collect::<Vec<_>>() {
             self.editor.out.notify("$/cancel_request", json!({"requestId": number}));
-            if let Some((id, agent)) = question.id.take().zip(self.close_question(&question)) {
+            if question.is_for_tool {
+                self.close_for_tool(number, &question, false);
+            } else if let Some((id, agent)) = question.id.take().zip(self.close_question(&question))
+            {
                 question.topic.dismiss(&id, agent);
             }
             // The editor may still create the terminal, which then has to be released.

@@ -54,6 +54,7 @@ pub struct Ledger {
 pub enum Open {
     Batch { number: u64, sessions: Vec<SessionKey>, bytes: usize },
     Request(String, Asked),
+    Recall(SessionKey, u64),
 }
 
 impl Ledger {
@@ -181,7 +182,10 @@ impl Core {
         let hide = |text: String| {
             let found =
                 log.secrets.iter().filter(|secret| text.contains(*secret)).collect::<Vec<_>>();
-            found.into_iter().rev().fold(text, |text, secret| text.replace(secret, "[hidden]"))
+            found
+                .into_iter()
+                .rev()
+                .fold(text, |text, secret| text.replace(secret, crate::secrets::HIDDEN))
         };
         Some(Save {
             id: session.id.trim_matches('"').into(),
@@ -205,6 +209,7 @@ impl Core {
                 }
             }
             Some(Open::Request(id, asked)) => self.answer_from_store(&id, asked, reply),
+            Some(Open::Recall(key, number)) => self.on_recalled(key, number, reply),
             None => {}
         }
         self.settle();

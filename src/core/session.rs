@@ -11,15 +11,16 @@ use super::binding::Binding;
 use super::from_editor::{Call, too_many};
 use super::picker::Shown;
 use super::record::Log;
-use super::stderr::{names_a_secret, server_values};
+use super::stderr::server_values;
 use super::stored::{Asked, tidy};
 use super::turn::{Prompt, Turn};
-use super::{BindingKey, Core, Role, SessionKey};
+use super::{BindingKey, Core, Effect, Role, SessionKey};
 use crate::controls::Dial;
 use crate::error::{Error, Kind, Result};
 use crate::journal::Job;
 use crate::registry::{Agent, Level};
 use crate::routing::TARGETED;
+use crate::secrets::names_a_secret;
 use crate::wire::{Raw, array, quote};
 
 const SESSION_LIMIT: usize = 10_000;
@@ -73,6 +74,8 @@ pub struct Session {
     pub closing: Option<Closing>,
     /// The title that the user gave it, which an agent's gives way to.
     pub own_title: Option<String>,
+    /// What `/recall` set.
+    pub recalls: Option<bool>,
     pub log: Log,
 }
 
@@ -267,11 +270,12 @@ impl Core {
         bindings.iter().for_each(|binding| self.release(*binding, &closed));
         self.save(Some(key));
         bindings.iter().for_each(|binding| drop(self.bindings.remove(*binding)));
-        let id = self
+        let id: String = self
             .sessions
             .remove(key)
             .map(|session| session.id.trim_matches('"').into())
             .unwrap_or_default();
+        self.effects.push_back(Effect::Closed(id.clone()));
         // Either way the answer waits for the store, so that another tower can then open it.
         let job = if closing.delete { Job::Delete(id) } else { Job::Save(Vec::new()) };
         self.ask_store(

@@ -219,7 +219,10 @@ impl Simulation {
                 }
                 Effect::Stop(key) => assert!(self.agents.remove(&key).is_some()),
                 Effect::Store(job) => self.jobs.push_back(job),
-                Effect::Remember(..) | Effect::Audit(_) => {}
+                Effect::Decided(..)
+                | Effect::Closed(_)
+                | Effect::Remember(..)
+                | Effect::Audit(_) => {}
             }
         }
         for (key, played) in &mut self.agents {

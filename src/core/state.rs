@@ -18,6 +18,7 @@ struct State {
     conversant: Option<String>,
     ceiling: Option<Level>,
     openings: u32,
+    recalls: Option<bool>,
     bindings: Vec<Kept>,
 }
 
@@ -28,6 +29,7 @@ struct Kept {
     /// The agent's id for the session, as JSON.
     remote: Option<String>,
     seen: u32,
+    recalled: std::collections::BTreeSet<i64>,
     settings: Vec<Setting>,
     level: Option<Level>,
     cost: f64,
@@ -45,6 +47,7 @@ impl Core {
             agent: binding.agent.name.clone(),
             remote: binding.remote.clone().filter(|_| binding.prompted),
             seen: binding.seen,
+            recalled: binding.recalled.clone(),
             settings: binding.settings_to_keep(),
             level: binding.level_in_force(),
             cost: binding.cost,
@@ -57,6 +60,7 @@ impl Core {
             // With the active agent's level in it, it holds even if that agent is gone.
             ceiling: active.and_then(|binding| binding.level_in_force()).or(session.ceiling),
             openings: session.openings,
+            recalls: session.recalls,
             bindings: bindings.collect(),
         };
         serde_json::to_string(&state).unwrap_or_default()
@@ -73,6 +77,7 @@ impl Core {
         session.pick = session.pick.take().or(pick.map(|name| (name, "you picked it")));
         (session.conversant, session.ceiling, session.openings) =
             (state.conversant, state.ceiling, state.openings.max(1));
+        session.recalls = state.recalls;
         session.last_agent.clone_from(&loaded.session.summary.agent);
         session.own_title = loaded.session.title.clone().filter(|_| loaded.has_own_title);
         (session.log.summary, session.log.is_stored) = (loaded.session.summary.clone(), true);
@@ -91,6 +96,7 @@ impl Core {
             (binding.prompted, binding.seen, binding.cost) =
                 (kept.remote.is_some(), kept.seen, kept.cost);
             binding.remote = kept.remote.filter(|_| !has_moved);
+            binding.recalled = kept.recalled;
             (binding.chosen, binding.kept) = (kept.settings.clone(), kept.settings);
             self.limit(own, kept.level);
             if state.active.as_ref() == Some(&kept.agent) {

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::secrets;
 use crate::text::{one_line, sanitize};
 use crate::wire::Raw;
 
 const KEPT_BYTES: usize = 8 << 10;
 const SHOWN_LINES: usize = 12;
 const SHOWN_BYTES: usize = 1200;
-/// Shorter values are settings, and hiding them would garble the text.
-const SHORTEST_SECRET: usize = 8;
 /// A chatty agent must not fill the disk or slow the relay.
 const LOGGED_LINES: usize = 100;
 
@@ -23,27 +22,13 @@ pub struct Stderr {
 
 impl Stderr {
     pub fn new(env: &BTreeMap<String, String>) -> Self {
-        let mut stderr = Self { bytes: Vec::new(), total: 0, secrets: BTreeSet::new(), logged: 0 };
-        let inherited = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        for (name, value) in inherited.chain(env.clone()) {
-            if names_a_secret(&name) {
-                stderr.keep_secret(&value);
-            }
-        }
-        stderr
+        let secrets = secrets::in_environment(env.clone()).into_iter().collect();
+        Self { bytes: Vec::new(), total: 0, secrets, logged: 0 }
     }
 
     /// `setup` is the params of `session/new`.
     pub fn keep_secret_of_servers(&mut self, setup: &str) {
         self.secrets.extend(server_values(setup).into_iter().map(|(_, value)| value));
-    }
-
-    fn keep_secret(&mut self, value: &str) {
-        if value.len() >= SHORTEST_SECRET {
-            self.secrets.insert(value.into());
-        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -77,15 +62,11 @@ impl Stderr {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.secrets.iter().rev().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
+        self.secrets
+            .iter()
+            .rev()
+            .fold(text.into(), |text, secret| text.replace(secret, secrets::HIDDEN))
     }
-}
-
-pub fn names_a_secret(name: &str) -> bool {
-    let name = name.to_uppercase();
-    ["KEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "CREDENTIAL", "COOKIE"]
-        .iter()
-        .any(|word| name.contains(word))
 }
 
 /// The MCP servers' variables and headers that are long enough to be secrets, by name.
@@ -98,5 +79,5 @@ pub fn server_values(setup: &str) -> Vec<(String, String)> {
             ["name", "value"].map(|key| entry.fields().text(key).unwrap_or_default());
         (name.into(), value.trim_start_matches("Bearer ").to_owned())
     };
-    entries.map(pair).filter(|(_, value)| value.len() >= SHORTEST_SECRET).collect()
+    entries.map(pair).filter(|(_, value)| value.len() >= secrets::SHORTEST).collect()
 }

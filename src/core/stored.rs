@@ -27,6 +27,7 @@ pub enum Asked {
         session: String,
         title: String,
     },
+    Remember(SessionKey),
     /// The answer is empty.
     Nothing,
     /// The same, even if the store has failed.
@@ -128,6 +129,9 @@ impl Core {
                     self.replay(key, &loaded);
                 }
                 self.welcome(key, id, false);
+            }
+            (Asked::Remember(key), Ok(Reply::Remembered(added))) => {
+                self.remembered(key, id, &added)
             }
             (Asked::Title { session, title }, _) => {
                 self.editor.out.result(id, json!({"title": title}));

@@ -9,6 +9,7 @@ use super::binding::has_room;
 use super::evidence::Evidence;
 use super::extension::{Attempt, Terms};
 use super::from_editor::{Call, too_many};
+use super::memory::Recall;
 use super::verdict::{CANCELLED, Failure};
 use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
 use crate::error::{Error, Kind, Result};
@@ -32,6 +33,7 @@ pub struct Prompt {
     pub is_half_done: bool,
     /// Its agent had lost the session, and got it in a new one.
     pub was_resent: bool,
+    pub recall: Recall,
 }
 
 /// One agent's attempt at a prompt.
@@ -39,6 +41,8 @@ pub struct Turn {
     pub prompt: Prompt,
     pub binding: BindingKey,
     pub decision: Decision,
+    /// It is never given to another turn.
+    pub serial: u64,
     pub was_sent: bool,
     /// Where it was sent, and the request while that is open.
     pub process: Option<ProcessKey>,
@@ -62,6 +66,10 @@ pub struct Turn {
 impl Turn {
     pub fn is_cancelled(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| ending.cause.is_none())
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.call.is_some() && self.ending.is_none()
     }
 
     /// It must not go to another agent any more.
@@ -110,12 +118,16 @@ impl Core {
             attempts: Vec::new(),
             is_half_done: false,
             was_resent: false,
+            recall: Recall::Found(Vec::new()),
         });
         self.due.push_back(key);
         Ok(())
     }
 
     pub(super) fn begin_turn(&mut self, key: SessionKey, mut prompt: Prompt) {
+        if let Some(outcome) = self.memory_command(key, &prompt) {
+            return outcome.unwrap_or_else(|error| self.editor.fail(&prompt.id, &error));
+        }
         let decision = match self.route(key, &mut prompt) {
             Ok(Some(decision)) => decision,
             Ok(None) => {
@@ -129,6 +141,7 @@ impl Core {
                 &Entry::Prompt { time: self.unix_time, blocks: Raw::trusted(&prompt.blocks) },
             );
         }
+        self.ask_for_notes(key, &mut prompt);
         self.assign(key, prompt, decision);
     }
 
@@ -138,7 +151,7 @@ impl Core {
             .is_none_or(|active| self.bindings[active].agent.name != decision.agent.name);
         let binding = self.activate(key, &decision.agent);
         self.bindings[binding].wanted_model = prompt.terms.model.clone();
-        if prompt.terms.asking && !decision.agent.manifest.read_only {
+        if prompt.terms.is_asking() && !decision.agent.manifest.read_only {
             self.limit(
                 binding,
                 self.bindings[binding].ceiling.into_iter().chain([Level::Ask]).min(),
@@ -148,6 +161,7 @@ impl Core {
             prompt,
             binding,
             decision,
+            serial: self.next_serial(),
             was_sent: false,
             process: None,
             call: None,
@@ -182,7 +196,8 @@ impl Core {
             .map(|block| block.fields())
             .unwrap_or_default();
         let text = first.text("text").unwrap_or_default();
-        let address = Address::parse(&text, &self.registry);
+        // An agent's prompt gives the tower no orders.
+        let address = Address::parse(&text, &self.registry).filter(|_| prompt.terms.depth == 0);
         let rest = address.as_ref().map_or(&*text, Address::rest);
         prompt.is_command = rest.trim_start().starts_with('/');
         if address.is_some() && rest.is_empty() {

@@ -3,8 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -13,7 +12,6 @@ use crate::client::{Input, Job, Line, Print, Report, Style};
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
-use crate::process::own_program;
 
 /// A holder may be leaving just as it is called.
 const TRIES: usize = 4;
@@ -95,9 +93,7 @@ fn connect(home: &Home, session: &str) -> io::Result<tokio::net::UnixStream> {
             std::fs::remove_file(&path).ok();
             let listener = OwnedFd::from(UnixListener::bind(&path)?);
             let stream = UnixStream::connect(&path)?;
-            let mut holder = Command::new(own_program());
-            holder.arg0("tower").args(["session", "hold", session]);
-            holder.stdin(listener).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+            crate::process::detach(&["session", "hold", session], listener.into(), Stdio::null())?;
             Ok::<_, io::Error>(stream)
         })
     })?;

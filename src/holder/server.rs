@@ -16,7 +16,6 @@ use tokio::task::JoinSet;
 use super::{Reader, Reply, Request, read, socket, write};
 use crate::client::{self, Connection, Input, Job, Line, Report};
 use crate::config::Config;
-use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::registry::Registry;
@@ -65,7 +64,8 @@ pub async fn hold(home: &Home, session: &str) -> Result<()> {
         .and_then(|()| UnixListener::from_std(listener));
     let (listener, path) = (listener.map_err(unusable)?, socket(home, session).map_err(unusable)?);
 
-    let (mut services, (asks_to_leave, leave)) = (Services::live(home), mpsc::unbounded_channel());
+    let (mut services, (asks_to_leave, leave)) =
+        (crate::tools::services(home), mpsc::unbounded_channel());
     services.leave = Some(asks_to_leave);
     let config = Config::load(home).unwrap_or_default();
     let (registry, idle_after, id) =

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::error::{Error, Kind, Result};
 
@@ -24,9 +23,7 @@ fn failed(url: &str, cause: impl std::fmt::Display) -> Error {
 /// The body and its length. `patience` is for the whole of it.
 pub fn open(url: &str, patience: Duration) -> Result<(impl Read + use<>, Option<u64>)> {
     let silence = Some(Duration::from_secs(30));
-    let config = ureq::Agent::config_builder()
-        // The system's roots, so that a company's proxy works.
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+    let config = crate::http::client()
         .https_only(url.starts_with("https:"))
         .timeout_global(Some(patience))
         .timeout_connect(silence)

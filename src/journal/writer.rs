@@ -1,8 +1,9 @@
 //! Carries the core's jobs to the store, and the replies back, in order.
 //!
-//! Whatever can take long runs on a thread of its own. A small save that finds the store free is
-//! done on the spot: it only writes to the page cache, and waking a thread would cost more.
+//! Whatever can take long runs on a thread of its own. A recall or a small save that finds the store
+//! free is done on the spot: it waits for no lock and no disk, and waking a thread would cost more.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
+use crate::memory::{self, Added, Draft, Note};
 use crate::presence;
 use crate::store::{self, Filter, Listed, Loaded, Save, Store};
 
@@ -27,6 +29,9 @@ pub enum Job {
     Load(String),
     Delete(String),
     SetTitle(String, String),
+    /// With the session's folder.
+    Recall(PathBuf, String),
+    Remember(PathBuf, Draft),
 }
 
 #[derive(Debug)]
@@ -34,6 +39,8 @@ pub enum Reply {
     Done,
     Listed(Vec<Listed>),
     Loaded(Box<Loaded>),
+    Recalled(Vec<Note>),
+    Remembered(Added),
 }
 
 pub struct Journal {
@@ -68,10 +75,10 @@ impl Journal {
 
     /// Returns the reply, if the job was done on the spot.
     pub fn submit(&mut self, job: Job) -> Option<Result<Reply>> {
-        if let (Job::Save(saves), 0, Ok(mut writer)) = (&job, self.open, self.writer.try_lock())
-            && writer.save_at_once(saves)
+        if let (0, Ok(mut writer)) = (self.open, self.writer.try_lock())
+            && let Some(reply) = writer.at_once(&job)
         {
-            return Some(Ok(Reply::Done));
+            return Some(Ok(reply));
         }
         self.open += 1;
         let jobs = self.jobs.get_or_insert_with(|| {
@@ -110,6 +117,16 @@ fn size(saves: &[Save]) -> usize {
 }
 
 impl Writer {
+    fn at_once(&mut self, job: &Job) -> Option<Reply> {
+        match job {
+            Job::Save(saves) => self.save_at_once(saves).then_some(Reply::Done),
+            Job::Recall(folder, prompt) => {
+                memory::recall(self.store.as_mut()?, folder, prompt).ok().map(Reply::Recalled)
+            }
+            _ => None,
+        }
+    }
+
     fn save_at_once(&mut self, saves: &[Save]) -> bool {
         let is_quick = self.backlog.is_empty()
             && self.saves < SAVES_PER_CHECKPOINT
@@ -152,12 +169,21 @@ impl Writer {
                 (store.delete(&[id])? == 1).then_some(Reply::Done).ok_or_else(presence::in_use)
             }
             Job::SetTitle(id, title) => store.set_title(&id, &title).map(|()| Reply::Done),
+            Job::Remember(folder, draft) => {
+                store.add_note(&draft.prepare(&folder)?).map(Reply::Remembered)
+            }
+            Job::Recall(folder, prompt) => {
+                memory::recall(store, &folder, &prompt).map(Reply::Recalled)
+            }
             Job::Save(_) => Ok(Reply::Done),
         }
     }
 
     fn store(&mut self) -> Result<&mut Store> {
-        let store = self.store.take().map_or_else(|| Store::open(&self.home), Ok)?;
+        let store = self
+            .store
+            .take()
+            .map_or_else(|| Store::open(&self.home).map(Store::without_checkpoints), Ok)?;
         store.set_patience(store::PATIENCE);
         Ok(self.store.insert(store))
     }

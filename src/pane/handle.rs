@@ -73,7 +73,7 @@ impl Herdr {
         let own =
             owned::all(&self.home).into_iter().find(|own| own.terminal_id == info.terminal_id);
         info.owned = own.is_some();
-        let kind = info.agent.clone().or(own.map(|own| own.kind));
+        let kind = info.agent.clone().or(own.map(|own| own.kind).filter(|kind| !kind.is_empty()));
         Pane { herdr: self.clone(), info, kind, reader: None, hold: std::sync::Weak::new() }
     }
 }

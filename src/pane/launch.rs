@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::handle::Pane;
 use super::herdr::Herdr;
@@ -38,8 +38,7 @@ pub struct Start {
 impl Herdr {
     /// Returns once the agent shows its composer, or a dialog that a person has to answer.
     pub fn start(&self, start: &Start) -> Result<Pane> {
-        let (agent, timeout) =
-            (Agent::of_tui(&start.kind)?, Config::load(&self.home)?.start_timeout);
+        let agent = Agent::of_tui(&start.kind)?;
         let mut own = Owned {
             token: owned::new_token(),
             kind: agent.kind().into(),
@@ -47,20 +46,24 @@ impl Herdr {
             ..Owned::default()
         };
         agent.tui_launch(start.asks)?;
-        let mut pane = match &start.pane {
+        let pane = match &start.pane {
             Some(id) => self.pane(id)?,
             None => self.open(&mut own, &start.cwd)?,
         };
-        let started = pane
-            .launch(&agent, &own, &start.cwd)
-            .and_then(|()| pane.until_started(timeout, &mut pause));
-        if started.is_err() && start.pane.is_none() {
-            pane.close().ok();
-        }
-        started.map(|_| pane)
+        pane.start(&agent, &own, &start.cwd, start.pane.is_none())
     }
 
     pub(super) fn open(&self, own: &mut Owned, cwd: &Path) -> Result<Pane> {
+        self.open_by(own, cwd, "workspace.create", json!({"label": own.label()}))
+    }
+
+    pub(super) fn open_by(
+        &self,
+        own: &mut Owned,
+        cwd: &Path,
+        method: &str,
+        mut params: Value,
+    ) -> Result<Pane> {
         // Herdr would open it in the home folder, and say nothing.
         if !cwd.is_absolute() || !cwd.is_dir() {
             return Err(Error::usage(
@@ -68,11 +71,9 @@ impl Herdr {
                 "give an existing one",
             ));
         }
-        let created = self.change(
-            "workspace.create",
-            json!({"cwd": cwd.to_string_lossy(), "label": own.label(), "focus": false}),
-        );
-        let info = Self::info(&self.audited("open", &own.label(), created)?["root_pane"]);
+        (params["cwd"], params["focus"]) = (json!(cwd.to_string_lossy()), json!(false));
+        let created = self.audited("open", &own.label(), self.change(method, params))?;
+        let info = Self::info(created.get("root_pane").unwrap_or(&created["pane"]));
         (own.pane_id, own.terminal_id) = (info.pane_id.clone(), info.terminal_id.clone());
         let saved = own.save(&self.home);
         let mut pane = self.bind(info);
@@ -95,34 +96,53 @@ impl Pane {
     /// Only a script's path is typed. That suits every shell, keeps the agent's variables out of
     /// the shell's history, and sets them after the shell's own start-up files have.
     pub(super) fn launch(&mut self, agent: &Agent, own: &Owned, cwd: &Path) -> Result<()> {
-        let mut launch = || {
-            let _hold = self.lock()?;
-            let script = write_script(&self.herdr, agent, own, cwd)?;
-            let deadline = Instant::now() + TIME_FOR_SHELL;
-            // A shell that has not drawn its prompt yet may still drop what is typed.
-            while self.look()?.program.is_some()
-                || self.rows(super::Source::Visible, None, "text")?.trim().is_empty()
-            {
-                if Instant::now() >= deadline {
-                    std::fs::remove_file(&script).ok();
-                    let message = format!("{} is not at its shell's prompt", self.info.pane_id);
-                    return Err(Error::new(
-                        Kind::Conflict,
-                        message,
-                        "end what runs in it, or leave out --pane",
-                    ));
-                }
-                std::thread::sleep(PACE / 4);
-            }
-            // Ctrl-U drops what an agent that was killed has left on the line.
-            let line = format!("\x15 /bin/sh {}\r", shell_words::quote(&script.to_string_lossy()));
-            self.herdr
-                .change("pane.send_text", json!({"pane_id": self.info.pane_id, "text": line}))
-                .map(drop)
-        };
-        let launched = launch();
+        let launched = write_script(&self.herdr, agent, own, cwd).and_then(|script| {
+            let line = format!(" /bin/sh {}", shell_words::quote(&script.to_string_lossy()));
+            self.type_at_prompt(&line).inspect_err(|_| drop(std::fs::remove_file(&script)))
+        });
         self.expect(agent);
         self.herdr.audited("start", &self.info.pane_id, launched)
+    }
+
+    pub(super) fn type_at_prompt(&mut self, line: &str) -> Result<()> {
+        let (_hold, deadline) = (self.lock()?, Instant::now() + TIME_FOR_SHELL);
+        // A shell that has not drawn its prompt yet may still drop what is typed.
+        while self.look()?.program.is_some()
+            || self.rows(super::Source::Visible, None, "text")?.trim().is_empty()
+        {
+            if Instant::now() >= deadline {
+                let message = format!("{} is not at its shell's prompt", self.info.pane_id);
+                return Err(Error::new(
+                    Kind::Conflict,
+                    message,
+                    "end what runs in it, or use another pane",
+                ));
+            }
+            std::thread::sleep(PACE / 4);
+        }
+        // Ctrl-U drops what an agent that was killed has left on the line.
+        let text = format!("\x15{line}\r");
+        self.herdr
+            .change("pane.send_text", json!({"pane_id": self.info.pane_id, "text": text}))
+            .map(drop)
+    }
+
+    /// A pane that `is_new` is closed if the agent does not come up.
+    pub(super) fn start(
+        mut self,
+        agent: &Agent,
+        own: &Owned,
+        cwd: &Path,
+        is_new: bool,
+    ) -> Result<Self> {
+        let started = Config::load(&self.herdr.home).and_then(|config| {
+            self.launch(agent, own, cwd)?;
+            self.until_started(config.start_timeout, &mut pause)
+        });
+        if started.is_err() && is_new {
+            self.close().ok();
+        }
+        started.map(|_| self)
     }
 
     /// `pause` may end the wait with an error.

@@ -28,6 +28,7 @@ mod reader;
 #[cfg(test)]
 mod recorded;
 mod report;
+mod room;
 mod screen;
 mod wait;
 
@@ -38,4 +39,5 @@ pub(crate) use herdr::{is_listening, socket};
 pub use launch::Start;
 pub(crate) use reader::Reader;
 pub(crate) use report::{Activity, Reporter};
+pub(crate) use room::Room;
 pub use wait::{Reason, Until, Waited};

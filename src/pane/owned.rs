@@ -21,6 +21,8 @@ pub struct Owned {
     pub kind: String,
     /// Its agent was started so that it asks.
     pub asks: bool,
+    /// The session whose agent opened it through its tool. A shell has no `kind`.
+    pub room: Option<String>,
 }
 
 pub fn new_token() -> String {
@@ -45,7 +47,7 @@ pub fn by_token(home: &Home, token: &str) -> Option<Owned> {
 
 impl Owned {
     pub fn label(&self) -> String {
-        format!("tower {} {}", self.kind, self.token)
+        format!("tower {} {}", if self.room.is_some() { "tools" } else { &self.kind }, self.token)
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {

@@ -56,12 +56,24 @@ pub struct Waited {
 impl Pane {
     /// Returns within `timeout`, and the time that Herdr takes to answer once more.
     pub fn wait(&mut self, until: &Until, timeout: Duration) -> Waited {
-        let (started, id) = (Instant::now(), self.info.pane_id.clone());
+        let started = Instant::now();
+        self.wait_while(until, || timeout.checked_sub(started.elapsed()))
+    }
+
+    /// `time_left` gives `None` when the wait is over.
+    pub(crate) fn wait_while(
+        &mut self,
+        until: &Until,
+        time_left: impl Fn() -> Option<Duration>,
+    ) -> Waited {
+        let id = self.info.pane_id.clone();
         let (reason, line, error) = loop {
             match self.check(until) {
                 Ok(Some((reason, line))) => break (reason, line, None),
-                Ok(None) if started.elapsed() >= timeout => break (Reason::Timeout, None, None),
-                Ok(None) => std::thread::sleep(PACE.min(timeout.saturating_sub(started.elapsed()))),
+                Ok(None) => match time_left() {
+                    Some(left) => std::thread::sleep(PACE.min(left)),
+                    None => break (Reason::Timeout, None, None),
+                },
                 Err(error) => {
                     break (
                         if error.kind == Kind::NotFound { Reason::Gone } else { Reason::Error },

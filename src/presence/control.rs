@@ -25,6 +25,8 @@ pub enum Command {
     Leave {
         force: bool,
     },
+    /// With an agent's ticket. After one byte in answer, the connection carries MCP.
+    Tools(String),
 }
 
 pub struct Control {
@@ -39,7 +41,12 @@ impl Control {
     }
 
     /// Answers the commands that have come.
-    pub fn serve(&mut self, cx: &mut Context<'_>, mut obey: impl FnMut(Command) -> Value) {
+    pub fn serve(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut obey: impl FnMut(Command) -> Value,
+        mut connect: impl FnMut(String, std::os::unix::net::UnixStream),
+    ) {
         while let Poll::Ready(Ok((mut caller, _))) = self.listener.poll_accept(cx) {
             self.talks.spawn(async move {
                 let mut line = String::new();
@@ -50,6 +57,13 @@ impl Control {
         }
         while let Poll::Ready(Some(talk)) = self.talks.poll_join_next(cx) {
             let Ok(Some((command, mut caller))) = talk else { continue };
+            if let Command::Tools(ticket) = command {
+                let greeted = caller
+                    .into_std()
+                    .and_then(|mut caller| caller.write_all(b"\n").map(|()| caller));
+                greeted.map(|caller| connect(ticket, caller)).ok();
+                continue;
+            }
             let answer = obey(command).to_string();
             self.talks.spawn(async move {
                 tokio::time::timeout(PATIENCE, caller.write_all(answer.as_bytes())).await.ok();

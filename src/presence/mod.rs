@@ -8,7 +8,7 @@ mod control;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use control::{Command, Control, ask};
@@ -32,19 +32,21 @@ pub struct Presence {
 impl Presence {
     pub fn announce(home: &Home) -> Result<Self> {
         let id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let folder = home.running();
-        // Locked before it has its name, or it would look like a dead tower's.
-        let lock = files::create_private_folder(&folder).and_then(|()| {
-            let file = NamedTempFile::new_in(&folder)?;
-            file.as_file().lock()?;
-            Ok(file.persist(lock_file(home, &id))?)
-        });
-        let lock = lock.map_err(|cause| Error {
-            kind: Kind::Store,
-            ..Error::file("write in", &folder, cause)
-        })?;
+        let lock = publish(&lock_file(home, &id), |_| Ok(()))?;
         Ok(Self { id, _lock: lock, home: home.clone() })
     }
+}
+
+/// A file that is locked before it has its name, or it would look like a dead process's.
+pub fn publish(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<File> {
+    let folder = path.parent().unwrap_or(path);
+    let lock = files::create_private_folder(folder).and_then(|()| {
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.as_file().lock()?;
+        fill(file.as_file_mut())?;
+        Ok(file.persist(path)?)
+    });
+    lock.map_err(|cause| Error { kind: Kind::Store, ..Error::file("write in", folder, cause) })
 }
 
 impl Drop for Presence {

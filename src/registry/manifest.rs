@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tui::Tui;
 use crate::failure::Sign;
+use crate::tool::TowerTools;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,6 +61,9 @@ pub struct Manifest {
     pub sign_in: Vec<SignInMethod>,
     #[serde(skip_serializing)]
     pub signs: Vec<Sign>,
+    /// Its sessions in one folder share their MCP servers, and naming one again restarts it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shares_mcp: bool,
     /// Once it has begun to act, a turn that fails goes to no other agent.
     #[serde(skip_serializing_if = "is_default")]
     pub never_repeat: bool,
@@ -116,6 +120,7 @@ pub struct Ask {
     pub meta: Option<serde_json::Value>,
     /// Commands that it runs without asking can only read.
     pub reads_unasked: bool,
+    pub tower_tools: Option<TowerTools>,
 }
 
 /// Offered to the editor until the agent has listed its methods itself.
@@ -145,6 +150,7 @@ impl Manifest {
         fill(&mut self.ask, &brand.ask);
         fill(&mut self.sign_in, &brand.sign_in);
         fill(&mut self.tui, &brand.tui);
+        self.shares_mcp |= brand.shares_mcp;
         self.signs.extend(brand.signs.iter().cloned());
     }
 }

@@ -6,6 +6,8 @@ mod intent;
 mod prose;
 mod ranking;
 
+pub use features::hash;
+
 use std::sync::Arc;
 
 pub use address::Address;

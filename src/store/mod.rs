@@ -1,5 +1,8 @@
 //! The SQLite store, shared by every tower process of one user.
 
+mod events;
+mod handoffs;
+mod notes;
 mod queued;
 mod sessions;
 mod tasks;
@@ -9,9 +12,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
+use serde::de::DeserializeOwned;
 
+pub use self::events::{Delivery, Entry as OutboxEntry};
+pub use self::handoffs::Neglect;
+pub use self::notes::{Index, Indexed, NewNote};
 pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
 pub use self::transcripts::{Loaded, Save};
@@ -20,8 +27,12 @@ use crate::files;
 use crate::home::Home;
 
 /// Released ones never change: a new version adds a file.
-const MIGRATIONS: &[M<'_>] =
-    &[M::up(include_str!("001-sessions.sql")), M::up(include_str!("002-tasks.sql"))];
+const MIGRATIONS: &[M<'_>] = &[
+    M::up(include_str!("001-sessions.sql")),
+    M::up(include_str!("002-tasks.sql")),
+    M::up(include_str!("003-memory.sql")),
+    M::up(include_str!("004-handoffs.sql")),
+];
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The next process to open the store reads the whole log, so a longer one is folded in on leaving.
 const LOG_TO_LEAVE: u64 = 512 << 10;
@@ -103,6 +114,45 @@ impl Store {
         work(&mut self.db, &self.home).map_err(|fault| fault.explain(&self.home.store()))
     }
 
+    /// All or nothing.
+    fn change<T>(
+        &mut self,
+        work: impl FnOnce(&Connection, &Home) -> Result<T, Fault>,
+    ) -> Result<T> {
+        self.attempt(|db, home| {
+            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let outcome = work(&change, home)?;
+            change.commit()?;
+            Ok(outcome)
+        })
+    }
+
+    /// After a deletion, which the log still has the text of.
+    fn wipe_log(&mut self, what: &str) -> Result<()> {
+        self.attempt(|db, _| {
+            db.prepare("PRAGMA incremental_vacuum")?.query([])?.mapped(|_| Ok(())).try_for_each(|step| step)?;
+            if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+                let message = format!("{what} is gone, but another program is reading the store, so its text is still on disk");
+                let hint = "end that program, then run `tower session prune`";
+                return Err(Error::new(Kind::Store, message, hint).into());
+            }
+            Ok(())
+        })
+    }
+
+    /// For a connection that calls [`Self::checkpoint`] when that suits it.
+    pub fn without_checkpoints(self) -> Self {
+        self.db.execute_batch("PRAGMA wal_autocheckpoint = 0").ok();
+        self
+    }
+
+    /// Changes when another connection has written.
+    pub fn version(&mut self) -> Result<i64> {
+        self.attempt(|db, _| {
+            Ok(db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?)
+        })
+    }
+
     /// How long to wait for another process's write.
     pub fn set_patience(&self, patience: Duration) {
         self.db.busy_timeout(patience).ok();
@@ -158,11 +208,12 @@ fn connect(file: &Path) -> Result<Connection, Fault> {
     }
     let mut db = Connection::open(file)?;
     db.busy_timeout(PATIENCE)?;
+    db.set_prepared_statement_cache_capacity(64);
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // NORMAL survives a killed process; a power cut may cost the last turns, never the store.
     db.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
-         PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -1000",
+         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -1000",
     )?;
     let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version as usize > MIGRATIONS.len() {
@@ -181,4 +232,24 @@ fn connect(file: &Path) -> Result<Connection, Fault> {
 
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
+}
+
+/// For `LIMIT ?`.
+fn limit(count: usize) -> i64 {
+    i64::try_from(count).unwrap_or(-1)
+}
+
+fn unreadable(column: usize) -> impl Fn(serde_json::Error) -> rusqlite::Error {
+    move |cause| {
+        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, cause.into())
+    }
+}
+
+/// A plain enum, which is stored as its word.
+fn from_word<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_value(row.get_ref(column)?.as_str()?.into()).map_err(unreadable(column))
+}
+
+fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(unreadable(column))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Store, now};
@@ -98,7 +98,7 @@ impl Store {
     /// The latest first.
     pub fn list(&mut self, filter: &Filter) -> Result<Vec<Listed>> {
         let (updated, key) = filter.before.unwrap_or((i64::MAX, 0));
-        let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1);
+        let limit = filter.limit.map_or(-1, super::limit);
         let condition = "(updated, key) < (?1, ?2) AND (?3 IS NULL OR cwd = ?3)
             AND (?4 OR coalesce(topic, title, name) IS NOT NULL OR owner = ?5)
             ORDER BY updated DESC, key DESC LIMIT ?6";
@@ -160,30 +160,27 @@ impl Store {
 
     /// Overwrites their text, in the log too. Returns how many went: one that is open stays.
     pub fn delete(&mut self, ids: &[String]) -> Result<usize> {
-        self.attempt(|db, home| {
-            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let gone = self.change(|db, home| {
             let mut gone = Vec::new();
             for id in ids {
-                let mut owner = change.prepare_cached("SELECT owner FROM sessions WHERE id = ?")?;
-                let owner: Option<Option<String>> = owner.query_row([id], |row| row.get(0)).optional()?;
-                if owner.is_some_and(|owner| owner.is_none_or(|owner| !presence::lives(home, &owner))) {
-                    change.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id])?;
+                let mut owner = db.prepare_cached("SELECT owner FROM sessions WHERE id = ?")?;
+                let owner: Option<Option<String>> =
+                    owner.query_row([id], |row| row.get(0)).optional()?;
+                if owner
+                    .is_some_and(|owner| owner.is_none_or(|owner| !presence::lives(home, &owner)))
+                {
+                    db.prepare_cached("DELETE FROM sessions WHERE id = ?")?.execute([id])?;
                     gone.push(id);
                 }
             }
-            change.commit()?;
-            for id in &gone {
-                match std::fs::remove_file(home.overflow(id)) {
-                    Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => return Err(cause.into()),
-                    _ => {}
-                }
-            }
-            db.prepare("PRAGMA incremental_vacuum")?.query([])?.mapped(|_| Ok(())).try_for_each(|step| step)?;
-            if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
-                let message = "the session is gone, but another program is reading the store, so its text is still on disk";
-                return Err(Error::new(Kind::Store, message, "end that program, then run `tower session prune`").into());
-            }
-            Ok(gone.len())
-        })
+            Ok(gone)
+        })?;
+        self.attempt(|_, home| {
+            gone.iter().try_for_each(|id| match std::fs::remove_file(home.overflow(id)) {
+                Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(cause.into()),
+                _ => Ok(()),
+            })
+        })?;
+        self.wipe_log("the session").map(|()| gone.len())
     }
 }

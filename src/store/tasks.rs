@@ -1,6 +1,6 @@
 //! Tasks, and what their verdicts say about each agent.
 
-use rusqlite::{TransactionBehavior, params};
+use rusqlite::params;
 
 use super::{Store, now};
 use crate::error::Result;
@@ -26,19 +26,18 @@ impl Store {
 
     /// The sums are also written to a file, so that routing need not open the store.
     pub fn count_verdict(&mut self, agent: &str, capability: &str, verified: bool) -> Result<()> {
-        self.attempt(|db, home| {
-            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            change.execute(
+        self.change(|db, home| {
+ db.execute(
                 "INSERT INTO track_record VALUES (?, ?, ?3, 1) ON CONFLICT DO UPDATE SET verified = verified + ?3, tried = tried + 1",
                 params![agent, capability, verified],
             )?;
             let mut sums = TrackRecord::new();
-            for row in change.prepare("SELECT * FROM track_record")?.query_map([], |row| Ok((row.get(0)?, row.get(1)?, [row.get(2)?, row.get(3)?])))? {
+            for row in db.prepare("SELECT * FROM track_record")?.query_map([], |row| Ok((row.get(0)?, row.get(1)?, [row.get(2)?, row.get(3)?])))? {
                 let (agent, capability, counts) = row?;
                 sums.entry(agent).or_default().insert(capability, counts);
             }
             crate::files::write_private(&home.track_record(), &serde_json::json!(sums).to_string())?;
-            Ok(change.commit()?)
+            Ok(())
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::sessions::by_id;
 use super::{Fault, Listed, Store, Summary, now};
@@ -40,11 +40,7 @@ pub struct Loaded {
 impl Store {
     /// All or nothing. A session that `owner` does not hold is left alone.
     pub fn save(&mut self, owner: &str, saves: &[Save]) -> Result<()> {
-        self.attempt(|db, home| {
-            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            saves.iter().try_for_each(|save| write(&change, home, owner, save))?;
-            Ok(change.commit()?)
-        })
+        self.change(|db, home| saves.iter().try_for_each(|save| write(db, home, owner, save)))
     }
 
     /// Makes `owner` the session's one writer, asking a holder that is idle to leave.

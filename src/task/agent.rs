@@ -49,7 +49,7 @@ async fn listen(home: Rc<Home>) {
                 answer(id, Ok(json!({"sessionId": session})));
             }
             Some("session/prompt") => {
-                let (progress, events, stopper) = Progress::open(true);
+                let (progress, events, stopper) = Progress::open(crate::client::Asks::Person);
                 stoppers.insert(session.clone(), stopper);
                 let task = Task::new(
                     &home,
@@ -158,8 +158,7 @@ fn ask(
     asker: &mpsc::UnboundedSender<Asked>,
 ) {
     let id = uuid::Uuid::new_v4().to_string();
-    let options = [("allow", "Allow once", "allow_once"), ("reject", "Reject", "reject_once")]
-        .map(|(id, name, kind)| json!({"optionId": id, "name": name, "kind": kind}));
+    let options = crate::tool::once_options();
     let call = json!({"toolCallId": id, "title": title, "kind": "other"});
     let params = json!({"sessionId": session, "toolCall": call, "options": options});
     asker.send((id.clone(), allow)).ok();

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::record::{Step, Task};
-use crate::client::{self, Input, Keyboard, Line, Print, Report};
+use crate::client::{self, Asks, Input, Keyboard, Line, Print, Report};
 use crate::error::Result;
+use crate::policy::Policy;
 use crate::text::one_line;
 
 pub enum Event {
@@ -29,14 +30,14 @@ pub struct Progress {
     events: mpsc::UnboundedSender<Event>,
     stop: watch::Receiver<bool>,
     part: String,
-    pub can_ask: bool,
+    pub asks: Asks,
 }
 
 impl Progress {
-    pub fn open(can_ask: bool) -> (Self, mpsc::UnboundedReceiver<Event>, watch::Sender<bool>) {
+    pub fn open(asks: Asks) -> (Self, mpsc::UnboundedReceiver<Event>, watch::Sender<bool>) {
         let ((events, received), (stopper, stop)) =
             (mpsc::unbounded_channel(), watch::channel(false));
-        (Self { events, stop, part: String::new(), can_ask }, received, stopper)
+        (Self { events, stop, part: String::new(), asks }, received, stopper)
     }
 
     pub fn for_part(&self, part: &str) -> Self {
@@ -79,10 +80,16 @@ impl Progress {
 pub async fn on_terminal(
     home: &crate::home::Home,
     task: &mut Task,
+    is_detached: bool,
     begun: impl Fn(),
 ) -> Result<()> {
-    let keyboard = Keyboard::find(false).filter(|_| task.options.policy != client::Policy::DenyAll);
-    let (progress, mut events, stopper) = Progress::open(keyboard.is_some());
+    let keyboard = Keyboard::find(false);
+    let (progress, mut events, stopper) = Progress::open(match keyboard {
+        _ if task.options.policy == Policy::DenyAll => Asks::Nobody,
+        Some(_) => Asks::Person,
+        None if is_detached => Asks::Approvals(format!("task {}", task.id)),
+        None => Asks::Nobody,
+    });
     let work = async |mut line: Line| {
         let show = async {
             let (mut parts, mut number) = (BTreeMap::new(), 0);
@@ -119,7 +126,11 @@ pub async fn on_terminal(
                     .collect();
                 match questions.front() {
                     Some((number, text, _)) if asked != Some(*number) || !prints.is_empty() => {
-                        prints.push(Print::Question { number: *number, text: text.clone() })
+                        prints.push(Print::Question {
+                            number: *number,
+                            text: text.clone(),
+                            call: String::new(),
+                        })
                     }
                     Some(_) => {}
                     None => prints.push(Print::Status(doing.join(" | "))),

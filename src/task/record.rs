@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::checkout::Checkout;
 use super::checks::{self, Check};
-use crate::client::Policy;
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
+use crate::policy::Policy;
 use crate::store::Store;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -191,6 +192,31 @@ impl Task {
 
     pub fn save(&self, home: &Home) -> Result<()> {
         Store::open(home)?.save_task(&self.id, &serde_json::json!(self).to_string())
+    }
+
+    /// The background process closes its stdout once it holds the task, so that it shows as running.
+    pub fn detach(&self, home: &Home) -> Result<Self> {
+        self.save(home)?;
+        let started = crate::process::detach(
+            &["task", "resume", "--detached", &self.id],
+            Stdio::null(),
+            Stdio::piped(),
+        );
+        let stdout = started.map_err(|cause| Error::system("start the task", cause))?;
+        stdout.map(|mut stdout| std::io::copy(&mut stdout, &mut std::io::sink()));
+        Self::find(home, Some(&self.id), &self.root)
+    }
+
+    /// Returns once it has stopped, and says whether it was running.
+    pub fn cancel(&self, home: &Home) -> Result<bool> {
+        let pid = rustix::process::Pid::from_raw(self.pid as i32)
+            .filter(|_| self.state == State::Running);
+        pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
+        let lock = files::open_private(&self.lock_file(home)).ok();
+        let ended = lock.and_then(|lock| files::lock_within(lock, Duration::from_secs(30)));
+        ended
+            .map(|_| pid.is_some())
+            .ok_or_else(|| Error::new(Kind::Timeout, "the task has not stopped", "try again"))
     }
 
     pub fn wants_a_plan(&self) -> bool {

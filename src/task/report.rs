@@ -2,12 +2,23 @@
 
 use super::record::{Outcome, State, Task, Verdict};
 use crate::error::{Error, Kind};
+use crate::memory::Draft;
 use crate::text::{one_line, word};
 
 const LISTED_FILES: usize = 30;
 const SHOWN_ROWS: usize = 15;
 
 impl Task {
+    /// What later agents are told of it.
+    pub fn note(&self) -> Draft {
+        let Outcome { verdict, agent, files, .. } = &self.outcome;
+        let fate = if self.state == State::Applied { "applied" } else { "not applied" };
+        let by = agent.as_ref().map(|agent| format!(" by {agent}")).unwrap_or_default();
+        let files = if files.is_empty() { "nothing".into() } else { files.join(", ") };
+        let result = format!("- {}{by}, {fate}; changed {files}", word(verdict));
+        Draft::outcome("task", &["Task:", &self.task, &result])
+    }
+
     /// Why `tower run` does not exit 0.
     pub fn shortfall(&self) -> Option<Error> {
         let hint = format!("see `tower task show {}`", self.id);

@@ -12,6 +12,7 @@ use super::worktree::{self, Worktree};
 use super::{checks, plan, steps};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
+use crate::memory::Memory;
 use crate::store::Store;
 use crate::text::one_line;
 
@@ -57,7 +58,13 @@ pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()>
         ..error
     })?;
     land(&checkout, task)?;
-    task.save(home)
+    task.save(home)?;
+    if let Err(error) =
+        Memory::open(home, &task.root).and_then(|mut memory| memory.add(task.note()))
+    {
+        progress.note(&format!("its outcome is not in memory: {error}"));
+    }
+    Ok(())
 }
 
 pub fn checkpoint(home: &Home, checkout: &Checkout, task: &Task) -> Result<()> {

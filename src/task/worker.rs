@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::progress::{Event, Progress};
 use super::record::{Outcome, Task};
 use super::worktree::Worktree;
-use crate::client::{self, Connection, Input, Job, Line, Policy, Print, Report, Style};
+use crate::client::{self, Asks, Connection, Job, Print, Report};
 use crate::config::Config;
-use crate::driver::Services;
 use crate::error::Result;
 use crate::home::Home;
+use crate::policy::Policy;
 use crate::project::Project;
 use crate::registry::Registry;
 use crate::routing::{self, Request};
@@ -45,7 +44,8 @@ pub async fn with_worker<T>(
         worker.core.close(&worker.session).await;
         result
     };
-    let (result, _) = client::with_core(home, Services::live(home), config, registry, serve).await;
+    let (result, _) =
+        client::with_core(home, crate::tools::services(home), config, registry, serve).await;
     progress.finish();
     let summary = Store::open(home)
         .and_then(|mut store| store.find(&task.root, &id))
@@ -69,59 +69,40 @@ impl Worker<'_> {
         prompt: &str,
         only_reads: bool,
     ) -> Result<Report> {
-        let job = Job {
-            cwd: self.top.clone(),
-            prompt: vec![json!({"type": "text", "text": prompt})],
-            target: target.map(String::from),
-            model: None,
-            policy: if only_reads {
-                Policy::Reads
-            } else {
-                self.task.options.policy.max(Policy::Edits)
+        let (progress, options) = (self.progress, &self.task.options);
+        let job = match only_reads {
+            true => Job::new(self.top.clone(), prompt, Policy::Reads, Asks::Nobody),
+            false => Job {
+                commands: options.checks.clone(),
+                ..Job::new(
+                    self.top.clone(),
+                    prompt,
+                    options.policy.max(Policy::Edits),
+                    progress.asks.clone(),
+                )
             },
-            commands: if only_reads { Vec::new() } else { self.task.options.checks.clone() },
-            can_ask: self.progress.can_ask && !only_reads,
-            timeout: None,
-            style: Style::Task,
         };
-        let ((line, mut prints, inputs), progress) = (Line::open(), self.progress);
-        let relay = async {
-            let (mut question, mut is_stopped) = (None::<(u64, oneshot::Receiver<bool>)>, false);
-            loop {
-                tokio::select! {
-                    batch = prints.recv() => match batch {
-                        None => return,
-                        Some(batch) => batch.into_iter().for_each(|print| match print {
-                            Print::Status(text) => progress.status(&text),
-                            Print::Note(text) if text.is_empty() => question = None,
-                            Print::Note(text) => progress.note(&text),
-                            Print::Question { number, text } => {
-                                let (allow, answer) = oneshot::channel();
-                                question = Some((number, answer));
-                                progress.send(Event::Question { text, allow });
-                            }
-                            Print::Out(_) => {}
-                        }),
-                    },
-                    Some(answer) = answer_to(&mut question) => drop(inputs.send(answer)),
-                    () = progress.stopped(), if !is_stopped => {
-                        is_stopped = true;
-                        inputs.send(Input::Stop(client::cancelled())).ok();
-                    }
-                }
-            }
+        let job = Job { target: target.map(String::from), ..job };
+        let show = |print| match print {
+            Print::Status(text) => progress.status(&text),
+            Print::Note(text) => progress.note(&text),
+            _ => {}
+        };
+        let ask = |text, _| {
+            let (allow, answer) = oneshot::channel();
+            progress.send(Event::Question { text, allow });
+            async { answer.await.unwrap_or(false) }
+        };
+        let stop = async {
+            progress.stopped().await;
+            client::cancelled()
         };
         progress.go_on()?;
         let cwd = self.top.join(&self.task.folder);
-        let (report, ()) =
-            tokio::join!(client::run(&mut self.core, &self.session, &cwd, job, line), relay);
+        let turn = async |line| client::run(&mut self.core, &self.session, &cwd, job, line).await;
+        let report = client::oversee(turn, stop, show, ask).await;
         progress.go_on().map(|()| report)
     }
-}
-
-async fn answer_to(question: &mut Option<(u64, oneshot::Receiver<bool>)>) -> Option<Input> {
-    let allowed = (&mut question.as_mut()?.1).await.unwrap_or(false);
-    Some(Input::Answer { question: question.take()?.0, allowed })
 }
 
 /// The agents that can change files for this request, the best first.

@@ -1,5 +1,6 @@
 //! End-to-end tests of the `tower` program. `real` and `panes` need the rig; the rest need nothing.
 
+mod approvals;
 mod choosing;
 mod cleanup;
 mod controls;
@@ -7,10 +8,13 @@ mod discover;
 mod failover;
 mod faults;
 mod first_minutes;
+mod handoffs;
 mod headless;
 mod install;
 mod journal;
+mod memory;
 mod named;
+mod outbox;
 mod panes;
 mod permissions;
 mod real;
@@ -23,3 +27,5 @@ mod sign_in;
 mod support;
 mod tasks;
 mod terminal;
+mod together;
+mod tools;

@@ -39,7 +39,7 @@ pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
 }
 
 /// The rig has a PID namespace of its own, with two Python processes beside this one.
-fn other_processes() -> Vec<String> {
+pub fn other_processes() -> Vec<String> {
     let command = |entry: std::fs::DirEntry| {
         entry.file_name().to_str()?.parse().ok().filter(|pid: &u32| *pid != std::process::id())?;
         let line = std::fs::read_to_string(entry.path().join("cmdline")).ok()?;

@@ -97,6 +97,7 @@ fn content_and_servers_pass_to_an_agent_that_takes_them() {
     }));
     agent.open("s", json!({}));
     assert_eq!(agent.greeting["clientCapabilities"]["fs"]["writeTextFile"], true);
+    assert_eq!(agent.setup["mcpServers"].as_array_mut().unwrap().pop().unwrap()["name"], "tower");
     assert_eq!(agent.setup["mcpServers"], servers);
     assert_eq!(agent.setup["additionalDirectories"], json!(["/extra"]));
     assert_eq!(agent.launch["cwd"], json!(world.project));
@@ -116,7 +117,8 @@ fn what_an_agent_cannot_take_is_converted_or_named() {
     let mut editor = world.editor();
     let setup = editor.setup(json!({"mcpServers": servers()}));
     let mut agent = stage.opened();
-    assert_eq!(agent.setup["mcpServers"], json!([servers()[0]]));
+    assert_eq!(agent.setup["mcpServers"][0], servers()[0]);
+    assert_eq!(agent.setup["mcpServers"][1]["name"], "tower");
     let id = editor
         .request("session/prompt", json!({"sessionId": setup["sessionId"], "prompt": blocks()}));
     let got = agent.answers("ok");

@@ -50,6 +50,12 @@ def send_text(state: State, params: Json) -> Json:
     return layout.OK
 
 
+def rename(state: State, params: Json) -> Json:
+    pane = state.pane(params["pane_id"])
+    pane.label = params.get("label")
+    return {"type": "pane_info", "pane": views.pane(state, pane)}
+
+
 def send_input(state: State, params: Json) -> Json:
     terminal = state.pane(params["pane_id"]).terminal
     cursor = terminal.view().application_cursor
@@ -99,6 +105,10 @@ METHODS: dict[str, Callable[[State, Json], Json]] = {
     "pane.get": lambda s, p: {"type": "pane_info", "pane": views.pane(s, s.pane(p["pane_id"]))},
     "pane.split": layout.split,
     "pane.close": layout.close_pane,
+    "pane.rename": rename,
+    "notification.show": lambda *_: {
+        "type": "notification_show", "shown": False, "reason": "disabled",
+    },
     "pane.move": layout.move,
     "pane.process_info": process_info,
     "pane.send_text": send_text,

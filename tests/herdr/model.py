@@ -41,6 +41,7 @@ class Pane:
     cwd: str
     former_ids: list[str] = field(default_factory=list)
     title: str = ""
+    label: str | None = None
     history: int = 0
     revision: int = 0
     agent: str | None = None

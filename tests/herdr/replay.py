@@ -43,7 +43,7 @@ class Replay:
         key = where.rpartition(".")[2]
         same(type(got), type(wanted), where)
         if isinstance(wanted, dict):
-            # Tokens and pane labels come from methods that the stand-in lacks.
+            # The calls that set tokens and pane labels are not replayed.
             lacking = {"tokens", "label"} if "terminal_id" in wanted else set()
             fields = set(wanted) - lacking
             # One recorded reply caught a process in the middle of its exit.

@@ -51,6 +51,8 @@ PARAMS: dict[str, Json] = {
     "pane.get": PANE,
     "pane.split": {**SPAWN, "direction": DIRECTION, "target_pane_id?": str, "workspace_id?": str},
     "pane.close": PANE,
+    "pane.rename": {**PANE, "label?": str},
+    "notification.show": {"title": str, "body?": str},
     "pane.move": {**PANE, "destination": dict, "focus?": bool},
     "pane.process_info": {"pane_id?": str},
     "pane.read": {**PANE, **READ},

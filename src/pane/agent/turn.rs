@@ -45,6 +45,8 @@ impl Session {
             return Err(delivery.error(&place).unwrap_or_else(lost));
         };
 
+        self.update(json!({"sessionUpdate": "tool_call_update", "toolCallId": call, "_meta": {"delivered": true}}));
+
         let answer = match self.follow(&mut pane, &prompt, &before) {
             Err(error) if matches!(error.kind, Kind::Cancelled | Kind::Stalled) => {
                 self.call_off(&mut pane, &prompt).unwrap_or_else(|error| tracing::warn!("{error}"));

@@ -1,6 +1,6 @@
 //! `tower pane`, and the panes that the user opened.
 
-use super::herdr::{Herdr, eventually};
+use super::herdr::Herdr;
 use super::{conversation, settled};
 use crate::discover::by_name;
 use crate::real::once;

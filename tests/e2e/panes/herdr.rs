@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
@@ -13,16 +12,6 @@ use crate::support::*;
 pub struct Herdr {
     server: Option<Running>,
     socket: PathBuf,
-}
-
-/// Neither Herdr's start nor a terminal's drawing has an event to wait on.
-#[track_caller]
-pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::try_from(PATIENCE).unwrap();
-    while !holds() {
-        assert!(Instant::now() < deadline, "it never came true");
-        std::thread::park_timeout(Duration::from_millis(50));
-    }
 }
 
 impl Herdr {

@@ -1,11 +1,12 @@
 //! The real TUIs in Herdr's panes, inside the rig.
 
 mod commands;
-mod herdr;
+pub mod herdr;
+mod together;
 
 use std::time::Instant;
 
-use self::herdr::{Herdr, eventually};
+use self::herdr::Herdr;
 use crate::discover::by_name;
 use crate::real::{for_each_agent, once};
 use crate::support::*;
@@ -18,7 +19,7 @@ once!(
 );
 
 /// The user has been through each TUI's first run, and trusts the project.
-fn settled(world: &World) -> Herdr {
+pub fn settled(world: &World) -> Herdr {
     let (home, project) = (std::env::home_dir().unwrap(), world.project.to_str().unwrap());
     let claude = json!({
         "hasCompletedOnboarding": true,

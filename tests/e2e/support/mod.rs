@@ -1,10 +1,14 @@
 mod editor;
+mod mcp;
 mod peer;
 mod puppet;
 mod schema;
 mod world;
 
+use std::time::{Duration, Instant};
+
 pub use editor::{Editor, Turn};
+pub use mcp::Mcp;
 pub use peer::{PATIENCE, Peer, wait_readable};
 pub use puppet::{Puppet, Stage};
 pub use serde_json::{Value, json};
@@ -14,6 +18,16 @@ pub use world::{Outcome, Running, World};
 pub fn assert_has(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "{part:?} is not in: {text}");
+}
+
+/// For what has no event to wait on, such as a terminal's drawing or another process's file.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::try_from(PATIENCE).unwrap();
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never came true");
+        std::thread::park_timeout(Duration::from_millis(20));
+    }
 }
 
 pub fn chunk(text: &str) -> Value {

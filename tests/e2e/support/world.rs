@@ -107,6 +107,22 @@ impl World {
         self.start(args).finish()
     }
 
+    /// The document of a command that succeeds.
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        self.run(&[&["--json"], args].concat()).exits(0).json()
+    }
+
+    /// The oldest question, once one waits.
+    pub fn question(&self) -> Value {
+        let mut questions = Value::Null;
+        super::eventually(|| {
+            questions = self.json(&["approve"]);
+            questions[0].is_object()
+        });
+        questions[0].take()
+    }
+
     pub fn route(&self, args: &[&str]) -> Running {
         self.start(&[&["router", "route"], args].concat())
     }

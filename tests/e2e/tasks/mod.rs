@@ -8,6 +8,30 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
+fn world_with_git() -> World {
+    let world = World::new();
+    std::os::unix::fs::symlink(
+        which::which("git").expect("install git"),
+        world.root.join("bin/git"),
+    )
+    .unwrap();
+    world
+}
+
+/// A world whose project is a repository with these files.
+pub fn repository(files: &[(&str, &str)]) -> World {
+    let world = world_with_git();
+    files.iter().for_each(|(path, text)| drop(world.write(&format!("project/{path}"), text)));
+    for args in ["init", "add .", "-c user.name=t -c user.email=t@t commit -m first"] {
+        git(&world, &args.split(' ').collect::<Vec<_>>());
+    }
+    world
+}
+
+pub fn git(world: &World, args: &[&str]) {
+    Running::of(world.program("git").args(args)).finish().exits(0);
+}
+
 /// A repository in which the user has staged, unstaged and untracked work.
 pub struct Repository<'a> {
     world: &'a World,

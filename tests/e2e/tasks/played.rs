@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 
 use super::Repository;
+use super::world_with_git;
 use crate::support::*;
 
 const FILES: [(&str, &str); 3] = [
@@ -16,14 +17,6 @@ const FILES: [(&str, &str); 3] = [
     ),
     (".tower.toml", "checks = [\". tests/check.sh\"]\n"),
 ];
-
-fn world_with_git() -> World {
-    let (world, path) = (World::new(), std::env::var_os("PATH").unwrap());
-    let git =
-        std::env::split_paths(&path).map(|folder| folder.join("git")).find(|git| git.exists());
-    std::os::unix::fs::symlink(git.expect("install git"), world.root.join("bin/git")).unwrap();
-    world
-}
 
 /// An agent with a session in some worktree.
 struct Hand {

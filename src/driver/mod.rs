@@ -2,6 +2,8 @@
 //!
 //! It runs on one thread with no channel in between, so a message costs one read and one write.
 
+mod switchboard;
+
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
@@ -13,7 +15,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
-use crate::core::{Core, Effect, ProcessKey, Status};
+use self::switchboard::Switchboard;
+pub use self::switchboard::{Extension, Tools, Work};
+use crate::core::{Core, Effect, ProcessKey, Status, ToolServer};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::journal::Journal;
@@ -36,6 +40,7 @@ pub struct Services {
     watch: Option<Watch>,
     presence: Option<Result<Presence>>,
     control: Option<Control>,
+    switchboard: Option<Switchboard>,
     /// Only a holder can be asked to leave.
     /// It gets `true` when the session is closed, and not just wanted elsewhere.
     pub leave: Option<UnboundedSender<bool>>,
@@ -44,7 +49,7 @@ pub struct Services {
 
 impl Services {
     /// A tower that cannot write its files still serves, and says that its turns are not saved.
-    pub fn live(home: &Home) -> Self {
+    pub fn live(home: &Home, tools: Tools) -> Self {
         let presence = Presence::announce(home);
         let control = presence.as_ref().ok().and_then(|presence| {
             Control::listen(home, &presence.id)
@@ -54,10 +59,20 @@ impl Services {
         Self {
             watch: Some(Watch::new(home)),
             presence: Some(presence),
+            switchboard: control.as_ref().map(|_| Switchboard::new(home, tools)),
             control,
             leave: None,
             reporter: None,
         }
+    }
+
+    fn tool_server(&self, home: &Home) -> Option<ToolServer> {
+        let socket = crate::presence::socket(home, &self.id().ok()?)
+            .ok()
+            .filter(|_| self.control.is_some())?;
+        let [program, socket] =
+            [std::env::current_exe().ok()?, socket].map(|path| path.to_str().map(String::from));
+        Some(ToolServer { program: program?, socket: socket? })
     }
 
     pub fn id(&self) -> Result<String> {
@@ -68,13 +83,14 @@ impl Services {
 
 /// Serves one editor until it hangs up or `stop` fires. No agent is left when this returns.
 pub async fn serve(
-    core: Core,
+    mut core: Core,
     home: &Home,
     services: Services,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     stop: impl Future<Output = ()>,
 ) -> Core {
+    services.tool_server(home).into_iter().for_each(|server| core.offer_tools(server));
     let mut driver = Driver {
         core,
         home,
@@ -110,6 +126,9 @@ pub async fn serve(
     }
     let parting = poll_fn(|cx| driver.core.editor_outbox().poll_send(&mut driver.output, cx));
     tokio::time::timeout(PARTING_TIME, parting).await.ok();
+    if let Some(switchboard) = driver.services.switchboard.take() {
+        switchboard.close().await;
+    }
     driver.stopping.join_all().await;
     driver.core
 }
@@ -199,12 +218,13 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
     }
 
     fn obey(&mut self, cx: &mut Context<'_>) {
-        let (core, Services { control: Some(control), leave, .. }) =
+        let (core, Services { control: Some(control), switchboard: Some(switchboard), leave, .. }) =
             (&mut self.core, &mut self.services)
         else {
             return;
         };
-        control.serve(cx, |command| match command {
+        let obey = |command| match command {
+            Command::Tools(_) => json!(null),
             Command::Status => {
                 let status = core.status();
                 let role = if leave.is_some() { "holder".into() } else { status.role };
@@ -219,7 +239,9 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                 }
                 json!(leave.is_some())
             }
-        });
+        };
+        control.serve(cx, obey, |ticket, stream| switchboard.connect(ticket, stream));
+        switchboard.serve(core, cx);
     }
 
     fn tell_time(&mut self) {
@@ -266,6 +288,14 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                 }
                 Effect::Remember(agent, change) => change[1].save(&change[0], self.home, &agent),
                 Effect::Audit(record) => crate::audit::record(self.home, &record),
+                Effect::Decided(question, allowed) => self
+                    .services
+                    .switchboard
+                    .iter_mut()
+                    .for_each(|own| own.decided(question, allowed)),
+                Effect::Closed(session) => {
+                    self.services.switchboard.iter().for_each(|own| own.session_closed(&session))
+                }
                 Effect::Store(job) => {
                     if let Some(reply) = self.journal.submit(job) {
                         self.core.on_stored(reply);

@@ -1,0 +1,93 @@
+//! What a headless turn is to do, and what it came to.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::view::Style;
+use crate::core::extension::Attempt;
+use crate::error::Error;
+use crate::memory::Note;
+use crate::policy::Policy;
+
+/// Who decides what the policy does not cover.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Asks {
+    Nobody,
+    /// Whoever holds the other end of the turn's line.
+    Person,
+    /// `tower approve` and the page, which are told the work that the question comes from.
+    Approvals(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    /// Edits count as inside when they are below it.
+    pub cwd: PathBuf,
+    pub prompt: Vec<Value>,
+    pub target: Option<String>,
+    pub model: Option<String>,
+    pub policy: Policy,
+    /// Allowed whatever the policy, if asked for word for word.
+    pub commands: Vec<String>,
+    pub no_memory: bool,
+    pub asks: Asks,
+    /// How many agents stand between the user and this prompt.
+    pub depth: u32,
+    pub timeout: Option<Duration>,
+    pub style: Style,
+}
+
+impl Job {
+    /// For work whose answer is only in the report.
+    pub fn new(cwd: PathBuf, text: &str, policy: Policy, asks: Asks) -> Self {
+        Self {
+            cwd,
+            prompt: vec![json!({"type": "text", "text": text})],
+            target: None,
+            model: None,
+            policy,
+            commands: Vec::new(),
+            no_memory: false,
+            asks,
+            depth: 0,
+            timeout: None,
+            style: Style::Task,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        self.prompt.first().and_then(|block| block["text"].as_str()).unwrap_or_default()
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub agent: Option<String>,
+    pub reason: Option<String>,
+    pub session: Option<String>,
+    pub text: String,
+    pub stop_reason: Option<String>,
+    pub attempts: Vec<Attempt>,
+    /// Those that went along with the prompt.
+    pub notes: Vec<Note>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub usage: Value,
+    /// It was only handed in, with `--no-wait`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
+    /// Why the turn is not in the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsaved: Option<Error>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+impl Report {
+    pub fn failed(error: Error) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
+}
