@@ -115,6 +115,10 @@ pub fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
+pub fn modified(path: &Path) -> Option<std::time::SystemTime> {
+    path.metadata().and_then(|own| own.modified()).ok()
+}
+
 pub fn rotated(path: &Path) -> std::path::PathBuf {
     path.with_added_extension("1")
 }

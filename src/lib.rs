@@ -23,6 +23,7 @@ mod journal;
 mod logging;
 #[warn(missing_docs)]
 pub mod memory;
+mod overview;
 #[warn(missing_docs)]
 pub mod pane;
 mod policy;
@@ -33,6 +34,7 @@ mod registry;
 mod routing;
 mod runtime;
 mod secrets;
+mod server;
 mod signals;
 mod stdio;
 mod store;

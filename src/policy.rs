@@ -10,6 +10,7 @@ use crate::tool::Tool;
 const LINK_LIMIT: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Policy {
     DenyAll,
     Reads,

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::config::names;
-use crate::error::Result;
+use crate::config::{Config, names};
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::registry::{Agent, Source};
 
@@ -73,10 +73,37 @@ impl Project {
         Ok(Self::default())
     }
 
+    /// Only the user may name an excluded agent, or their own pane.
+    pub fn check_open_to_agents(&self, agent: &Agent, config: &Config) -> Result<()> {
+        if self.permits(agent) && !agent.is_among(&config.exclude) && agent.manifest.pane.is_none()
+        {
+            return Ok(());
+        }
+        let message = format!("{} takes work only from the user", agent.name);
+        Err(Error::new(Kind::NotFound, message, "choose one from list_agents"))
+    }
+
     pub fn permits(&self, agent: &Agent) -> bool {
         !agent.is_among(&self.exclude)
             && (self.allow.is_empty()
                 || agent.is_among(&self.allow)
                 || agent.source == Source::Builtin)
+    }
+}
+
+pub fn working_folder(given: Option<PathBuf>) -> Result<PathBuf> {
+    let folder = given.unwrap_or_else(|| ".".into());
+    let unusable = |cause: &str| {
+        Error::usage(
+            format!("cannot work in {}: {cause}", folder.display()),
+            "give an existing folder with --cwd",
+        )
+    };
+    match folder.canonicalize() {
+        Ok(path) if !path.is_dir() => Err(unusable("it is not a folder")),
+        Ok(path) if path.to_str().is_none() => {
+            Err(unusable("its path is not UTF-8, which ACP needs"))
+        }
+        found => found.map_err(|cause| unusable(&cause.to_string())),
     }
 }

@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::args::Register;
-use super::listing::Row;
 use super::output::{self, Output};
 use crate::client;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::install::{self, Index};
+use crate::overview::AgentRow as Row;
 use crate::pane::Herdr;
 use crate::registry::{self, Agent, Channel, Manifest, Registry};
 

@@ -59,6 +59,15 @@ pub enum Command {
         #[arg(long, requires = "id")]
         deny: bool,
     },
+    /// Serve a page and an API on 127.0.0.1, to watch and approve everything
+    Serve {
+        /// 0 takes any free one
+        #[arg(long, value_name = "N", default_value = "8427")]
+        port: u16,
+    },
+    /// Make, list and revoke the server's tokens
+    #[command(subcommand)]
+    Token(super::serve::Command),
     /// Serve the tower's tools to an MCP client, on stdio
     Mcp(Mcp),
     /// Show agents, running turns and waiting questions
@@ -195,7 +204,7 @@ pub struct Route {
     #[arg(long, value_name = "NAME")]
     pub target: Option<String>,
     /// Start or continue the conversation of this name in this project, or of this id
-    #[arg(long, value_name = "NAME", value_parser = session_name)]
+    #[arg(long, value_name = "NAME", value_parser = crate::holder::session_name)]
     pub session: Option<String>,
     /// Queue the prompt in the session, and return at once
     #[arg(long, requires = "session")]
@@ -317,15 +326,6 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
             .filter(|_| text.parse::<f64>().is_ok())
             .ok_or(mistake)
     })
-}
-
-fn session_name(text: &str) -> Result<String, String> {
-    let is_plain =
-        |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
-    Some(text.trim())
-        .filter(is_plain)
-        .map(String::from)
-        .ok_or("use 1 to 100 printable characters".into())
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

@@ -9,11 +9,11 @@ use serde_json::json;
 use super::args::{Permissions, timeout};
 use super::outbox;
 use super::output::{self, Output};
-use super::route::working_folder;
 use crate::client::prompt::{self, STDIN};
 use crate::error::{Error, Kind, Result};
 use crate::handoff::{self, Change, Filter, Handoff, Handoffs, Request, Status, Terms};
 use crate::home::Home;
+use crate::project::working_folder;
 use crate::text::{one_line, word};
 
 const PACE: Duration = Duration::from_millis(50);

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::args::{Discover, List};
 use super::output::{self, Output};
 use crate::client::probe::probe_all;
@@ -11,83 +9,10 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::install::{Entry, Index};
-use crate::pane::{Herdr, PaneInfo};
-use crate::registry::{Agent, Health, Manifest, Registry, Source, Status};
+use crate::overview::AgentRow as Row;
+use crate::pane::Herdr;
+use crate::registry::{Agent, Manifest, Registry, Source, Status};
 use crate::text::{one_line, word};
-
-#[derive(Serialize)]
-pub struct Row {
-    name: String,
-    source: Source,
-    channel: &'static str,
-    capabilities: Vec<String>,
-    status: Status,
-    reason: Option<String>,
-    fix: Option<String>,
-    resting_until: Option<String>,
-    priority: i32,
-    description: String,
-    version: Option<String>,
-    program: Option<String>,
-}
-
-impl Row {
-    /// It is the user's own, so prompts go there only once it has been given a name.
-    fn of_live_pane(pane: &PaneInfo) -> Option<Self> {
-        let (kind, id) = (pane.agent.as_ref().filter(|_| !pane.owned)?, &pane.pane_id);
-        Some(Self {
-            name: id.clone(),
-            source: Source::Herdr,
-            channel: "pane",
-            capabilities: Vec::new(),
-            status: Status::Unchecked,
-            reason: Some(format!("{kind} runs in your pane {id}, and is {}", pane.agent_status)),
-            fix: Some(format!(
-                "to send prompts there, run `tower router register NAME --pane {id}`"
-            )),
-            resting_until: None,
-            priority: 0,
-            description: kind.clone(),
-            version: None,
-            program: None,
-        })
-    }
-
-    /// Arguments and variables are left out: those from an editor's settings often hold keys.
-    pub fn of(registry: &Registry, agent: &Agent) -> Self {
-        let mut health = registry.health(agent);
-        let rest = registry.rest(agent, jiff::Timestamp::now().as_second());
-        if let Some(rest) = rest.filter(|_| health.problem.is_none()) {
-            health = Health::bad(Status::Resting, rest.describe(&agent.name));
-        }
-        let (reason, fix) = health.problem.map(|error| (error.message, error.hint)).unzip();
-        let is_builtin = agent.source == Source::Builtin;
-        Self {
-            name: agent.name.clone(),
-            source: agent.source,
-            channel: if is_builtin {
-                "builtin"
-            } else if agent.is_pane() {
-                "pane"
-            } else {
-                "process"
-            },
-            capabilities: agent.manifest.capabilities.clone(),
-            status: health.status,
-            reason,
-            fix,
-            resting_until: rest.map(|rest| crate::text::time(rest.until * 1000)),
-            priority: agent.priority(),
-            description: agent.manifest.description.clone(),
-            version: agent.manifest.version.clone(),
-            program: agent
-                .program
-                .as_ref()
-                .filter(|_| !is_builtin && !agent.is_pane())
-                .map(|path| path.display().to_string()),
-        }
-    }
-}
 
 impl List {
     fn wants(&self, agent: &Agent) -> bool {
@@ -106,10 +31,7 @@ pub fn is_unknown_here(agent: &Agent) -> bool {
 pub fn list(home: &Home, list: &List, output: &mut Output) -> Result<()> {
     let registry = Registry::load(home, &Config::load(home)?);
     registry.problems.iter().for_each(|(_, problem)| output::warn(problem));
-    let agents =
-        registry.all().filter(|agent| agent.program.is_some() || agent.source != Source::Catalog);
-    let rows: Vec<_> =
-        agents.filter(|agent| list.wants(agent)).map(|agent| Row::of(&registry, agent)).collect();
+    let rows = Row::listed(&registry, |agent| list.wants(agent));
     output.result(&rows, || show(&rows.iter().collect::<Vec<_>>()))
 }
 

@@ -3,11 +3,11 @@
 use clap::Subcommand;
 
 use super::output::{self, Output};
-use super::route::working_folder;
 use crate::client::prompt::{self, STDIN};
 use crate::error::Result;
 use crate::home::Home;
 use crate::memory::{Draft, Memory, Note, NoteKind, USER};
+use crate::project::working_folder;
 use crate::text::{one_line, word};
 
 #[derive(Subcommand)]

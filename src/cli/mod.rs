@@ -11,6 +11,7 @@ mod outbox;
 mod output;
 mod panes;
 mod route;
+mod serve;
 mod sessions;
 mod setup;
 mod status;
@@ -72,6 +73,8 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Approve { id, deny } => approve::run(&home()?, id, deny, output),
         Command::Mcp(Mcp { via: Some(socket), .. }) => tools::relay(&socket),
         Command::Mcp(mcp) => serve_tools(&home()?, mcp).await,
+        Command::Serve { port } => serve::serve(&home()?, port, output).await,
+        Command::Token(command) => serve::tokens(&home()?, command, output),
         Command::Doctor => doctor::run(&home()?, output).await,
         Command::Setup { editor } => setup::run(editor, output),
         Command::Completions { shell } => {
@@ -107,7 +110,7 @@ fn home() -> Result<Home> {
 }
 
 async fn serve_tools(home: &Home, mcp: Mcp) -> Result<()> {
-    let cwd = route::working_folder(mcp.cwd)?;
+    let cwd = crate::project::working_folder(mcp.cwd)?;
     let caller = Caller {
         agent: crate::handoff::name(&mcp.name)?,
         session: uuid::Uuid::new_v4().to_string(),

@@ -103,7 +103,7 @@ pub enum Command {
 
 pub async fn run(command: Command, output: &mut Output) -> Result<()> {
     let herdr = Herdr::connect()?;
-    let folder = |cwd| super::route::working_folder(Some(cwd));
+    let folder = |cwd| crate::project::working_folder(Some(cwd));
     match command {
         Command::List => {
             let panes = herdr.list()?;

@@ -1,7 +1,7 @@
 //! `tower router route`.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Serialize;
 use serde_json::json;
@@ -12,11 +12,11 @@ use crate::client::prompt::{self, STDIN};
 use crate::client::{self, Asks, Job, Keyboard, Report, Style};
 use crate::config::Config;
 use crate::core::outline;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::holder;
 use crate::home::Home;
 use crate::policy::Policy;
-use crate::project::{self, Project};
+use crate::project::{self, Project, working_folder};
 use crate::registry::{AUTO, Registry};
 use crate::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
 use crate::store::Store;
@@ -138,21 +138,4 @@ fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
             candidates[1..].iter().map(|own| format!("\n  not {}: {}", own.agent.name, own.reason));
         format!("{}: {reason}{}", agent.name, others.collect::<String>())
     })
-}
-
-pub fn working_folder(given: Option<PathBuf>) -> Result<PathBuf> {
-    let folder = given.unwrap_or_else(|| ".".into());
-    let unusable = |cause: &str| {
-        Error::usage(
-            format!("cannot work in {}: {cause}", folder.display()),
-            "give an existing folder with --cwd",
-        )
-    };
-    match folder.canonicalize() {
-        Ok(path) if !path.is_dir() => Err(unusable("it is not a folder")),
-        Ok(path) if path.to_str().is_none() => {
-            Err(unusable("its path is not UTF-8, which ACP needs"))
-        }
-        found => found.map_err(|cause| unusable(&cause.to_string())),
-    }
 }

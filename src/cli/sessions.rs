@@ -2,75 +2,17 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::args::{Format, Session};
 use super::output::{self, Output};
 use super::transcript::Transcript;
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::home::Home;
-use crate::presence::{self, Command};
-use crate::store::{Filter, Listed, Store, Summary};
+use crate::overview::{self, SessionRow as Row};
+use crate::store::{Filter, Listed, Store};
 use crate::text::one_line;
-use crate::{holder, project};
-
-#[derive(Serialize)]
-pub struct Row {
-    pub id: String,
-    pub name: Option<String>,
-    pub title: Option<String>,
-    pub cwd: String,
-    /// `running`, `open`, `closed` or `cut_off`.
-    pub state: &'static str,
-    pub created: String,
-    pub updated: String,
-    agent: Option<String>,
-    turns: u32,
-    input_tokens: u64,
-    output_tokens: u64,
-    cost: std::collections::BTreeMap<String, f64>,
-}
-
-impl Row {
-    pub fn of(session: Listed, towers: &[String]) -> Self {
-        let Summary { agent, turns, in_turn, input_tokens, output_tokens, cost } = session.summary;
-        let state = match (session.owner.is_some_and(|owner| towers.contains(&owner)), in_turn) {
-            (true, true) => "running",
-            (true, false) => "open",
-            (false, true) => "cut_off",
-            (false, false) => "closed",
-        };
-        let [created, updated] = [session.created, session.updated].map(crate::text::time);
-        let Listed { id, name, title, cwd, .. } = session;
-        Self {
-            id,
-            name,
-            title,
-            cwd,
-            state,
-            created,
-            updated,
-            agent,
-            turns,
-            input_tokens,
-            output_tokens,
-            cost,
-        }
-    }
-
-    /// Empty where no agent has reported any.
-    pub fn usage(&self) -> String {
-        let tokens = self.input_tokens.saturating_add(self.output_tokens);
-        let costs = self.cost.iter().map(|(currency, amount)| format!("{amount:.4} {currency}"));
-        (tokens > 0)
-            .then(|| format!("{tokens} tokens"))
-            .into_iter()
-            .chain(costs)
-            .collect::<Vec<_>>()
-            .join(", ")
-    }
-}
+use crate::{holder, presence, project};
 
 pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<()> {
     if let Session::Hold { id } = &command {
@@ -91,19 +33,8 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
             Transcript::load(home, &mut store, &id)?.print(output)
         }
         Session::Cancel { session } => {
-            let Listed { id, owner, .. } = find(&session)?;
-            let answer = owner
-                .filter(|owner| presence::lives(home, owner))
-                .map(|owner| presence::ask(home, &owner, &Command::Cancel(id.clone())));
-            let unheard = |cause| {
-                Error::new(
-                    Kind::Failed,
-                    format!("the session's tower does not answer: {cause}"),
-                    "see `tower status`",
-                )
-            };
-            let cancelled =
-                answer.transpose().map_err(unheard)?.is_some_and(|answer| answer == true);
+            let session = find(&session)?;
+            let (cancelled, id) = (overview::cancel_turn(home, &session)?, session.id);
             let text = if cancelled { "Cancelled its turn" } else { "It has no turn running" };
             output.result(&json!({"id": id, "cancelled": cancelled}), || text.into())
         }
@@ -153,9 +84,7 @@ fn list(
 ) -> Result<()> {
     let cwd = cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd).to_string_lossy().into());
     let fetch = |limit| {
-        let sessions = store.list(&Filter { cwd, limit: Some(limit), ..Filter::default() })?;
-        let towers = presence::all(home);
-        Ok(sessions.into_iter().map(|session| Row::of(session, &towers)).collect())
+        overview::sessions(home, store, &Filter { cwd, limit: Some(limit), ..Filter::default() })
     };
     output.listing(limit, fetch, table)
 }

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::listing::{self, Row};
+use super::listing;
 use super::output::{self, Output};
 use crate::config::Config;
-use crate::core::Status;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::presence::{self, Command};
+use crate::overview::{self, AgentRow as Row};
 use crate::registry::Registry;
 use crate::signals::StopSignals;
 use crate::store::Store;
@@ -40,16 +39,7 @@ pub async fn run(home: &Home, watch: bool, output: &mut Output) -> Result<()> {
 fn look(home: &Home) -> Result<(Value, String)> {
     let registry = Registry::load(home, &Config::load(home)?);
     let agents: Vec<_> = registry.installed().map(|agent| Row::of(&registry, agent)).collect();
-    let ask = |id: String| {
-        let status = presence::ask(home, &id, &Command::Status)
-            .ok()
-            .and_then(|status| serde_json::from_value(status).ok());
-        status.or_else(|| {
-            presence::lives(home, &id)
-                .then(|| Status { role: "not answering".into(), ..Status::default() })
-        })
-    };
-    let towers: Vec<Status> = presence::all(home).into_iter().filter_map(ask).collect();
+    let (towers, approvals) = (overview::towers(home), crate::approvals::list(home));
     let mut queued =
         if home.store().exists() { Store::open(home)?.queued(None)? } else { Vec::new() };
     queued.retain(|queued| !queued.reported);
@@ -101,5 +91,13 @@ fn look(home: &Home) -> Result<(Value, String)> {
             .unwrap_or_default();
         format!("Queued in {}: \"{}\"{fate}", short(&queued.session), one_line(&queued.prompt, 60))
     }));
-    Ok((json!({"agents": agents, "towers": towers, "queued": queued}), parts.join("\n\n")))
+    parts.extend(
+        approvals.iter().map(|own| {
+            format!("Waits for `tower approve {}`: {}", own.id, one_line(&own.title, 80))
+        }),
+    );
+    Ok((
+        json!({"agents": agents, "towers": towers, "queued": queued, "approvals": approvals}),
+        parts.join("\n\n"),
+    ))
 }

@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::args::{Permissions, timeout};
 use super::output::{self, Output};
-use super::route::working_folder;
 use crate::client::prompt::{self, STDIN};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
+use crate::project::working_folder;
 use crate::task::{self, Checkout, Options, State, Task};
 use crate::text::{one_line, word};
 
@@ -172,11 +172,8 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             output.patch(&Checkout::of(home, &task)?.diff(&task)?)
         }
         Command::Apply { id } | Command::Undo { id } => {
-            let id = Some(find(id)?.id);
-            let (_lock, undo) = (find(&id)?.lock(home)?, matches!(command, Command::Undo { .. }));
-            let mut task = find(&id)?;
-            Checkout::of(home, &task)?.apply(&mut task, undo)?;
-            task.save(home)?;
+            let undo = matches!(command, Command::Undo { .. });
+            let task = find(id)?.apply(home, undo)?;
             output.result(&task, || {
                 format!("{} the changes of {}", if undo { "Took back" } else { "Applied" }, task.id)
             })

@@ -5,10 +5,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::output::Output;
-use super::sessions::Row;
 use crate::error::Result;
 use crate::home::Home;
 use crate::journal::{End, Entry, Step, TurnRecord};
+use crate::overview::SessionRow as Row;
 use crate::presence;
 use crate::store::{Queued, Store};
 use crate::text::one_line;

@@ -75,7 +75,7 @@ impl Core {
         self.report_route(key);
         self.announce(key, &decision, is_retry);
         self.audit(key, "route", &name, &decision.reason);
-        self.record(key, &Entry::Agent(name.into()));
+        self.record(key, &Entry::Agent { name: name.into(), reason: decision.reason.into() });
         self.report_notes(key, binding, &notes);
         let binding = &mut self.bindings[binding];
         (binding.prompted, binding.muted) = (true, false);

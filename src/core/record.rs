@@ -79,7 +79,7 @@ impl Core {
                     log.topic = log.history.latest().map(|turn| one_line(&turn.request, 80));
                 }
             }
-            Entry::Agent(name) => log.summary.agent = Some(name.to_string()),
+            Entry::Agent { name, .. } => log.summary.agent = Some(name.to_string()),
             Entry::End(end) => {
                 log.summary.in_turn = false;
                 let count = |total: &mut u64, field: &str| {

@@ -203,7 +203,7 @@ impl Core {
                         );
                     }
                 }
-                Some(Entry::Agent(_)) | None => {}
+                Some(Entry::Agent { .. }) | None => {}
             }
         }
         if let Some(title) = &loaded.session.title {

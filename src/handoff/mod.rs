@@ -38,6 +38,7 @@ use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::policy::Policy;
+use crate::project::Project;
 use crate::registry::{Agent, Registry};
 use crate::store::Store;
 
@@ -113,7 +114,7 @@ impl Handoffs {
 
     fn known(&mut self) -> Result<&mut Known> {
         let stamp = [self.home.config_file(), self.home.manifests()]
-            .map(|path| path.metadata().and_then(|own| own.modified()).ok());
+            .map(|path| crate::files::modified(&path));
         let known = match self
             .known
             .take()
@@ -144,8 +145,14 @@ impl Handoffs {
             .cloned())
     }
 
-    pub(crate) fn is_registered(&mut self, name: &str) -> Result<bool> {
+    fn is_registered(&mut self, name: &str) -> Result<bool> {
         Ok(self.agent(name)?.is_some())
+    }
+
+    /// Whether the name is that of an agent which other agents may not start.
+    pub(crate) fn is_only_for_the_user(&mut self, name: &str, cwd: &Path) -> Result<bool> {
+        let Some(agent) = self.agent(name)? else { return Ok(false) };
+        Ok(Project::load(cwd)?.check_open_to_agents(&agent, &self.known()?.config).is_err())
     }
 
     fn record(

@@ -58,3 +58,12 @@ async fn read<T: DeserializeOwned>(lines: &mut Reader) -> Option<T> {
 async fn write(peer: &mut OwnedWriteHalf, message: &impl Serialize) -> io::Result<()> {
     peer.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await
 }
+
+pub fn session_name(text: &str) -> Result<String, String> {
+    let is_plain =
+        |name: &&str| (1..=100).contains(&name.chars().count()) && !name.contains(char::is_control);
+    Some(text.trim())
+        .filter(is_plain)
+        .map(String::from)
+        .ok_or("use 1 to 100 printable characters".into())
+}

@@ -15,8 +15,11 @@ pub enum Entry<'a> {
         time: i64,
         blocks: Raw<'a>,
     },
-    /// The agent that got the prompt.
-    Agent(Cow<'a, str>),
+    /// The agent that got the prompt, and why it was chosen.
+    Agent {
+        name: Cow<'a, str>,
+        reason: Cow<'a, str>,
+    },
     /// The tower's own words.
     Note(Cow<'a, str>),
     /// Text chunks of one kind and message, joined. `message` and `text` are still escaped.
@@ -53,7 +56,10 @@ impl<'a> Entry<'a> {
             "prompt" => {
                 Self::Prompt { time: fields.get("time")?.parse()?, blocks: fields.get("blocks")? }
             }
-            "agent" => Self::Agent(fields.text("name")?),
+            "agent" => Self::Agent {
+                name: fields.text("name")?,
+                reason: fields.text("reason").unwrap_or_default(),
+            },
             "note" => Self::Note(fields.text("text")?),
             "text" => Self::Text {
                 kind: fields.get("kind")?.escaped()?,
@@ -84,7 +90,9 @@ impl<'a> Entry<'a> {
             Self::Prompt { time, blocks } => {
                 writeln!(out, r#"prompt {{"time":{time},"blocks":{}}}"#, blocks.json())
             }
-            Self::Agent(name) => writeln!(out, r#"agent {{"name":{}}}"#, quote(name)),
+            Self::Agent { name, reason } => {
+                writeln!(out, r#"agent {{"name":{},"reason":{}}}"#, quote(name), quote(reason))
+            }
             Self::Note(text) => writeln!(out, r#"note {{"text":{}}}"#, quote(text)),
             Self::Text { kind, message, text } => {
                 let message = message.map(|id| format!(r#""message":"{id}","#)).unwrap_or_default();

@@ -62,7 +62,7 @@ impl TurnRecord {
 
     pub fn take(&mut self, entry: &Entry<'_>) {
         match entry {
-            Entry::Agent(name) => self.push(Step::Agent(name.to_string())),
+            Entry::Agent { name, .. } => self.push(Step::Agent(name.to_string())),
             Entry::Note(text) => self.push(Step::Note(text.to_string())),
             Entry::Text { kind: "agent_message_chunk", message, text } => {
                 if self.message.as_deref() != *message

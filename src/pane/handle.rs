@@ -95,6 +95,20 @@ impl Pane {
         self.herdr.audited("read", &self.info.pane_id, text)
     }
 
+    /// The screen, for a page that looks every second and would fill the audit log.
+    pub(crate) fn preview(&self) -> Result<String> {
+        self.rows(Source::Visible, None, "text")
+    }
+
+    /// An empty label takes the pane's away.
+    pub fn rename(&mut self, label: &str) -> Result<()> {
+        let label = Some(crate::text::one_line(label, 80)).filter(|label| !label.is_empty());
+        let renamed = self.refresh().and_then(|()| {
+            self.herdr.change("pane.rename", json!({"pane_id": self.info.pane_id, "label": label}))
+        });
+        self.herdr.audited("rename", &self.info.pane_id, renamed.map(drop))
+    }
+
     /// Presses keys by Herdr's names for them, such as `enter`, `esc` or `ctrl+c`, whatever is on
     /// the screen. Those that can end an agent need `yes` in a pane that the tower did not open.
     pub fn keys(&mut self, keys: &[String], yes: bool) -> Result<()> {

@@ -127,6 +127,13 @@ impl Herdr {
         Ok(panes["panes"].as_array().into_iter().flatten().filter_map(pane).collect())
     }
 
+    pub(crate) fn workspaces(&self) -> Result<Vec<Value>> {
+        Ok(self.call("workspace.list", json!({}))?["workspaces"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default())
+    }
+
     /// Opens the worktree of `branch` in the repository at `repository`, and makes it if need be.
     pub fn worktree(
         &self,

@@ -67,8 +67,7 @@ impl Owned {
         if let Some(info) = panes.iter().find(|pane| pane.terminal_id == self.terminal_id) {
             return Ok(Some(herdr.bind(info.clone())));
         }
-        let workspaces = herdr.call("workspace.list", json!({}))?;
-        let mut workspaces = workspaces["workspaces"].as_array().into_iter().flatten();
+        let mut workspaces = herdr.workspaces()?.into_iter();
         let Some(workspace) = workspaces.find(|workspace| workspace["label"] == self.label())
         else {
             return Ok(None);

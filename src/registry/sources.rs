@@ -128,7 +128,5 @@ pub fn stamp(home: &Home, config: &Config) -> Vec<(PathBuf, Option<std::time::Sy
     let paths = paths
         .chain([home.config_file(), home.profiles(), home.track_record()])
         .chain(crate::pane::socket());
-    paths
-        .map(|path| (path.clone(), path.metadata().and_then(|file| file.modified()).ok()))
-        .collect()
+    paths.map(|path| (path.clone(), crate::files::modified(&path))).collect()
 }

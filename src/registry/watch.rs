@@ -47,7 +47,7 @@ impl Watch {
     /// Cheap enough to ask before each message, so that a new agent or rest counts at once.
     pub fn has_news(&mut self) -> bool {
         let changed = self.places.each_mut().map(|(path, seen)| {
-            let now = path.metadata().and_then(|place| place.modified()).ok();
+            let now = crate::files::modified(path);
             std::mem::replace(seen, now) != now
         });
         changed.contains(&true)

@@ -2,10 +2,12 @@
 
 mod events;
 mod handoffs;
+mod news;
 mod notes;
 mod queued;
 mod sessions;
 mod tasks;
+mod tokens;
 mod transcripts;
 
 use std::path::Path;
@@ -18,10 +20,12 @@ use serde::de::DeserializeOwned;
 
 pub use self::events::{Delivery, Entry as OutboxEntry};
 pub use self::handoffs::Neglect;
+pub use self::news::Cursor;
 pub use self::notes::{Index, Indexed, NewNote};
 pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
-pub use self::transcripts::{Loaded, Save};
+pub use self::tokens::{Holder, Token};
+pub use self::transcripts::{Batch, Loaded, Save};
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
@@ -32,6 +36,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("002-tasks.sql")),
     M::up(include_str!("003-memory.sql")),
     M::up(include_str!("004-handoffs.sql")),
+    M::up(include_str!("005-server.sql")),
 ];
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The next process to open the store reads the whole log, so a longer one is folded in on leaving.

@@ -49,7 +49,7 @@ fn indexed(row: &Row<'_>) -> rusqlite::Result<Indexed> {
     Ok(Indexed { note, terms: row.get(8)? })
 }
 
-fn select(
+pub(super) fn select(
     db: &Connection,
     condition: &str,
     params: impl rusqlite::Params,

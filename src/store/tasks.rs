@@ -8,7 +8,9 @@ use crate::registry::TrackRecord;
 
 impl Store {
     pub fn save_task(&mut self, id: &str, record: &str) -> Result<()> {
-        let upsert = "INSERT INTO tasks VALUES (?, ?, ?3) ON CONFLICT DO UPDATE SET record = ?3";
+        let upsert =
+            "INSERT INTO tasks VALUES (?, ?, ?3, (SELECT coalesce(max(change), 0) + 1 FROM tasks))
+                      ON CONFLICT DO UPDATE SET record = ?3, change = excluded.change";
         self.attempt(|db, _| Ok(db.execute(upsert, params![id, now(), record]).map(drop)?))
     }
 

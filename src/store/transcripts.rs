@@ -14,6 +14,8 @@ use crate::{files, presence};
 /// A batch this large goes into a plain file, which takes it several times faster.
 const OVERFLOW: usize = 128 << 10;
 
+const PAGE: usize = 64 << 10;
+
 /// What has happened in one session since its last save.
 #[derive(Debug, Default)]
 pub struct Save {
@@ -35,6 +37,12 @@ pub struct Loaded {
     pub has_own_title: bool,
     pub state: String,
     pub entries: Vec<String>,
+}
+
+/// The entries that were saved together.
+pub struct Batch {
+    pub key: i64,
+    pub text: String,
 }
 
 impl Store {
@@ -69,19 +77,76 @@ impl Store {
                 [session.key],
                 |row| Ok((row.get(0)?, row.get(1)?)),
             )?;
-            let mut query = db.prepare(
-                "SELECT text, offset, length FROM entries WHERE session = ? ORDER BY key",
+            let mut entries = Vec::new();
+            each_batch(
+                &db,
+                home,
+                "session = ? ORDER BY entries.key",
+                [session.key],
+                |_, batch| {
+                    entries.push(batch.text);
+                    true
+                },
             )?;
-            let (mut rows, mut entries) = (query.query([session.key])?, Vec::new());
-            while let Some(row) = rows.next()? {
-                entries.push(match row.get(0)? {
-                    Some(text) => text,
-                    None => read_overflow(home, id, row.get(1)?, row.get(2)?),
-                });
-            }
             Ok(Loaded { session, has_own_title, state, entries })
         })
     }
+
+    /// A page of the session's batches, in order: the first after a key, or else the last before
+    /// one. Says whether there are more in that direction.
+    pub fn batches(
+        &mut self,
+        session: i64,
+        before: Option<i64>,
+        after: Option<i64>,
+    ) -> Result<(Vec<Batch>, bool)> {
+        let order = if after.is_some() { "" } else { "DESC" };
+        let condition = format!(
+            "session = ? AND entries.key > ? AND entries.key < ? ORDER BY entries.key {order}"
+        );
+        let (mut batches, mut size, mut more) = (Vec::new(), 0, false);
+        self.attempt(|db, home| {
+            Ok(each_batch(
+                db,
+                home,
+                &condition,
+                [session, after.unwrap_or(0), before.unwrap_or(i64::MAX)],
+                |_, batch| {
+                    more = size >= PAGE;
+                    size += batch.text.len();
+                    batches.extend((!more).then_some(batch));
+                    !more
+                },
+            )?)
+        })?;
+        batches.sort_by_key(|batch| batch.key);
+        Ok((batches, more))
+    }
+}
+
+/// `take` gets the session's id too, and says whether to go on.
+pub(super) fn each_batch(
+    db: &Connection,
+    home: &Home,
+    condition: &str,
+    params: impl rusqlite::Params,
+    mut take: impl FnMut(&str, Batch) -> bool,
+) -> rusqlite::Result<()> {
+    let mut query = db.prepare_cached(&format!(
+        "SELECT id, entries.key, text, offset, length FROM entries JOIN sessions ON sessions.key = session WHERE {condition}"
+    ))?;
+    let mut rows = query.query(params)?;
+    while let Some(row) = rows.next()? {
+        let id = row.get_ref(0)?.as_str()?;
+        let text = match row.get(2)? {
+            Some(text) => text,
+            None => read_overflow(home, id, row.get(3)?, row.get(4)?),
+        };
+        if !take(id, Batch { key: row.get(1)?, text }) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn write(db: &Connection, home: &Home, owner: &str, save: &Save) -> Result<(), Fault> {

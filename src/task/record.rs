@@ -207,6 +207,14 @@ impl Task {
         Self::find(home, Some(&self.id), &self.root)
     }
 
+    /// Brings its changes into the user's files, or with `undo` takes them out.
+    pub fn apply(&self, home: &Home, undo: bool) -> Result<Self> {
+        let _lock = self.lock(home)?;
+        let mut task = Self::find(home, Some(&self.id), &self.root)?;
+        Checkout::of(home, &task)?.apply(&mut task, undo)?;
+        task.save(home).map(|()| task)
+    }
+
     /// Returns once it has stopped, and says whether it was running.
     pub fn cancel(&self, home: &Home) -> Result<bool> {
         let pid = rustix::process::Pid::from_raw(self.pid as i32)

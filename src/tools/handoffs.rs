@@ -76,7 +76,7 @@ pub fn create(call: &Call, new: Create, handed: &Handed) -> Result<Value> {
         ..Request::new(&caller.agent, &new.to, &new.subject, &new.action)
     };
     let mut handoffs = Handoffs::open(&call.home)?;
-    if handoffs.is_registered(&new.to)? {
+    if handoffs.is_only_for_the_user(&new.to, &caller.cwd)? {
         super::check_callable(&call.home, &caller.cwd, &new.to)?;
     }
     let terms = Terms {

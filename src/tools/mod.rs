@@ -26,25 +26,17 @@ use crate::home::Home;
 use crate::pane::Room;
 use crate::presence::Command;
 use crate::project::Project;
-use crate::registry::{Agent, Registry};
+use crate::registry::Registry;
 
 /// For a tower whose agents get the tools.
 pub fn services(home: &Home) -> Services {
     Services::live(home, Tools { serve: serve_in_tower, leftovers })
 }
 
-/// Only the user may name an excluded agent, or their own pane.
-fn check_permitted(agent: &Agent, config: &Config, project: &Project) -> Result<()> {
-    if project.permits(agent) && !agent.is_among(&config.exclude) && agent.manifest.pane.is_none() {
-        return Ok(());
-    }
-    let message = format!("{} takes work only from the user", agent.name);
-    Err(Error::new(Kind::NotFound, message, "choose one from list_agents"))
-}
-
 fn check_callable(home: &Home, cwd: &Path, name: &str) -> Result<()> {
     let config = Config::load(home)?;
-    check_permitted(Registry::load(home, &config).reachable(name)?, &config, &Project::load(cwd)?)
+    Project::load(cwd)?
+        .check_open_to_agents(Registry::load(home, &config).reachable(name)?, &config)
 }
 
 fn leftovers(home: &Home, session: &str) -> Option<Work> {

@@ -88,7 +88,7 @@ fn act(call: &Call, action: Action, pane: &str, text: &str) -> Result<Value> {
         Action::List => Ok(room.describe()?),
         Action::Start => {
             let (agent, project) = (Agent::of_tui(text)?, Project::load(&caller.cwd)?);
-            super::check_permitted(&agent, &crate::config::Config::load(&call.home)?, &project)?;
+            project.check_open_to_agents(&agent, &crate::config::Config::load(&call.home)?)?;
             Ok(json!({"pane": room.start(&agent, &caller.cwd, asks)?.info().pane_id}))
         }
         Action::Split => Ok(json!({"pane": room.split(&caller.cwd, pane)?.info().pane_id})),

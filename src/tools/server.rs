@@ -216,9 +216,8 @@ fn add(call: &Call, Add { text, kind, tags, supersedes }: Add) -> Result<Value> 
 fn agents(call: &Call, _: Nothing) -> Result<Value> {
     let (config, project) = (Config::load(&call.home)?, Project::load(&call.caller.cwd)?);
     let (registry, now) = (Registry::load(&call.home, &config), jiff::Timestamp::now().as_second());
-    let agents = registry
-        .installed()
-        .filter(|agent| super::check_permitted(agent, &config, &project).is_ok());
+    let agents =
+        registry.installed().filter(|agent| project.check_open_to_agents(agent, &config).is_ok());
     let describe = |agent: &Arc<crate::registry::Agent>| {
         let status = registry
             .rest(agent, now)

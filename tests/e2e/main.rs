@@ -22,6 +22,7 @@ mod registry;
 mod relay;
 mod research;
 mod sdk;
+mod server;
 mod sessions;
 mod sign_in;
 mod support;

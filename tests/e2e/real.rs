@@ -14,7 +14,8 @@ pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
         let mut command = Command::new("python3");
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rig/run"));
         command.args(["exec", &rig, "--", "env", &format!("TOWER_RIG={rig}")]);
-        command.args(std::env::var("HERDR_BIN").map(|herdr| format!("HERDR_BIN={herdr}")));
+        let passed = |name| std::env::var(name).map(|value| format!("{name}={value}")).ok();
+        command.args(["HERDR_BIN", "TOWER_SHOTS"].into_iter().filter_map(passed));
         command.arg(std::env::current_exe().unwrap());
         let output = command
             .args(["--ignored", "--nocapture", "--exact", name.trim_start_matches("e2e::")])
@@ -34,8 +35,12 @@ pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
     std::env::vars().for_each(|(name, value)| world.set_env(&name, value));
     test(&world);
     drop(world);
-    // What runs in a pane is Herdr's to end.
-    assert!(name.contains("::panes::") || other_processes().is_empty(), "{:?}", other_processes());
+    // What runs in a pane is Herdr's to end, and the browser's helpers are the browser's.
+    assert!(
+        name.contains("::panes::") || name.contains("::page::") || other_processes().is_empty(),
+        "{:?}",
+        other_processes()
+    );
 }
 
 /// The rig has a PID namespace of its own, with two Python processes beside this one.

@@ -1,0 +1,7 @@
+//! Agents, sessions and running towers, as the command line and the server both show them.
+
+mod agents;
+mod sessions;
+
+pub use agents::AgentRow;
+pub use sessions::{SessionRow, cancel_turn, sessions, towers};
