@@ -3,6 +3,8 @@
 mod framing;
 mod json;
 mod message;
+#[cfg(test)]
+mod mutated;
 mod outbox;
 mod skeleton;
 pub mod stdout;

@@ -7,11 +7,15 @@ const DEPTH: usize = 2;
 /// Longer strings become empty. No id is this long.
 const STRING_LIMIT: usize = 1024;
 const SIZE_LIMIT: usize = 64 << 10;
+/// Past this size, a wide `params` or `result` loses members, to leave room for the ids after them.
+const CROWDED: usize = SIZE_LIMIT / 2;
 
 #[derive(Default)]
 pub struct Skeleton {
     kept: Vec<u8>,
     depth: usize,
+    /// Where in `kept` the comma before the current member at `DEPTH` is.
+    comma: Option<usize>,
     string: Option<Vec<u8>>,
     escaped: bool,
 }
@@ -24,6 +28,10 @@ impl Skeleton {
                 continue;
             }
             bytes = rest;
+            if self.depth == DEPTH && matches!(byte, b',' | b'}' | b']') {
+                self.end_member();
+                self.comma = (byte == b',').then_some(self.kept.len());
+            }
             match byte {
                 b'"' => self.string = Some(Vec::new()),
                 b'{' | b'[' => {
@@ -41,7 +49,16 @@ impl Skeleton {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.kept
+        self.kept.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.kept)
+    }
+
+    fn end_member(&mut self) {
+        if let Some(comma) = self.comma
+            && self.kept.len() > CROWDED
+            && !self.kept[comma..].starts_with(br#","sessionId":"#)
+        {
+            self.kept.truncate(comma);
+        }
     }
 
     /// Takes bytes up to the next quote or backslash, and returns the rest.
@@ -73,6 +90,27 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    fn outline(line: &str) -> Value {
+        let mut skeleton = Skeleton::default();
+        line.as_bytes().chunks(2).for_each(|bytes| skeleton.feed(bytes));
+        serde_json::from_slice(skeleton.bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_byte_order_mark_is_dropped() {
+        assert_eq!(outline("\u{feff}{\"id\":7}"), json!({"id": 7}));
+    }
+
+    #[test]
+    fn ids_survive_a_bulk_of_many_small_members() {
+        let items = r#""item",{"a":1},"#.repeat(SIZE_LIMIT / 4);
+        assert_eq!(outline(&format!(r#"{{"result":[{items}0],"id":7}}"#))["id"], 7);
+        let fields = r#""key":[1],"#.repeat(SIZE_LIMIT / 4);
+        let call =
+            outline(&format!(r#"{{"params":{{{fields}"sessionId":"s",{fields}"z":0}},"id":7}}"#));
+        assert_eq!((&call["id"], &call["params"]["sessionId"]), (&json!(7), &json!("s")));
+    }
 
     #[test]
     fn ids_survive_on_either_side_of_the_bulk() {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::json::{Object, Raw};
 
@@ -20,28 +20,43 @@ pub struct Update<'a> {
     pub text: Option<Raw<'a>>,
 }
 
+/// A field that must not be there, even as `null`. Each struct starts with one, since serde would
+/// otherwise also fill the struct from an array.
+#[derive(Default)]
+struct Absent;
+
+impl<'de> Deserialize<'de> for Absent {
+    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(D::Error::custom("not an update"))
+    }
+}
+
 #[derive(Deserialize)]
 struct Envelope<'a> {
+    /// Stops the pass early on requests and answers, which take the general path.
+    #[serde(default, rename = "id")]
+    _id: Absent,
     #[serde(borrow)]
     jsonrpc: Raw<'a>,
     method: Raw<'a>,
     params: Params<'a>,
-    /// Stops the pass early on requests and answers, which take the general path.
-    #[serde(rename = "id")]
-    _id: Option<()>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Params<'a> {
+    #[serde(default)]
+    _first_item: Absent,
     #[serde(borrow)]
-    session_id: Raw<'a>,
+    session_id: Option<Raw<'a>>,
     update: Fields<'a>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Fields<'a> {
+    #[serde(default)]
+    _first_item: Absent,
     #[serde(borrow)]
     session_update: Raw<'a>,
     message_id: Option<Raw<'a>>,
@@ -84,7 +99,7 @@ impl<'a> Update<'a> {
         let Envelope { jsonrpc, method, params, .. } = serde_json::from_str(line).ok()?;
         (jsonrpc.is("2.0") && method.is("session/update")).then_some(Self {
             line,
-            session: params.session_id,
+            session: params.session_id?,
             kind: params.update.session_update.escaped()?,
             message: params.update.message_id,
             text: params.update.content.0,
@@ -145,11 +160,56 @@ impl<'de> Visitor<'de> for TextOfBlock {
 
     fn visit_map<A: MapAccess<'de>>(self, mut block: A) -> Result<Self::Value, A::Error> {
         let mut text = None;
-        while let Some((key, value)) = block.next_entry::<Raw<'de>, Raw<'de>>()? {
-            if key.json() == "\"text\"" {
-                text = Some(value);
+        while let Some((key, value)) = block.next_entry::<Raw<'de>, Option<Raw<'de>>>()? {
+            if key.is("text") {
+                text = value;
             }
         }
         Ok(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(params: &str) -> String {
+        format!(r#"{{"jsonrpc":"2.0","method":"session/update","params":{params}}}"#)
+    }
+
+    fn chunk(content: &str) -> String {
+        line(&format!(
+            r#"{{"sessionId":"s","update":{{"sessionUpdate":"k","content":{content}}}}}"#
+        ))
+    }
+
+    #[test]
+    fn an_array_does_not_stand_for_an_object() {
+        for line in [
+            r#"["2.0","session/update",["s",["k",null]],null]"#.into(),
+            r#"[null,"2.0","session/update",{"sessionId":"s","update":{"sessionUpdate":"k"}}]"#
+                .into(),
+            line(r#"["s",{"sessionUpdate":"k"}]"#),
+            line(r#"{"sessionId":"s","update":["k",null]}"#),
+        ] {
+            assert!(Update::parse(&line).is_none(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_null_id_makes_a_request() {
+        assert!(Update::parse(&chunk("{}").replacen('{', r#"{"id":null,"#, 1)).is_none());
+    }
+
+    #[test]
+    fn a_null_session_or_text_is_none() {
+        assert!(Update::parse(&chunk("{}").replace(r#""s""#, "null")).is_none());
+        assert_eq!(Update::parse(&chunk(r#"{"text":null}"#)).unwrap().text, None);
+    }
+
+    #[test]
+    fn the_key_of_the_text_may_have_escapes() {
+        let line = chunk(r#"{"te\u0078t":"a"}"#);
+        assert!(Update::parse(&line).unwrap().text.is_some_and(|text| text.is("a")));
     }
 }
