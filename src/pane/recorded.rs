@@ -171,30 +171,41 @@ fn a_dialog_gives_its_files_and_only_keys_that_are_safe() {
 }
 
 #[test]
-fn a_quoted_dialog_is_none_and_no_screen_breaks_the_reader() {
+fn a_quoted_dialog_is_none() {
     let screens = screens();
     for kind in ["codex", "gemini", "opencode"] {
         let [quoted, idle] = ["permission/permission-dialog", "turn/turn-finished"]
             .map(|label| &screens[&format!("{kind}-{label}")][0]);
         assert_eq!(reader(kind).view(&format!("{quoted}\n{idle}"), "blocked").state, State::Ready);
     }
-    let mut random = fastrand::Rng::with_seed(1);
-    for (name, formats) in screens.iter().step_by(4) {
-        let (reader, mut cells) =
-            (reader(name), formats.last().unwrap().chars().collect::<Vec<_>>());
-        for _ in 0..10 {
-            let at = random.usize(..=cells.len());
-            cells.insert(
-                at,
-                *random
-                    .choice(&['\n', '\x1b', '中', '\u{301}', '┃', '\t', '\u{2028}', ' '])
-                    .unwrap(),
-            );
-            let view = reader.view(&cells.iter().collect::<String>(), "idle");
-            assert!(
-                reader.answer(&reader.page(&view), "中 say hello").text.len()
-                    <= view.text.len() * 2
-            );
+}
+
+#[test]
+fn no_damaged_screen_breaks_the_reader() {
+    const PIECES: &str = "\n|\r|\t| |中|\u{301}|\u{fe0f}|\u{a0}|\u{2028}|\u{3000}|┃|\n  ┃  |\n❯ |\n› |\n > \
+        |╹▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀|\x1b|\x1b[2m|\x1b[7m|\x1b[48;2m|\x1b]0;";
+    let pieces: Vec<_> = PIECES.split('|').collect();
+    let screens = screens();
+    let brands = ["claude", "codex", "gemini", "opencode"].map(|kind| {
+        let own = screens.iter().filter(|(name, _)| name.starts_with(kind));
+        (reader(kind), own.flat_map(|(_, formats)| formats).collect::<Vec<_>>())
+    });
+    let unknown = Reader::new(&Default::default()).unwrap();
+    for seed in 0..std::env::var("SEEDS").map_or(200, |seeds| seeds.parse().unwrap()) {
+        println!("seed {seed}");
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (reader, screens) = random.choice(&brands).unwrap();
+        let reader = if random.u8(..8) == 0 { &unknown } else { reader };
+        let mut screen = random.choice(screens).unwrap().to_string();
+        for _ in 0..random.usize(1..6) {
+            let start = screen.floor_char_boundary(random.usize(..=screen.len()));
+            let end = screen.floor_char_boundary(start + random.usize(..2) * random.usize(..200));
+            screen.replace_range(start..end, random.choice(&pieces).unwrap());
         }
+        let view = reader.view(&screen, "idle");
+        let cut = view.text.floor_char_boundary(random.usize(..=view.text.len()));
+        let prompt = if random.bool() { "中 say hello" } else { &view.text[..cut] };
+        reader.has_echo(&view, prompt);
+        assert!(reader.answer(&reader.page(&view), prompt).text.len() <= view.text.len() * 2);
     }
 }
