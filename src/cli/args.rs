@@ -82,6 +82,8 @@ pub enum Command {
     Setup { editor: Editor },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    Man { folder: Option<PathBuf> },
 }
 
 /// SESSION is a name in this project, or the start of an id

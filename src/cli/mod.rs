@@ -6,6 +6,7 @@ mod args;
 mod doctor;
 mod handoffs;
 mod listing;
+mod manual;
 mod memory;
 mod outbox;
 mod output;
@@ -20,7 +21,7 @@ mod transcript;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 
 use self::args::{Builtin, Cli, Command, Mcp, Router, Start};
 use self::output::Output;
@@ -77,12 +78,8 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Token(command) => serve::tokens(&home()?, command, output),
         Command::Doctor => doctor::run(&home()?, output).await,
         Command::Setup { editor } => setup::run(editor, output),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "tower", &mut script);
-            let script = String::from_utf8_lossy(&script);
-            output.result(&serde_json::json!({"script": script}), || script.trim_end().into())
-        }
+        Command::Completions { shell } => manual::completions(shell, output),
+        Command::Man { folder } => manual::man(folder, output),
         Command::Acp(start) | Command::Router(Router::Start(start)) => {
             serve_editor(&home()?, start).await
         }

@@ -21,7 +21,7 @@ use crate::project::Project;
 use crate::registry::{Agent, Registry, Status};
 use crate::text::one_line;
 
-pub const TARGETED: &str = "you named it with --target";
+pub const TARGETED: &str = "it was named as the target";
 pub const MENTIONED: &str = "you mentioned it";
 
 #[derive(Clone, Copy)]

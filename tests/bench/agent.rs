@@ -1,4 +1,5 @@
-//! An agent that answers at once. The prompt `flood COUNT SIZE` gets that many chunks of that size.
+//! An agent that answers at once. The prompt `flood COUNT SIZE` gets that many chunks of that size,
+//! and `hold` waits for a cancel.
 
 use std::io::{self, BufRead, BufWriter, Write};
 
@@ -9,11 +10,20 @@ pub fn serve() -> io::Result<()> {
         64 << 10,
         std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?),
     );
-    let (mut sessions, mut folder) = (0, std::path::PathBuf::new());
+    let (mut sessions, mut held, mut folder) = (0, Value::Null, std::path::PathBuf::new());
     for line in io::stdin().lock().lines() {
         let request: Value = line?.parse()?;
         let params = &request["params"];
         let result = match request["method"].as_str() {
+            Some("session/cancel") => {
+                writeln!(
+                    out,
+                    "{}",
+                    json!({"jsonrpc": "2.0", "id": held, "result": {"stopReason": "cancelled"}})
+                )?;
+                out.flush()?;
+                continue;
+            }
             _ if request.get("id").is_none() => continue,
             Some("initialize") => {
                 json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}})
@@ -43,7 +53,7 @@ pub fn serve() -> io::Result<()> {
                 let [count, size] = flood.map_or([1, 20], |(count, size)| {
                     [count, size].map(|word| word.parse().unwrap_or(1))
                 });
-                let content = json!({"type": "text", "text": prose(size)});
+                let content = json!({"type": "text", "text": if text == "hold" { "holding".into() } else { prose(size) }});
                 let update = json!({"sessionUpdate": "agent_message_chunk", "content": content});
                 let params = json!({"sessionId": params["sessionId"], "update": update});
                 let line = format!(
@@ -51,6 +61,11 @@ pub fn serve() -> io::Result<()> {
                     json!({"jsonrpc": "2.0", "method": "session/update", "params": params})
                 );
                 (0..count).try_for_each(|_| out.write_all(line.as_bytes()))?;
+                if text == "hold" {
+                    held = request["id"].clone();
+                    out.flush()?;
+                    continue;
+                }
                 json!({"stopReason": "end_turn"})
             }
             _ => json!({}),

@@ -1,6 +1,7 @@
 //! An editor that does as little as it can, so that the relay is what is timed.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ pub struct Editor {
     output: BufReader<ChildStdout>,
     line: Vec<u8>,
     last_id: u64,
+    cwd: PathBuf,
     pub session: Value,
 }
 
@@ -20,15 +22,16 @@ impl Editor {
         let mut relay = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (relay.stdin.take(), relay.stdout.take().unwrap());
         let output = BufReader::with_capacity(256 << 10, output);
+        let cwd = command.get_current_dir().unwrap().into();
         let mut editor =
-            Self { relay, input, output, line: Vec::new(), last_id: 0, session: Value::Null };
+            Self { relay, input, output, cwd, line: Vec::new(), last_id: 0, session: Value::Null };
         editor.call("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}));
         editor.new_session();
         editor
     }
 
     pub fn new_session(&mut self) {
-        let (_, mut result) = self.call("session/new", json!({"cwd": "/", "mcpServers": []}));
+        let (_, mut result) = self.call("session/new", json!({"cwd": self.cwd, "mcpServers": []}));
         self.session = result["sessionId"].take();
     }
 
@@ -39,9 +42,35 @@ impl Editor {
 
     fn send(&mut self, method: &str, params: Value) {
         self.last_id += 1;
-        let request =
-            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
-        self.input.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+        self.write(
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}),
+        );
+    }
+
+    pub fn notify(&mut self, method: &str, params: Value) {
+        self.write(json!({"jsonrpc": "2.0", "method": method, "params": params}));
+    }
+
+    fn write(&mut self, message: Value) {
+        self.input.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+
+    pub fn ask(&mut self, text: &str) {
+        self.prompt(text);
+        self.answer();
+    }
+
+    fn read(&mut self) {
+        self.line.clear();
+        assert!(self.output.read_until(b'\n', &mut self.line).unwrap() > 0, "the relay hung up");
+    }
+
+    pub fn read_up_to(&mut self, text: &str) {
+        let finder = memchr::memmem::Finder::new(text);
+        self.read();
+        while finder.find(&self.line).is_none() {
+            self.read();
+        }
     }
 
     pub fn prompt(&mut self, text: &str) {
@@ -51,13 +80,9 @@ impl Editor {
 
     /// How many updates came, and the result.
     pub fn answer(&mut self) -> (usize, Value) {
-        let finder = memchr::memmem::Finder::new("session/update");
+        let finder = memchr::memmem::Finder::new("\"method\":");
         for updates in 0.. {
-            self.line.clear();
-            assert!(
-                self.output.read_until(b'\n', &mut self.line).unwrap() > 0,
-                "the relay hung up"
-            );
+            self.read();
             if finder.find(&self.line).is_none() {
                 let mut answer: Value = serde_json::from_slice(&self.line).unwrap();
                 assert!(answer["result"].is_object(), "{answer}");

@@ -1,16 +1,18 @@
 //! Times the tower beside a bare pipe, the official conductor and acpx. See docs/performance.md.
 
 mod agent;
+mod commands;
 mod editor;
-mod journal;
+mod heavy;
+mod real;
+mod relay;
+mod server;
 mod tasks;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-
-use editor::Editor;
+use std::time::Instant;
 
 const ROUNDS: usize = 5;
 const TOWER: &str = env!("CARGO_BIN_EXE_tower");
@@ -22,10 +24,45 @@ struct Bench {
 }
 
 impl Bench {
+    fn new() -> Self {
+        let program = std::env::current_exe().unwrap().display().to_string();
+        let bench = Self {
+            home: tempfile::tempdir().unwrap(),
+            agent: shell_words::join([&program, "--be-the-agent"]),
+        };
+        bench.register("instant", &[]);
+        bench
+    }
+
+    fn root(&self) -> PathBuf {
+        self.home.path().join("tower")
+    }
+
+    fn tower_home(&self) -> acp_tower::Home {
+        acp_tower::Home::under(self.root())
+    }
+
+    fn register(&self, name: &str, options: &[&str]) {
+        let agent = shell_words::split(&self.agent).unwrap();
+        self.json(
+            &[&["router", "register", name], options, &["--", &agent[0], &agent[1]]].concat(),
+        );
+    }
+
+    fn json(&self, args: &[&str]) -> serde_json::Value {
+        let output = self.command(TOWER, &[&["--json"], args].concat()).output().unwrap();
+        assert!(output.status.success(), "{args:?}: {output:?}");
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
     fn command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
         let mut command = Command::new(program);
         command.args(args).env_clear().env("HOME", self.home.path()).env("PATH", "/usr/bin:/bin");
-        command.current_dir(self.home.path()).stdin(Stdio::null()).stderr(Stdio::null());
+        command
+            .env("TOWER_HOME", self.root())
+            .current_dir(self.home.path())
+            .stdin(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
 
@@ -53,16 +90,17 @@ fn median(mut values: Vec<f64>) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
+/// The first argument names a part, and the second a word of its rows.
+fn argument(at: usize) -> Option<String> {
+    std::env::args().filter(|word| word != "--bench").nth(at)
+}
+
 fn is_wanted(title: &str) -> bool {
-    std::env::args().nth(1).is_none_or(|word| word == "--bench" || title.contains(&word))
+    argument(2).is_none_or(|word| title.contains(&word))
 }
 
 /// The peers take turns in each round, so that a busy moment hits all alike.
-fn row<const N: usize>(
-    title: &str,
-    mut peers: [Option<Command>; N],
-    measure: impl Fn(&mut Command) -> f64,
-) {
+fn row<P, const N: usize>(title: &str, mut peers: [Option<P>; N], measure: impl Fn(&mut P) -> f64) {
     if !is_wanted(title) {
         return;
     }
@@ -72,97 +110,60 @@ fn row<const N: usize>(
             samples.extend(peer.as_mut().map(&measure));
         }
     }
-    let figures = samples.map(median);
+    print_row(title, samples.map(median));
+}
+
+/// With the ratio of the first figure to the second.
+fn print_row<const N: usize>(title: &str, figures: [f64; N]) {
     let cells = figures.map(|figure| match figure {
         _ if figure.is_nan() => "not run".into(),
+        ..1.0 => format!("{figure:.2}"),
         ..100.0 => format!("{figure:.1}"),
         _ => format!("{figure:.0}"),
     });
-    let ratio = figures.get(1).map(|peer| match figures[0] / peer {
+    let ratio = match figures[0] / figures[1] {
         ratio @ 1.0.. => format!("{ratio:.1}x"),
         ratio => format!("1/{:.1}", 1.0 / ratio),
-    });
-    println!("| {title} | {} |", cells.into_iter().chain(ratio).collect::<Vec<_>>().join(" | "));
+    };
+    println!("| {title} | {} | {ratio} |", cells.join(" | "));
 }
 
-fn warm(relay: &mut Command) -> Editor {
-    let mut editor = Editor::connect(relay);
-    editor.time(1, 20);
-    editor
-}
-
-fn milliseconds(command: &mut Command) -> f64 {
+/// In milliseconds.
+fn time<T>(work: impl FnOnce() -> T) -> f64 {
     let start = Instant::now();
-    let output = command.output().unwrap();
-    assert!(output.status.success() && !output.stdout.is_empty(), "{command:?} failed");
+    work();
     start.elapsed().as_secs_f64() * 1e3
 }
 
+fn milliseconds(command: &mut Command) -> f64 {
+    time(|| {
+        let output = command.output().unwrap();
+        assert!(output.status.success() && !output.stdout.is_empty(), "{command:?} failed");
+    })
+}
+
 fn main() {
-    if std::env::args().any(|arg| arg == "--be-the-agent") {
-        return agent::serve().unwrap_or_default();
+    match argument(1).as_deref() {
+        Some("--be-the-agent") => return agent::serve().unwrap_or_default(),
+        Some(real::INSIDE) => return real::inside(),
+        _ => {}
     }
-    let program = std::env::current_exe().unwrap().display().to_string();
-    let agent = shell_words::join([&program, "--be-the-agent"]);
-    let bench = Bench { home: tempfile::tempdir().unwrap(), agent };
-    milliseconds(
-        &mut bench
-            .command(TOWER, &["router", "register", "instant", "--", &program, "--be-the-agent"]),
-    );
-
-    println!(
-        "| Relay | tower | conductor | bare pipe | tower to conductor |\n|---|---|---|---|---|"
-    );
-    row("small chunks, thousands a second", bench.relays(), |relay| {
-        200.0 / warm(relay).time(200_000, 20).as_secs_f64()
-    });
-    row("256 KiB chunks, MB a second", bench.relays(), |relay| {
-        (400 << 18) as f64 / 1e6 / warm(relay).time(400, 256 << 10).as_secs_f64()
-    });
-    row("one turn, µs", bench.relays(), |relay| {
-        let mut editor = warm(relay);
-        median((0..2000).map(|_| editor.time(1, 20).as_secs_f64() * 1e6).collect())
-    });
-    row("from start to the first answer, ms", bench.relays(), |relay| {
-        let start = Instant::now();
-        let _editor = warm(relay);
-        start.elapsed().as_secs_f64() * 1e3
-    });
-    row("memory while the editor does not read for 3 s, MiB", bench.relays(), |relay| {
-        let mut editor = warm(relay);
-        editor.prompt("flood 200000 200");
-        std::thread::sleep(Duration::from_secs(3));
-        editor.peak_mib()
-    });
-
-    println!("\n| Headless | tower | acpx | tower to acpx |\n|---|---|---|---|");
-    let headless = |prompt: &str| {
-        let route = bench.command(TOWER, &["router", "route", "--target", "instant", prompt]);
-        [Some(route), bench.acpx(&["exec", prompt])]
-    };
-    row("one prompt, ms", headless("hello"), milliseconds);
-    row("an answer of 100,000 chunks, ms", headless("flood 100000 20"), milliseconds);
-
-    let title = "a prompt to a warm named session, ms";
-    if is_wanted(title) {
-        let named = || {
-            let route = bench.command(
-                TOWER,
-                &["router", "route", "--target", "instant", "--session", "work", "hello"],
-            );
-            [Some(route), bench.acpx(&["--ttl", "10", "prompt", "--session", "work", "hello"])]
-        };
-        bench
-            .acpx(&["sessions", "new", "--name", "work"])
-            .iter_mut()
-            .chain(named().iter_mut().flatten())
-            .for_each(|first| {
-                milliseconds(first);
-            });
-        row(title, named(), milliseconds);
-        milliseconds(&mut bench.command(TOWER, &["session", "close", "work"]));
-        bench.acpx(&["sessions", "close", "work"]).map(|mut close| close.status());
+    let has = |part: &str| argument(1).is_none_or(|wanted| wanted == part);
+    let bench = Bench::new();
+    heavy::add_notes(&bench, 1000);
+    let parts: [(_, fn(&Bench)); 3] =
+        [("scripts", relay::scripts), ("relay", relay::editors), ("tasks", tasks::run)];
+    parts.iter().filter(|(part, _)| has(part)).for_each(|(_, run)| run(&bench));
+    if has("store") {
+        let (heavy, fresh) = (Bench::new(), Bench::new());
+        let homes = [
+            (&heavy, heavy::fill(&heavy, 10_000, 1000, 100_000, 200)),
+            (&fresh, heavy::fill(&fresh, 1, 1, 1, 0)),
+        ];
+        commands::run(&homes);
+        server::run(&homes);
     }
-    journal::run(&bench);
-    tasks::run(&bench);
+    if has("real") {
+        real::run();
+    }
 }

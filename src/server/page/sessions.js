@@ -69,10 +69,7 @@ function sessionsView() {
     split.node.classList.add("open");
     split.detail(head, transcript.node);
     const session = await transcript.update();
-    const atEnd =
-      transcript.node.scrollHeight - transcript.node.scrollTop - transcript.node.clientHeight < 40;
     show(head, [{ ...session, updated: "", state: stateOf(session) }], drawHead);
-    if (atEnd) transcript.node.scrollTop = transcript.node.scrollHeight;
   }
 
   return {

@@ -31,6 +31,8 @@ class Transcript {
   /** The first block that is in the document. */
   first = 0;
   hasEarlier = false;
+  /** The reader is at the end, and stays there as it grows. */
+  follows = true;
   earlier = button("Show earlier", () => this.showEarlier());
   node = el("div", "transcript stack scroll", this.earlier);
 
@@ -39,6 +41,18 @@ class Transcript {
     this.id = id;
     this.node.tabIndex = 0;
     this.node.role = "log";
+    let before = 0;
+    this.node.addEventListener("scroll", () => {
+      const { scrollHeight, scrollTop, clientHeight } = this.node;
+      this.follows =
+        scrollHeight - scrollTop - clientHeight < 40 || (this.follows && scrollTop >= before);
+      before = scrollTop;
+    });
+    new ResizeObserver(() => this.keepToEnd()).observe(this.node);
+  }
+
+  keepToEnd() {
+    if (this.follows) this.node.scrollTop = this.node.scrollHeight;
   }
 
   /** Fetches what is new, and gives the session as it now is. */
@@ -47,15 +61,13 @@ class Transcript {
     /** @type {Page} */
     const page = await call("sessions.transcript", { id: this.id, after });
     if (!page.batches.length) return page.session;
-    const { scrollHeight, scrollTop, clientHeight } = this.node;
-    const follows = scrollHeight - scrollTop - clientHeight < 40;
     if (after === undefined) this.hasEarlier = page.more;
     else if (page.more) refresh();
     this.batches.push(...page.batches);
     for (const batch of page.batches) for (const item of batch.items) this.take(item);
     // A reader who has scrolled up keeps their place, unless a flood has left it far behind.
-    this.draw(Math.max(this.first, this.blocks.length - (follows ? 1 : 25) * SHOWN_BLOCKS));
-    if (follows) this.node.scrollTop = this.node.scrollHeight;
+    this.draw(Math.max(this.first, this.blocks.length - (this.follows ? 1 : 25) * SHOWN_BLOCKS));
+    this.keepToEnd();
     return page.session;
   }
 
@@ -112,6 +124,7 @@ class Transcript {
   }
 
   async showEarlier() {
+    this.follows = false;
     const fromEnd = this.node.scrollHeight - this.node.scrollTop;
     if (this.first === 0) {
       /** @type {Page} */

@@ -39,7 +39,7 @@ fn a_turn_streams_in_and_its_write_is_approved(world: &World) {
     browser.look("empty");
 
     send(&mut browser, "prompt", "[[slow 60]]");
-    browser.sees(".transcript", "claude was chosen: you named it");
+    browser.sees(".transcript", "claude was chosen: it was named");
     browser.sees(".transcript", "tick 2");
     browser.click("Cancel the turn");
     browser.sees(".transcript", "stopped early: cancelled");

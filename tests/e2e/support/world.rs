@@ -82,6 +82,12 @@ impl World {
         stage
     }
 
+    /// Registers the agent of `tests/chaos`, which needs no playing.
+    pub fn chaos_agent(&self, name: &str) {
+        let program = json!(Path::new(TOWER).with_file_name("examples/chaos"));
+        self.write(&format!("tower/agents/{name}.toml"), format!("command = {program}"));
+    }
+
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.env.clone()).current_dir(&self.project);
