@@ -150,6 +150,21 @@ impl Controls {
         }
     }
 
+    /// Models are left to the agent, since many take more than they list.
+    pub fn offers(&self, setting: &Setting) -> bool {
+        match setting {
+            Setting::Mode(mode) => [self.choices(Dial::Mode), self.list_choices(Dial::Mode)]
+                .iter()
+                .flatten()
+                .any(|own| own.id == *mode),
+            Setting::Model(_) => true,
+            Setting::Option { id, .. } => self
+                .options
+                .iter()
+                .any(|own| Raw::trusted(own).get("id").is_some_and(|own| own.is(id))),
+        }
+    }
+
     /// What setting an option of the editor's means.
     pub fn setting(&self, id: &str, value: Value) -> Setting {
         let id = if id == DISPLACED_PICKER { PICKER } else { id };
@@ -190,9 +205,11 @@ impl Controls {
         let mut shown = Vec::new();
         for option in &self.options {
             let fields = Raw::trusted(option).fields();
-            if fields.get("id").is_some_and(|id| id.is(PICKER)) {
+            if !booleans && fields.get("type").is_some_and(|kind| kind.is("boolean")) {
+                continue;
+            } else if fields.get("id").is_some_and(|id| id.is(PICKER)) {
                 shown.push(fields.with(&[("id", Some(&quote(DISPLACED_PICKER)))]));
-            } else if booleans || !fields.get("type").is_some_and(|kind| kind.is("boolean")) {
+            } else {
                 shown.push(option.clone());
             }
         }

@@ -1,6 +1,7 @@
 //! Recognising secrets, to keep them out of what the tower stores and shows.
 
-use std::sync::LazyLock;
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use regex::Regex;
 
@@ -24,26 +25,37 @@ pub fn in_environment(more: impl IntoIterator<Item = (String, String)>) -> Vec<S
     own.chain(more).filter(is_secret).map(|(_, value)| value).collect()
 }
 
-/// Each has the secret as its last group.
-static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd|credentials?|cookie)";
-    let value = r#"("[^"\n]+"|'[^'\n]+'|[^\s"',;]+)"#;
-    let shapes: [String; 8] = [
+/// This process's, and those that it has given to agents and their MCP servers.
+fn known() -> MutexGuard<'static, BTreeSet<String>> {
+    static KNOWN: LazyLock<Mutex<BTreeSet<String>>> =
+        LazyLock::new(|| Mutex::new(in_environment([]).into_iter().collect()));
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn learn(secrets: impl IntoIterator<Item = String>) {
+    known().extend(secrets);
+}
+
+/// Each shape has the secret as its last group. One of the second kind also fits ordinary prose,
+/// so it counts only when that group has both letters and digits.
+static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let strong = "(?i-u:secret|token|pass(?:word|wd|phrase)|pwd|credentials?|cookie|(?:api|access|private|license)[ _-]?key)";
+    let name = format!("(?:{strong}|_KEY|_PASS)(?:_[A-Za-z0-9_]+)?");
+    let (marks, value) = (r#"[*`"']*"#, r#"("[^"\n]+"|'[^'\n]+'|[^ \t\r\n"'`*,;|]+)"#);
+    let certain: [String; 8] = [
         r"(-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.)*?(?:-----END [A-Z ]*-----|$))".into(),
-        r"://[^\s/:@]*:([^\s/]+)@".into(),
-        r"\b(?:Bearer|Basic) +([A-Za-z0-9+/=._~-]{12,})".into(),
-        format!(r#"(?i){name}["']? *(?:=>?|:=?|：) *{value}"#),
-        format!(r"(?i)--[a-z-]*{name} +{value}"),
-        format!(
-            r"(?i)(?:\bpass(?:word|phrase) +(?:is|was|to) +|(?:密码|密钥|パスワード)[是为は:：]? *){value}"
-        ),
-        r"\b((?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|npm|hf|pypi)[-_][A-Za-z0-9_-]{12,})"
-            .into(),
-        r"\b((?:AKIA|ASIA|AIza|eyJ)[A-Za-z0-9._-]{16,})".into(),
+        r"://[^ \n/:@]*:([^ \n/]+)@".into(),
+        r"(?:Bearer|Basic|bearer) +([A-Za-z0-9+/=._~-]{16,})".into(),
+        format!(r"{name}{marks} *(?:=>?|:=?|：)[*` ]*{value}"),
+        format!(r"(?:--[a-z-]*{strong} +|(?:-u|--user) +[^ :]+:|mysql[^\n]* -p){value}"),
+        format!(r"(?:密码|密钥|パスワード)[是为は:：] *{value}"),
+        r"(?-u:\b)((?:sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|npm|hf|pypi)[-_][A-Za-z0-9_-]{16,})".into(),
+        r"(?-u:\b)((?:AKIA|ASIA|AIza|eyJ)[A-Za-z0-9._-]{16,})".into(),
     ];
-    // ASCII classes only: the Unicode ones take ten times as long to compile.
-    let pattern = shapes.map(|shape| format!("(?:{shape})")).join("|").replace(r"\b", r"(?-u:\b)");
-    Regex::new(&pattern.replace(r"\s", r" \t\r\n")).expect("the shapes are valid")
+    let likely = format!(
+        r#"(?:{name}|(?-u:\b)(?i-u:key|pass))(?:[*`"' |:=]+(?:is|was|to))?[*`"' |:=]+([^ \t\r\n"'`*,;|/]{{6,}})"#
+    );
+    [certain.join("|"), likely].map(|shapes| Regex::new(&shapes).expect("the shapes are valid"))
 });
 
 /// A long word with upper and lower case and digits in it, as no person would name a thing.
@@ -61,8 +73,8 @@ fn looks_random(word: &str) -> bool {
 
 /// The text without this process's secrets, and without what has the shape of one.
 pub fn scrub(text: &str) -> String {
-    static OWN: LazyLock<Vec<String>> = LazyLock::new(|| in_environment([]));
-    let mut text = OWN.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
+    let mut text =
+        known().iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
     let lower = text.to_lowercase();
     let cues = [
         "key",
@@ -72,21 +84,30 @@ pub fn scrub(text: &str) -> String {
         "pwd",
         "credential",
         "cookie",
-        "://",
-        "bearer",
-        "basic",
+        ":/",
+        " -u",
+        " -p",
+        " --",
         "密",
         "パス",
     ];
-    let is_long = |word: &str| word.len() >= 15;
     // Compiling the shapes takes longer than most commands do.
-    if cues.iter().any(|cue| lower.contains(cue)) || text.split_whitespace().any(is_long) {
-        let hide = |found: &regex::Captures<'_>| {
-            let (whole, secret) = (found.get_match(), found.iter().flatten().last());
-            let secret = secret.unwrap_or(whole).range();
-            [&text[whole.start()..secret.start], HIDDEN, &text[secret.end..whole.end()]].concat()
-        };
-        text = SHAPES.replace_all(&text, hide).into_owned();
+    if cues.iter().any(|cue| lower.contains(cue))
+        || text.split_whitespace().any(|word| word.len() >= 16)
+    {
+        for (shapes, is_certain) in SHAPES.iter().zip([true, false]) {
+            let hide = |found: &regex::Captures<'_>| {
+                let whole = found.get_match();
+                let secret = found.iter().flatten().last().unwrap_or(whole);
+                let is_mixed = [char::is_alphabetic, char::is_numeric]
+                    .iter()
+                    .all(|is| secret.as_str().contains(is));
+                let shown = if is_certain || is_mixed { HIDDEN } else { secret.as_str() };
+                [&text[whole.start()..secret.start()], shown, &text[secret.end()..whole.end()]]
+                    .concat()
+            };
+            text = shapes.replace_all(&text, hide).into_owned();
+        }
     }
     let ends_word = |c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c);
     let hide = |piece: &str| {
@@ -114,6 +135,14 @@ mod tests {
             ("密码是", "abc123", " 别改"),
             ("", "-----BEGIN RSA PRIVATE KEY-----\nabc\ndef", ""),
             ("signed with ", random, "."),
+            ("**Password:** ", "hunter", ""),
+            ("SECRET_KEY_BASE=", "hunter", ""),
+            ("the token is `", "f00dfeed99", "`"),
+            ("The API key is ", "abcd1234", ""),
+            ("curl -u admin:", "hunter", " localhost"),
+            ("mysql -u root -p", "hunter", ""),
+            ("with password ", "hunter2x", ""),
+            ("| DB_PASSWORD | ", "hunter2x", " |"),
         ] {
             assert_eq!(scrub(&[before, secret, after].concat()), [before, HIDDEN, after].concat());
         }
@@ -121,6 +150,7 @@ mod tests {
             "the token refresh in src/auth/TokenRefreshScheduler2.ts passes its tests",
             "fixed in 15ee36c7463144ceb7ab890550fab522e6ca60ad, see https://example.com/a:b",
             "the password reset page needs a key rotation",
+            "primary key: order_id. Tests pass: 42. max_tokens: 4096, foreign_key: user_id",
         ] {
             assert_eq!(scrub(prose), prose);
         }

@@ -80,7 +80,7 @@ pub enum Command {
     /// Find those that nobody attends to, and remind of each once
     Patrol(outbox::Patrol),
     #[command(hide = true)]
-    Work,
+    Work { id: String, run: u32 },
     #[command(hide = true)]
     Courier { sink: String },
 }
@@ -157,7 +157,9 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
         Command::Close(given) => (Status::Closed, given),
         Command::Cancel(given) => (Status::Cancelled, given),
         Command::Archive(given) => (Status::Archived, given),
-        Command::Work => return handoff::work(home, crate::tools::services).await,
+        Command::Work { id, run } => {
+            return handoff::work(home, crate::tools::services, &id, run).await;
+        }
         Command::Courier { sink } => return handoff::deliver(home, &sink).await,
         Command::Create(new) => return create(&mut handoffs, *new, output),
         Command::Outbox(outbox) => return outbox.run(&mut handoffs, output).await,
@@ -209,6 +211,12 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
 }
 
 fn create(handoffs: &mut Handoffs, new: Create, output: &mut Output) -> Result<()> {
+    if new.action == STDIN && new.context.as_deref() == Some(STDIN) {
+        return Err(Error::usage(
+            "--action and --context cannot both be stdin",
+            "give one as an argument",
+        ));
+    }
     let request = Request {
         minimal_context: text(new.context)?,
         constraints: new.constraints.unwrap_or_default(),

@@ -14,7 +14,7 @@ use crate::text::{one_line, word};
 pub enum Command {
     /// Store a note for this project
     Add {
-        /// `-` adds stdin
+        /// A last `-` adds stdin
         #[arg(required = true)]
         text: Vec<String>,
         #[arg(long, value_enum, default_value = "fact", ignore_case = true)]
@@ -61,9 +61,11 @@ pub fn run(home: &Home, command: Command, output: &mut Output) -> Result<()> {
     let mut memory = Memory::open(home, &working_folder(None)?)?;
     match command {
         Command::Add { text, kind, tag, supersedes, global } => {
-            let text = match text.iter().any(|word| word == STDIN) {
-                true => prompt::text(&text, None, true)?,
-                false => text.join(" "),
+            let text = match text.split_last() {
+                Some((last, before)) if last == STDIN => {
+                    prompt::text(&[before.join(" ")], None, true)?
+                }
+                _ => text.join(" "),
             };
             let draft = Draft { kind, tags: tag, supersedes, global, ..Draft::new(USER, &text) };
             let added = memory.add(draft)?;

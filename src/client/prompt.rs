@@ -23,8 +23,8 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String
             .trim_start_matches('\n')
             .to_owned()),
         Err(cause) => Err(Error::usage(
-            format!("cannot read the prompt from {name}: {cause}"),
-            "give UTF-8 text; other files go with --attach",
+            format!("cannot read the text from {name}: {cause}"),
+            "give UTF-8 text; `router route` takes other files with --attach",
         )),
     };
     let mut parts = vec![
@@ -43,10 +43,7 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String
     }
     parts.retain(|part| !part.trim().is_empty());
     if parts.is_empty() {
-        return Err(Error::usage(
-            "the prompt is empty",
-            "give it as an argument, on stdin, or with --file",
-        ));
+        return Err(Error::usage("the prompt is empty", "give it as an argument, or on stdin"));
     }
     Ok(parts.join("\n\n"))
 }

@@ -298,8 +298,12 @@ impl Core {
     fn add_route(&mut self, key: BindingKey) {
         let binding = &self.bindings[key];
         let (process, remote) = binding.place();
-        let route =
-            Route { binding: key, id: self.sessions[binding.session].id.clone(), is_child: false };
+        let route = Route {
+            binding: key,
+            id: self.sessions[binding.session].id.clone(),
+            is_child: false,
+            is_at_work: false,
+        };
         self.processes[process]
             .routes
             .insert(Raw::trusted(&remote).text().unwrap_or_default().into(), route);

@@ -63,8 +63,25 @@ impl Editor {
             "compaction_update" | "compaction_summary_chunk" => "/session/compaction",
             "plan_update" | "plan_removed" => "/plan",
             "subagent_update" | "session_message" | "session_message_chunk" => "/subagents",
+            "prompt_suggestions_update" => "/session/promptSuggestions",
             _ => return true,
         })
+    }
+
+    /// Of a recorded tool call, what only another editor could take.
+    pub fn leave_out_content(&self, splice: &mut Splice<'_>, tool: &Object<'_>) {
+        let takes = |item: &Raw<'_>| match item.get("type").and_then(Raw::text).as_deref() {
+            Some("session") => self.offers("/subagents"),
+            Some("terminal") => self.offers("/terminal"),
+            _ => true,
+        };
+        let items = tool.items("content");
+        if !items.iter().all(takes) {
+            splice.replace(
+                tool.get("content"),
+                crate::wire::array(items.into_iter().filter(takes).map(Raw::json)),
+            );
+        }
     }
 
     pub fn takes_request(&self, method: &str, params: &Object<'_>) -> bool {
@@ -111,8 +128,8 @@ pub fn update_line(session: &str, update: &str) -> String {
 pub fn error_json(error: &Error) -> String {
     let code = match error.kind {
         Kind::SignIn => code::SIGN_IN,
-        Kind::Usage => code::INVALID_PARAMS,
-        Kind::NotFound => code::NOT_FOUND,
+        // To an editor, "not found" would mean that its session is gone.
+        Kind::Usage | Kind::NotFound => code::INVALID_PARAMS,
         Kind::Quota => code::QUOTA,
         Kind::Cancelled => code::CANCELLED,
         _ => code::INTERNAL,

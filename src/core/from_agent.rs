@@ -39,7 +39,16 @@ impl Core {
         }
         let message = match Message::parse(line) {
             Ok(message) => message,
-            Err(fault) => return self.skip(key, &fault.cause, line),
+            Err(fault) => {
+                // A log line in JSON may have an id too, but no method.
+                let process = &mut self.processes[key];
+                if let Some(id) = fault.id.filter(|_| {
+                    Raw::trusted(line).get("method").is_some() && process.check_room().is_ok()
+                }) {
+                    process.out.refuse(id.json(), fault.code, &fault.cause);
+                }
+                return self.skip(key, &fault.cause, line);
+            }
         };
         match (&message.body, message.id) {
             (Body::Answer(answer), _) => self.on_answer(key, &message, *answer),
@@ -82,7 +91,7 @@ impl Core {
                 self.prompt_failed(session, raw, error)
             }
             (Purpose::Change(change), Err(raw), Err(error)) => {
-                self.editor.out.error(&change.id, relayed_error(raw, None, &error))
+                self.editor.out.error(&change.id, relayed_error(raw, Some(&change.session), &error))
             }
             (Purpose::Relay { id, session }, Err(raw), Err(error)) => {
                 self.editor.out.error(&id, relayed_error(raw, session.as_deref(), &error))

@@ -55,6 +55,8 @@ pub struct Route {
     /// The editor's id for the session, as JSON.
     pub id: String,
     pub is_child: bool,
+    /// A child that has not said that it is idle.
+    pub is_at_work: bool,
 }
 
 pub struct OpenCall {
@@ -118,10 +120,10 @@ impl Process {
         self.routes.get(&*session.text()?)
     }
 
-    /// Returns the editor's ids of the child sessions among them.
+    /// Returns the editor's ids of the child sessions among them that were at work.
     pub fn remove_routes(&mut self, binding: BindingKey) -> Vec<String> {
         let removed = self.routes.extract_if(|_, route| route.binding == binding);
-        removed.filter(|(_, route)| route.is_child).map(|(_, route)| route.id).collect()
+        removed.filter(|(_, route)| route.is_at_work).map(|(_, route)| route.id).collect()
     }
 
     /// An error about this process, with the end of its stderr.
@@ -282,7 +284,7 @@ impl Core {
             process
                 .routes
                 .into_values()
-                .filter(|route| route.is_child)
+                .filter(|route| route.is_at_work)
                 .map(|route| route.id)
                 .collect(),
         );

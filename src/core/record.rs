@@ -98,7 +98,7 @@ impl Core {
         let Some(update) = Update::of_line(relayed) else { return };
         let is_own = update.session.json() == self.sessions[key].id;
         match update.kind {
-            "notice" => return,
+            "notice" | "prompt_suggestions_update" => return,
             "session_info_update" if is_own => {
                 let title = update.body().get("title").and_then(Raw::text);
                 let topic = &mut self.sessions[key].log.topic;

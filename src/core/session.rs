@@ -68,6 +68,8 @@ pub struct Session {
     pub ceiling: Option<Level>,
     pub turn: Option<Turn>,
     pub queue: VecDeque<Prompt>,
+    /// The ids of prompts that were cancelled while they waited. They are answered after the turn.
+    pub cancelled: Vec<String>,
     pub shown: Shown,
     /// How many times an agent has opened this session.
     pub openings: u32,
@@ -80,6 +82,14 @@ pub struct Session {
 }
 
 impl Session {
+    fn set_up(&mut self, setup: String) {
+        let secrets = server_values(&setup).into_iter().filter(|(name, _)| names_a_secret(name));
+        let secrets: Vec<_> = secrets.map(|(_, value)| value).collect();
+        self.log.secrets.extend(secrets.iter().map(|value| quote(value).trim_matches('"').into()));
+        crate::secrets::learn(secrets);
+        self.setup = setup;
+    }
+
     pub fn picked(&self) -> Option<(&str, &'static str)> {
         self.pick.as_ref().map(|(name, how)| (name.as_str(), *how))
     }
@@ -123,12 +133,41 @@ impl Core {
         if let Role::Editor { target: Some(name) } = &self.role {
             session.pick = Some((name.clone(), TARGETED));
         }
-        let secrets = server_values(&setup).into_iter().filter(|(name, _)| names_a_secret(name));
-        session.log.secrets =
-            secrets.map(|(_, value)| quote(&value).trim_matches('"').into()).collect();
-        let key = self.sessions.insert(Session { setup, ..session });
+        session.set_up(setup);
+        let key = self.sessions.insert(session);
         self.session_keys.insert(id, key);
         key
+    }
+
+    /// An open session that is loaded with other servers or folders opens again in its agents.
+    pub(super) fn reopen(
+        &mut self,
+        key: SessionKey,
+        Opening { cwd, setup }: Opening,
+    ) -> Result<()> {
+        let parts = |setup| {
+            ["mcpServers", "additionalDirectories"]
+                .map(|part| Raw::trusted(setup).fields().items(part))
+        };
+        let session = &mut self.sessions[key];
+        let has_moved = session.cwd != cwd;
+        if !has_moved && parts(&session.setup) == parts(&setup) {
+            return Ok(());
+        } else if session.turn.is_some() {
+            return Err(Error::new(
+                Kind::Conflict,
+                "the session has a turn running with another setup",
+                "cancel it first",
+            ));
+        }
+        session.cwd = cwd;
+        session.set_up(setup);
+        let replaced = Error::new(Kind::Cancelled, "the session was loaded again", "try again");
+        for binding in session.bindings.clone() {
+            self.release(binding, &replaced);
+            self.bindings[binding].remote.take_if(|_| has_moved);
+        }
+        Ok(())
     }
 
     /// Warms the likely agent, and answers the request that opened the session.
@@ -251,6 +290,10 @@ impl Core {
         }
         self.leave_outdated(key);
         let session = &mut self.sessions[key];
+        session
+            .cancelled
+            .drain(..)
+            .for_each(|id| self.editor.out.result(id, super::verdict::CANCELLED));
         if let Some(closing) = session.closing.take() {
             self.remove_session(key, closing);
         } else if let Some(prompt) = session.queue.pop_front() {

@@ -17,6 +17,8 @@ use crate::wire::{Raw, array};
 /// A setting that the editor asked for, on its way to the agent.
 pub struct Change {
     pub id: String,
+    /// The editor's id for it, as JSON.
+    pub session: String,
     binding: BindingKey,
     setting: Setting,
     /// The answer must list every option.
@@ -41,6 +43,14 @@ impl Core {
                     .setting(&call.text("configId")?, value.ok_or_else(|| call.invalid("`value`"))?)
             }
         };
+        if !binding.controls.offers(&setting) {
+            let message = format!(
+                "{} does not offer {}",
+                binding.agent.name,
+                crate::text::one_line(&setting.to_string(), 120)
+            );
+            return Err(Error::usage(message, "choose one of those that are listed"));
+        }
         let listed = match &setting {
             Setting::Mode(_) => binding.controls.modes.is_some(),
             _ => binding.controls.models.is_some(),
@@ -56,7 +66,13 @@ impl Core {
             }
         };
         self.processes[binding.place().0].check_room()?;
-        let change = Change { id: call.id().into(), binding: key, setting, as_option };
+        let change = Change {
+            id: call.id().into(),
+            session: self.sessions[session].id.clone(),
+            binding: key,
+            setting,
+            as_option,
+        };
         let deadline = self.now + self.config.start_timeout;
         self.request_in(key, method, &params, Purpose::Change(change), Some(deadline));
         self.wake_at(deadline);
@@ -64,7 +80,7 @@ impl Core {
     }
 
     pub(super) fn changed(&mut self, change: Change, result: Raw<'_>) {
-        let Change { id, binding: key, setting, as_option } = change;
+        let Change { id, binding: key, setting, as_option, .. } = change;
         let result = result.fields();
         let Some(binding) = self.bindings.get_mut(key) else {
             return self.editor.fail(

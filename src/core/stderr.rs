@@ -22,7 +22,8 @@ pub struct Stderr {
 
 impl Stderr {
     pub fn new(env: &BTreeMap<String, String>) -> Self {
-        let secrets = secrets::in_environment(env.clone()).into_iter().collect();
+        let secrets: BTreeSet<_> = secrets::in_environment(env.clone()).into_iter().collect();
+        secrets::learn(secrets.clone());
         Self { bytes: Vec::new(), total: 0, secrets, logged: 0 }
     }
 

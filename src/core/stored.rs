@@ -112,7 +112,12 @@ impl Core {
             (_, Ok(Reply::Listed(sessions))) => self.editor.out.result(id, page(&sessions)),
             (Asked::Load { session, opening, replay, was_open }, Ok(Reply::Loaded(loaded))) => {
                 let key = match self.session_keys.get(&session).copied() {
-                    Some(key) if self.sessions[key].greeting.is_none() => key,
+                    Some(key) if self.sessions[key].greeting.is_none() => {
+                        match self.reopen(key, opening) {
+                            Ok(()) => key,
+                            Err(error) => return self.editor.fail(id, &error),
+                        }
+                    }
                     None if !was_open && !self.is_closing(&session) => {
                         self.restore(opening, &loaded)
                     }
@@ -189,7 +194,9 @@ impl Core {
                     if self.editor.takes_update(update.kind)
                         && (is_own || self.editor.offers("/subagents"))
                     {
-                        self.editor.out.relay(&crate::wire::Splice::new(update.line));
+                        let mut splice = crate::wire::Splice::new(update.line);
+                        self.editor.leave_out_content(&mut splice, &update.body().fields());
+                        self.editor.out.relay(&splice);
                     }
                 }
                 Some(Entry::Note(text)) => self.say_aside(key, "agent_message_chunk", &text),

@@ -240,10 +240,9 @@ impl Core {
     /// `session/cancel`: the running turn and all that wait behind it.
     pub(super) fn cancel_turns(&mut self, key: SessionKey) {
         let waiting = std::mem::take(&mut self.sessions[key].queue);
+        self.sessions[key].cancelled.extend(waiting.into_iter().map(|prompt| prompt.id));
         self.interrupt(key, None);
-        for prompt in waiting {
-            self.editor.out.result(prompt.id, CANCELLED);
-        }
+        self.due.push_back(key);
     }
 
     /// `$/cancel_request`. Says whether the id was a prompt's.

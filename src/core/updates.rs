@@ -42,7 +42,9 @@ impl Core {
             let (binding, parent) = (route.binding, route.id.trim_end_matches('"').to_owned());
             let opening = self.sessions[self.bindings[binding].session].openings;
             let id = format!("{parent}/{opening}.{}\"", self.next_serial());
-            self.processes[key].routes.insert(child.into(), Route { binding, id, is_child: true });
+            self.processes[key]
+                .routes
+                .insert(child.into(), Route { binding, id, is_child: true, is_at_work: true });
             return self.on_update(key, update);
         }
 
@@ -114,10 +116,21 @@ impl Core {
             return self.record(session, &Entry::Text { kind, message: id.as_deref(), text });
         }
         let (relayed, counts_cost) = (splice.finish(), kind == "usage_update" && !route.is_child);
+        if kind == "subagent_update" {
+            self.note_childs_state(key, &update.body().fields());
+        }
         if counts_cost {
             self.count_cost(own, update);
         }
         self.record_update(session, &relayed);
+    }
+
+    fn note_childs_state(&mut self, key: ProcessKey, update: &Object<'_>) {
+        let child =
+            update.text("sessionId").and_then(|id| self.processes[key].routes.get_mut(&*id));
+        if let Some((child, state)) = child.filter(|own| own.is_child).zip(update.get("state")) {
+            child.is_at_work = !state.get("state").is_some_and(|word| word.is("idle"));
+        }
     }
 
     /// An agent gives its session's total, and may count from zero again after a restart.
@@ -180,9 +193,7 @@ impl Core {
             self.sessions[session].shown.commands = commands;
         } else if mode.is_some() {
             let shown = &mut self.sessions[session].shown;
-            if shown.modes.is_empty()
-                || shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref())
-            {
+            if shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref()) {
                 self.editor.out.relay(&splice);
                 shown.mode = mode;
             }

@@ -69,7 +69,10 @@ impl Core {
     }
 
     pub(super) fn prompt_failed(&mut self, key: SessionKey, raw: Raw<'_>, error: Error) {
-        let is_lost = raw.get("code").and_then(Raw::parse) == Some(code::NOT_FOUND);
+        let names_a_file =
+            raw.get("data").is_some_and(|data| data.get("uri").or(data.get("path")).is_some());
+        let is_lost =
+            raw.get("code").and_then(Raw::parse) == Some(code::NOT_FOUND) && !names_a_file;
         let is_untouched = |turn: &mut Turn| {
             is_lost && !turn.prompt.was_resent && !turn.evidence.produced && turn.ending.is_none()
         };

@@ -2,7 +2,6 @@
 //! left to try.
 
 use std::collections::HashSet;
-use std::io::{Seek, Write};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,6 +12,7 @@ use super::settings::{Settings, Sink};
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
+use crate::process::{self, Ending, Launch};
 use crate::registry::expand_home;
 use crate::store::{Delivery, Store};
 use crate::text::one_line;
@@ -22,7 +22,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const PACE: Duration = Duration::from_millis(100);
 
 pub fn call(home: &Home, sink: &str) -> Result<()> {
-    Post::fill(home, &format!("courier {sink}"), &["handoff", "courier", "--", sink]).map(drop)
+    let lock = home.running().join(format!("{:08x}.courier", crate::routing::hash(&[sink])));
+    Post::fill(&lock, &["handoff", "courier", "--", sink])
 }
 
 /// For each handoff, the first of the sink's events that is not delivered. A dead one holds the
@@ -107,37 +108,22 @@ fn post(url: &str, token: Option<&str>, event: &Event) -> Result<(), String> {
     }
 }
 
-/// Files stand in for pipes, so that a command which reads nothing or leaves a child cannot block.
+/// The shell only opens the event's file as stdin. The command's words are arguments to it.
 async fn pipe(command: &[String], event: &Event) -> Result<(), String> {
     let (program, args) = command.split_first().ok_or("`command` is empty")?;
-    let run = async {
-        let (mut input, mut said) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        writeln!(input, "{}", serde_json::json!(event))?;
-        input.rewind()?;
-        let mut command = tokio::process::Command::new(expand_home(program));
-        command
-            .args(args)
-            .stdin(input)
-            .stdout(std::process::Stdio::null())
-            .stderr(said.try_clone()?);
-        let mut child = command.process_group(0).spawn()?;
-        let group = child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32));
-        let Ok(status) = tokio::time::timeout(PATIENCE, child.wait()).await else {
-            group.map(|group| {
-                rustix::process::kill_process_group(group, rustix::process::Signal::KILL)
-            });
-            return Err(std::io::Error::other(format!(
-                "it did not end within {} s",
-                PATIENCE.as_secs()
-            )));
-        };
-        let status = status?;
-        said.rewind()?;
-        let said = std::io::read_to_string(std::io::Read::take(said, 4096)).unwrap_or_default();
-        status
-            .success()
-            .then_some(())
-            .ok_or_else(|| std::io::Error::other(format!("{status}: {said}")))
+    let lead = ["-c", r#"exec "$@" < "$0""#, "{file}", &expand_home(program).to_string_lossy()]
+        .map(String::from);
+    let launch = Launch {
+        program: "/bin/sh".into(),
+        args: [&lead, args].concat(),
+        file: Some(format!("{}\n", serde_json::json!(event))),
+        env: Default::default(),
+        cwd: None,
+        time_to_leave: None,
     };
-    run.await.map_err(|cause| format!("{program}: {cause}"))
+    match process::run(&launch, 400, tokio::time::sleep(PATIENCE)).await {
+        (Some(Ending::Exited(0)), _) => Ok(()),
+        (Some(ending), said) => Err(format!("{program} {ending}: {said}")),
+        (None, _) => Err(format!("{program} did not end within {} s", PATIENCE.as_secs())),
+    }
 }

@@ -43,6 +43,8 @@ use crate::registry::{Agent, Registry};
 use crate::store::Store;
 
 const KEY_LIMIT: usize = 1000;
+/// Each has a process.
+const DISPATCH_LIMIT: usize = 200;
 /// For a change that the two watched files do not show, such as a newly installed agent.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
@@ -178,7 +180,11 @@ impl Handoffs {
             ));
         }
         self.store.add_handoff(
-            &Handoff { dispatch, ..Handoff::new(request, terms, &crate::text::now()) },
+            &Handoff {
+                dispatch,
+                runs: dispatch.is_some().into(),
+                ..Handoff::new(request, terms, &crate::text::now())
+            },
             key,
         )
     }
@@ -188,11 +194,36 @@ impl Handoffs {
         &mut self,
         request: Request,
         key: Option<&str>,
-        terms: Terms,
+        mut terms: Terms,
         record_only: bool,
     ) -> Result<Handoff> {
         let starts =
             !record_only && !request.approval_needed && self.is_registered(&request.recipient)?;
+        // A task's worktree goes when the task ends.
+        let tasks = self.home.tasks().canonicalize();
+        if tasks.is_ok_and(|tasks| terms.cwd.starts_with(tasks)) {
+            if starts {
+                let message = "a handoff would outlast this task's worktree";
+                return Err(Error::new(
+                    Kind::Refused,
+                    message,
+                    "use `delegate`, and wait for its answer",
+                ));
+            }
+            terms = Terms {
+                cwd: crate::project::scope(&terms.cwd).into(),
+                policy: terms.policy.min(Policy::Reads),
+                ..terms
+            };
+        }
+        if starts && self.store.dispatched()?.len() >= DISPATCH_LIMIT {
+            let message = format!("{DISPATCH_LIMIT} handoffs are under way");
+            return Err(Error::new(
+                Kind::Refused,
+                message,
+                "wait for some to end, or pass --record-only",
+            ));
+        }
         let handoff = self.record(request, key, terms, starts.then_some(Dispatch::Queued))?;
         self.follow_up(&handoff, Some(&handoff.request.recipient));
         Ok(handoff)
@@ -210,7 +241,7 @@ impl Handoffs {
             let message = format!("{} is no registered agent", request.recipient);
             return Err(Error::new(Kind::NotFound, message, "see `tower router list`"));
         }
-        self.update_and_tell(&id, |handoff, _| {
+        self.update_and_tell(&id, |handoff, now| {
             if handoff.dispatch.is_some()
                 || !matches!(handoff.status, Status::Open | Status::Blocked)
             {
@@ -221,7 +252,8 @@ impl Handoffs {
                     "only an open or a blocked one can be run",
                 ));
             }
-            handoff.dispatch = Some(Dispatch::Queued);
+            (handoff.dispatch, handoff.runs, handoff.updated_at) =
+                (Some(Dispatch::Queued), handoff.runs + 1, now.into());
             (handoff.terms.policy, handoff.terms.may_ask) =
                 (policy.unwrap_or(handoff.terms.policy), true);
             Ok(None)
@@ -231,10 +263,10 @@ impl Handoffs {
     /// Blocks those whose worker has died, and starts a worker for those that are queued.
     pub(crate) fn recover(&mut self) -> Result<()> {
         let home = self.home.clone();
-        for id in self.store.dispatched(Dispatch::Running, usize::MAX)? {
-            worker::recover(&home, self, &id)?;
-        }
-        self.store.dispatched(Dispatch::Queued, 1)?.iter().try_for_each(|_| worker::call(&home))
+        self.store
+            .dispatched()?
+            .iter()
+            .try_for_each(|handoff| worker::recover(&home, self, handoff))
     }
 
     /// For each sink that has anything to try. Says whether any has.
@@ -272,7 +304,7 @@ impl Handoffs {
         let home = self.home.clone();
         let mut start = || {
             if handoff.dispatch == Some(Dispatch::Queued) {
-                worker::call(&home)?;
+                worker::call(&home, handoff)?;
             }
             let settings = self.settings()?;
             told.and_then(|party| settings.sink_of(party))

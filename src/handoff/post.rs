@@ -5,30 +5,27 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::Stdio;
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::home::Home;
 
 pub struct Post(File);
 
-fn path(home: &Home, name: &str) -> PathBuf {
-    home.running().join(format!("{:08x}.post", crate::routing::hash(&[name])))
+pub fn open(path: &Path) -> Result<File> {
+    files::open_private(path).map_err(|cause| Error::file("write", path, cause))
 }
 
 impl Post {
-    /// Starts `tower` with `args`, unless the post is held. Says whether it did.
-    pub fn fill(home: &Home, name: &str, args: &[&str]) -> Result<bool> {
-        let path = path(home, name);
-        let lock =
-            files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
+    /// Starts `tower` with `args`, unless the post is held.
+    pub fn fill(path: &Path, args: &[&str]) -> Result<()> {
+        let lock = open(path)?;
         if lock.try_lock().is_err() {
-            return Ok(false);
+            return Ok(());
         }
         let started = crate::process::detach(args, lock.into(), Stdio::null());
-        started.map(|_| true).map_err(|cause| Error::system("start a background process", cause))
+        started.map(drop).map_err(|cause| Error::system("start a background process", cause))
     }
 
     pub fn inherit() -> Result<Self> {

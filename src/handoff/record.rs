@@ -100,6 +100,8 @@ pub struct Handoff {
     pub acknowledgment_source: Option<String>,
     /// `None` when the tower is not carrying it out.
     pub dispatch: Option<Dispatch>,
+    /// How often the tower has set out to.
+    pub runs: u32,
     /// The session in which it was carried out.
     pub session: Option<String>,
     pub(crate) terms: Terms,
@@ -118,12 +120,21 @@ pub struct Change {
     pub revision: Option<u32>,
     /// No person or agent chose to acknowledge it.
     pub automatic: bool,
+    /// The session of the agent that makes it.
+    pub session: Option<String>,
 }
 
 impl Change {
     /// By the rightful party, at any revision.
     pub fn to(status: Status, text: &str) -> Self {
-        Self { status, text: text.into(), actor: None, revision: None, automatic: false }
+        Self {
+            status,
+            text: text.into(),
+            actor: None,
+            revision: None,
+            automatic: false,
+            session: None,
+        }
     }
 }
 
@@ -182,6 +193,7 @@ impl Handoff {
             acknowledged_at: None,
             acknowledgment_source: None,
             dispatch: None,
+            runs: 0,
             session: None,
             terms,
         }
@@ -223,6 +235,16 @@ impl Handoff {
             causation_id: causation_id.clone(),
             schema_version: 2,
         }
+    }
+
+    /// It makes an event even when this run has failed just as the last did.
+    pub(crate) fn end_run(&mut self, change: &Change, now: &str) -> Result<Option<Event>> {
+        self.dispatch = None;
+        if !Status::ACTIVE.contains(&self.status) {
+            return Ok(None);
+        }
+        self.reason = None;
+        self.apply(change, now)
     }
 
     /// `None` when the change only repeats how things are, as a client's second try does.
@@ -277,7 +299,8 @@ impl Handoff {
                 Some(if change.automatic { "auto" } else { "manual" }.into());
         }
         // Somebody else has taken it in hand, so it must not run as well.
-        self.dispatch.take_if(|dispatch| *dispatch == Dispatch::Queued);
+        let ends_it = takes_text && (change.session.is_none() || change.session != self.session);
+        self.dispatch.take_if(|dispatch| *dispatch == Dispatch::Queued || ends_it);
         (self.status, self.revision, self.updated_at) =
             (change.status, self.revision + 1, now.into());
         Ok(Some(self.event(&to, &actor)))

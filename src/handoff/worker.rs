@@ -1,59 +1,71 @@
-//! Carrying handoffs out. A few background processes take the queued ones, the oldest first.
+//! Carrying handoffs out. Each has a background process of its own, with its creator's environment.
 
 use std::cell::RefCell;
 use std::fs::File;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Handoffs;
-use super::post::Post;
+use super::post::{self, Post};
 use super::record::{Change, Dispatch, Handoff, Status};
 use super::request::TEXT_LIMIT;
 use crate::client::{self, Asks, Job, Print, Report};
 use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
+use crate::files;
 use crate::home::Home;
 use crate::registry::Source;
 use crate::signals::StopSignals;
-use crate::{files, presence};
 
-const WORKERS: usize = 4;
-const PACE: Duration = Duration::from_millis(200);
+const AT_ONCE: usize = 4;
+const PACE: Duration = Duration::from_millis(100);
+/// For a store that is full or locked when the answer comes.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(600);
 
-pub fn call(home: &Home) -> Result<()> {
-    for number in 0..WORKERS {
-        if Post::fill(home, &format!("worker {number}"), &["handoff", "work"])? {
-            break;
+/// Locked for as long as this run's worker lives.
+fn lock_file(home: &Home, handoff: &Handoff) -> PathBuf {
+    home.running().join(format!("{}.{}.work", handoff.id, handoff.runs))
+}
+
+pub fn call(home: &Home, handoff: &Handoff) -> Result<()> {
+    Post::fill(
+        &lock_file(home, handoff),
+        &["handoff", "work", &handoff.id, &handoff.runs.to_string()],
+    )
+}
+
+/// Only the first in line looks for a place, and the others wait for it.
+fn wait_for_a_place(home: &Home) -> Result<File> {
+    let open = |name: &str| post::open(&home.running().join(format!("workers.{name}")));
+    let line = open("line")?;
+    line.lock().map_err(|cause| Error::system("wait in line", cause))?;
+    let mut places =
+        (0..AT_ONCE).map(|number| open(&number.to_string())).collect::<Result<Vec<_>>>()?;
+    loop {
+        if let Some(free) = places.iter().position(|place| place.try_lock().is_ok()) {
+            return Ok(places.swap_remove(free));
         }
+        std::thread::sleep(PACE);
     }
-    Ok(())
 }
 
-/// Locked for as long as a worker has the handoff.
-pub fn lock_file(home: &Home, id: &str) -> PathBuf {
-    home.running().join(format!("{id}.work"))
-}
-
-pub async fn work(home: &Home, services: fn(&Home) -> Services) -> Result<()> {
-    let (post, handoffs) = (Post::inherit()?, RefCell::new(Handoffs::open(home)?));
+pub async fn work(home: &Home, services: fn(&Home) -> Services, id: &str, run: u32) -> Result<()> {
+    let (_post, _place) = (Post::inherit()?, wait_for_a_place(home)?);
     let mut signals =
         StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
-    loop {
-        let claimed = claim(home, &mut handoffs.borrow_mut())?;
-        let Some((handoff, _lock)) = claimed else {
-            match post.stays(|| {
-                Ok(!handoffs.borrow_mut().store.dispatched(Dispatch::Queued, 1)?.is_empty())
-            })? {
-                true => continue,
-                false => return Ok(()),
-            }
-        };
-        let mut is_leaving = false;
+    let (mut handoffs, mut is_claimed) = (Handoffs::open(home)?, false);
+    // It is marked as running before anything is sent, so that no crash can make it run twice.
+    let (handoff, _) = handoffs.update(id, |own, _| {
+        is_claimed = own.runs == run && own.dispatch == Some(Dispatch::Queued);
+        if is_claimed {
+            (own.dispatch, own.sent_at, own.session) = (Some(Dispatch::Running), None, None);
+        }
+        Ok(None)
+    })?;
+    let (handoff, handoffs) = (Handoff { runs: run, ..handoff }, RefCell::new(handoffs));
+    if is_claimed {
         let stop = async {
-            tokio::select! {
-                () = signals.next() => is_leaving = true,
-                () = called_off(&handoffs, &handoff.id) => {}
-            }
+            tokio::select! { () = signals.next() => {}, () = called_off(&handoffs, &handoff) => {} }
             Error::new(
                 Kind::Cancelled,
                 "its worker was stopped",
@@ -61,38 +73,28 @@ pub async fn work(home: &Home, services: fn(&Home) -> Services) -> Result<()> {
             )
         };
         let report = carry_out(home, services, &handoffs, &handoff, stop).await;
-        settle(&mut handoffs.borrow_mut(), &handoff, report)?;
-        std::fs::remove_file(lock_file(home, &handoff.id)).ok();
-        if is_leaving {
-            return Ok(());
-        }
-    }
-}
-
-/// It is marked as running before anything is sent, so that no crash can make it run twice.
-fn claim(home: &Home, handoffs: &mut Handoffs) -> Result<Option<(Handoff, File)>> {
-    while let Some(id) = handoffs.store.dispatched(Dispatch::Queued, 1)?.pop() {
-        let mut lock = None;
-        let handoff = handoffs.update(&id, |handoff, _| {
-            if handoff.dispatch == Some(Dispatch::Queued) {
-                lock = Some(presence::publish(&lock_file(home, &id), |_| Ok(()))?);
-                (handoff.dispatch, handoff.sent_at, handoff.session) =
-                    (Some(Dispatch::Running), None, None);
+        let (mut handoffs, ended) = (handoffs.into_inner(), Instant::now());
+        while let Err(error) = settle(&mut handoffs, &handoff, &report) {
+            if error.kind != Kind::Store
+                || ended.elapsed() > TIME_TO_SETTLE
+                || !home.store().exists()
+            {
+                return Err(error);
             }
-            Ok(None)
-        })?;
-        if let Some(lock) = lock {
-            return Ok(Some((handoff.0, lock)));
+            tokio::time::sleep(PACE * 10).await;
         }
     }
-    Ok(None)
+    std::fs::remove_file(lock_file(home, &handoff)).ok();
+    Ok(())
 }
 
-async fn called_off(handoffs: &RefCell<Handoffs>, id: &str) {
-    // Archiving can follow a cancel at once, and keeps its reason.
-    let is_cancelled =
-        |own: Handoff| !Status::ACTIVE.contains(&own.status) && own.outcome.is_none();
-    while !handoffs.borrow_mut().get(id).is_ok_and(is_cancelled) {
+fn is_still_running(now: &Handoff, claimed: &Handoff) -> bool {
+    now.runs == claimed.runs && now.dispatch == Some(Dispatch::Running)
+}
+
+async fn called_off(handoffs: &RefCell<Handoffs>, claimed: &Handoff) {
+    while handoffs.borrow_mut().get(&claimed.id).map_or(true, |now| is_still_running(&now, claimed))
+    {
         tokio::time::sleep(PACE).await;
     }
 }
@@ -145,8 +147,8 @@ async fn carry_out(
     client::oversee(turn, stop, show, |_, _| async { false }).await
 }
 
-/// What the agent or a person has decided meanwhile stands.
-fn settle(handoffs: &mut Handoffs, claimed: &Handoff, report: Report) -> Result<()> {
+/// What the agent has decided meanwhile stands.
+fn settle(handoffs: &mut Handoffs, claimed: &Handoff, report: &Report) -> Result<()> {
     let text = Some(report.text.trim())
         .filter(|text| !text.is_empty())
         .unwrap_or("The agent ended its turn without a word.");
@@ -155,36 +157,36 @@ fn settle(handoffs: &mut Handoffs, claimed: &Handoff, report: Report) -> Result<
         Some(error) => Change::to(Status::Blocked, &error.to_string()),
     };
     let settle = |own: &mut Handoff, now: &str| {
-        own.dispatch = None;
-        let is_decided = own.status == Status::Blocked && own.revision != claimed.revision;
-        if is_decided || !Status::ACTIVE.contains(&own.status) {
-            Ok(None)
-        } else {
-            own.apply(&change, now)
+        if !is_still_running(own, claimed) {
+            return Ok(None);
+        } else if own.status == Status::Blocked && own.revision != claimed.revision {
+            own.dispatch = None;
+            return Ok(None);
         }
+        own.end_run(&change, now)
     };
     handoffs.update_and_tell(&claimed.id, settle).map(drop)
 }
 
-/// Blocks the handoff if its worker has died.
-pub fn recover(home: &Home, handoffs: &mut Handoffs, id: &str) -> Result<()> {
-    let lock = lock_file(home, id);
-    if files::is_locked(&lock) {
+/// Blocks the handoff if its worker has died, or starts one if it died before anything began.
+pub fn recover(home: &Home, handoffs: &mut Handoffs, handoff: &Handoff) -> Result<()> {
+    let (id, lock) = (&handoff.id, lock_file(home, handoff));
+    if handoff.dispatch == Some(Dispatch::Queued) {
+        // Its creator may be just about to start one.
+        let age = handoff.updated_at.parse().map_or(i64::MAX, |at: jiff::Timestamp| {
+            jiff::Timestamp::now().duration_since(at).as_secs()
+        });
+        return if age > 3 { call(home, handoff) } else { Ok(()) };
+    } else if files::is_locked(&lock) {
         return Ok(());
     }
+    std::fs::remove_file(&lock).ok();
     let reason = format!(
         "its worker died, and the work may have begun (check what was done; then close it, or run `tower handoff run {id}`)"
     );
-    handoffs.update_and_tell(id, |own, now| {
-        if own.dispatch != Some(Dispatch::Running) || files::is_locked(&lock) {
-            return Ok(None);
-        }
-        own.dispatch = None;
-        std::fs::remove_file(&lock).ok();
-        match Status::ACTIVE.contains(&own.status) {
-            true => own.apply(&Change::to(Status::Blocked, &reason), now),
-            false => Ok(None),
-        }
-    })?;
-    Ok(())
+    let block = |own: &mut Handoff, now: &str| match is_still_running(own, handoff) {
+        true => own.end_run(&Change::to(Status::Blocked, &reason), now),
+        false => Ok(None),
+    };
+    handoffs.update_and_tell(id, block).map(drop)
 }

@@ -1,7 +1,7 @@
 //! Unpacking an agent's archive, with nothing landing outside its folder.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -11,12 +11,16 @@ const UNPACKED_LIMIT: u64 = 8 << 30;
 pub fn unpack(mut file: File, name: &str, command: &Path, folder: &Path) -> io::Result<PathBuf> {
     stays_inside(command)?;
     let program = folder.join(command);
+    // The address of a download need not end in a file's name.
+    let mut start = Vec::new();
+    (&file).take(4).read_to_end(&mut start)?;
+    file.rewind()?;
     let is = |endings: &[&str]| endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
-    if is(&[".zip"]) {
+    if is(&[".zip"]) || start == b"PK\x03\x04" {
         unzip(file, folder)?;
-    } else if is(&[".tar.gz", ".tgz"]) {
+    } else if is(&[".tar.gz", ".tgz"]) || (start.starts_with(b"\x1f\x8b") && !is(&[".gz"])) {
         untar(flate2::read::MultiGzDecoder::new(file), folder)?;
-    } else if is(&[".tar.bz2", ".tbz2"]) {
+    } else if is(&[".tar.bz2", ".tbz2"]) || start.starts_with(b"BZh") {
         untar(bzip2::read::MultiBzDecoder::new(file), folder)?;
     } else if is(&[".tar", ".gz", ".xz", ".zst", ".7z", ".dmg", ".pkg", ".deb", ".rpm"]) {
         return Err(io::Error::other("only zip, tar.gz, tar.bz2 and bare programs are known"));

@@ -147,7 +147,7 @@ impl Draft {
             self.text = secrets::scrub(&self.text);
             self.tags = self.tags.iter().map(|tag| secrets::scrub(tag)).collect();
         }
-        let plain = normal(&self.text).to_lowercase();
+        let plain = ComposingNormalizerBorrowed::new_nfc().normalize(&self.text).to_lowercase();
         let words: Vec<_> = plain.trim_end_matches(['.', '。']).split_whitespace().collect();
         let digest = Sha256::digest(words.join(" "))[..16].into();
         Ok(NewNote { digest, project: project::scope(folder), draft: self })

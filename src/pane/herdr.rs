@@ -141,9 +141,11 @@ impl Herdr {
         branch: &str,
         base: Option<&str>,
     ) -> Result<Worktree> {
-        let params = json!({"cwd": repository.to_string_lossy(), "branch": branch, "base": base, "focus": false});
+        let mut params =
+            json!({"cwd": repository.to_string_lossy(), "branch": branch, "focus": false});
         let reply = match self.change("worktree.open", params.clone()) {
             Err(error) if error.code.as_deref() == Some("worktree_not_found") => {
+                params["base"] = json!(base);
                 self.change("worktree.create", params)
             }
             opened => opened,

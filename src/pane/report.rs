@@ -63,7 +63,10 @@ fn report(pane: &str, states: &mpsc::Receiver<Activity>) -> Option<()> {
     let tell = |method: &str, state: Option<Activity>| {
         // Herdr drops a report whose number is not above the last from that source.
         let seq = jiff::Timestamp::now().as_microsecond();
-        herdr.change(method, json!({"pane_id": pane, "source": "custom:tower", "agent": NAME, "state": state, "seq": seq})).ok();
+        let mut params =
+            json!({"pane_id": pane, "source": "custom:tower", "agent": NAME, "seq": seq});
+        state.inspect(|state| params["state"] = json!(state));
+        herdr.change(method, params).ok();
     };
     for state in states {
         tell("pane.report_agent", Some(states.try_iter().last().unwrap_or(state)));

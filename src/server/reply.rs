@@ -37,6 +37,7 @@ impl From<Error> for Refusal {
             (Some("revision_conflict"), _) => (StatusCode::CONFLICT, "revision_conflict"),
             (Some("idempotency_conflict"), _) => (StatusCode::CONFLICT, "idempotency_conflict"),
             (_, Kind::Usage | Kind::Conflict) => (StatusCode::BAD_REQUEST, "bad_request"),
+            (_, Kind::Refused) => (StatusCode::TOO_MANY_REQUESTS, "too_many"),
             (_, Kind::NotFound) => (StatusCode::NOT_FOUND, "not_found"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal_error"),
         };

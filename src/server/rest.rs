@@ -35,7 +35,10 @@ pub async fn answer(
             (StatusCode::OK, handoff)
         }
         (&Method::POST, ["v1", "handoffs"]) => {
-            let key = guard::header(&request, "idempotency-key").map(String::from);
+            let key = request
+                .headers()
+                .get("idempotency-key")
+                .map(|key| String::from_utf8_lossy(key.as_bytes()).into());
             let body = body(request).await?;
             (StatusCode::CREATED, blocking(move || create(&state, holder, key, body)).await?)
         }
@@ -131,6 +134,15 @@ fn create(state: &State, holder: Holder, key: Option<String>, mut body: Value) -
     body.as_object_mut()
         .into_iter()
         .for_each(|fields| fields.retain(|field, value| !is_unset(field, value)));
+    if let Some(given) = body.get_mut("approval_needed").filter(|given| !given.is_boolean()) {
+        *given = json!(
+            !["no", "false", "0"].contains(&given.to_string().to_lowercase().trim_matches('"'))
+        );
+    }
+    for (field, value) in body.as_object().into_iter().flatten() {
+        handoff::Request::deserialize(&json!({field: value}))
+            .map_err(|cause| mistake(format!("`{field}`: {cause}")))?;
+    }
     let (mut request, extras) = (
         handoff::Request::deserialize(&body).map_err(mistake)?,
         Extras::deserialize(&body).map_err(mistake)?,

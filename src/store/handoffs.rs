@@ -6,8 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Fault, Store, events, from_json, notes, now};
 use crate::error::{Error, Kind, Result};
-use crate::handoff::{Dispatch, Event, Filter, Finding, Handoff, Status, refusal};
+use crate::handoff::{Event, Filter, Finding, Handoff, Status, refusal};
 use crate::memory::Draft;
+use crate::project::scope;
 use crate::text::{one_line, word};
 
 const SHORTEST_ID: usize = 4;
@@ -68,9 +69,9 @@ impl Store {
         self.change(|db, _| {
             let mut earlier = db.prepare_cached("SELECT record FROM handoffs WHERE idempotency = ?")?;
             match earlier.query_row([&key], |row| from_json::<Handoff>(row, 0)).optional()? {
-                Some(earlier) if earlier.request == *request => return Ok(earlier),
+                Some(earlier) if earlier.request == *request && scope(&earlier.terms.cwd) == scope(&new.terms.cwd) => return Ok(earlier),
                 Some(earlier) => {
-                    let message = format!("that idempotency key was used for another request, {}", earlier.id);
+                    let message = format!("that idempotency key was used for another request or project, {}", earlier.id);
                     return Err(refusal("idempotency_conflict", message, "use a new key").into());
                 }
                 None => {}
@@ -141,15 +142,12 @@ impl Store {
         })
     }
 
-    /// Their ids, the oldest first.
-    pub fn dispatched(&mut self, dispatch: Dispatch, limit: usize) -> Result<Vec<String>> {
+    /// Those that are queued or running.
+    pub fn dispatched(&mut self) -> Result<Vec<Handoff>> {
         self.attempt(|db, _| {
             let mut query =
-                db.prepare_cached("SELECT id FROM handoffs WHERE dispatch = ? ORDER BY key")?;
-            Ok(query
-                .query_map([word(dispatch)], |row| row.get(0))?
-                .take(limit)
-                .collect::<Result<_, _>>()?)
+                db.prepare_cached("SELECT record FROM handoffs WHERE dispatch IS NOT NULL")?;
+            Ok(query.query_map([], |row| from_json(row, 0))?.collect::<Result<_, _>>()?)
         })
     }
 

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::{Fault, Store, from_word, now};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::memory::{self, Added, Draft, Note, USER};
+use crate::memory::{self, Added, Draft, Note, NoteKind, USER};
 use crate::project;
 use crate::text::{time, word};
 
@@ -120,8 +120,16 @@ pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
     let id = match &known {
         Some(known) => {
             index(db, scope, known, false)?;
-            db.prepare_cached("UPDATE notes SET tags = ?, terms = ? WHERE id = ?")?
-                .execute(params![listed, terms, known.note.id])?;
+            // The user's word makes a note theirs. A note that supersedes itself corrects its spelling.
+            let Note { id, text, kind, author, .. } = &known.note;
+            let may_change = draft.author == USER || author != USER;
+            let text = if may_change && draft.supersedes == Some(*id) { &draft.text } else { text };
+            let kind = if may_change && draft.kind != NoteKind::Fact { draft.kind } else { *kind };
+            let author = if draft.author == USER { USER } else { author };
+            db.prepare_cached(
+                "UPDATE notes SET text = ?, kind = ?, author = ?, tags = ?, terms = ? WHERE id = ?",
+            )?
+            .execute(params![text, word(kind), author, listed, terms, id])?;
             known.note.id
         }
         None => db

@@ -106,6 +106,7 @@ pub fn update(call: &Call, Update { id, status, text, revision }: Update) -> Res
     let id = own(call, &mut handoffs, &id)?.id;
     let change = Change {
         actor: Some(call.caller.agent.clone()),
+        session: Some(call.caller.session.clone()),
         revision,
         ..Change::to(status, &text.unwrap_or_default())
     };

@@ -6,6 +6,7 @@
 mod call;
 mod delegate;
 mod handoffs;
+mod input;
 mod panes;
 mod server;
 
@@ -14,6 +15,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::call::Source;
@@ -75,10 +77,27 @@ async fn serve(
 ) -> Result<()> {
     let server = Server::new(home, source);
     let delegates = server.delegates.clone();
-    let unserved = |cause: String| Error::new(Kind::Failed, cause, "connect an MCP client to it");
-    let running =
-        server.serve((input, output)).await.map_err(|cause| unserved(cause.to_string()))?;
-    running.waiting().await.ok();
+    let (lines, mended) = tokio::io::duplex(input::BUFFER);
+    let reading = async {
+        input::pass_on(input, lines).await;
+        delegates.stop_all().await;
+        Ok(())
+    };
+    let serving = async {
+        match server.serve((mended, output)).await {
+            Ok(running) => drop(running.waiting().await),
+            Err(ServerInitializeError::ConnectionClosed(_)) => {}
+            Err(cause) => {
+                return Err(Error::new(
+                    Kind::Failed,
+                    cause.to_string(),
+                    "connect an MCP client to it",
+                ));
+            }
+        }
+        Ok(())
+    };
+    tokio::try_join!(serving, reading)?;
     delegates.stop_all().await;
     Ok(())
 }

@@ -101,6 +101,9 @@ async fn on_thread<A: DeserializeOwned>(
 /// With plain types and no references: Gemini and strict function calling refuse the rest.
 fn tool<A: JsonSchema>(name: &'static str, only_reads: bool, description: &'static str) -> Tool {
     fn plain(schema: &mut schemars::Schema) {
+        if schema.as_bool().is_some() {
+            return;
+        }
         for key in ["title", "format", "minimum", "$schema"] {
             schema.remove(key);
         }
@@ -128,7 +131,13 @@ fn tool<A: JsonSchema>(name: &'static str, only_reads: bool, description: &'stat
     schema.remove("$schema");
     let mut schema = std::mem::take(schema.ensure_object());
     schema.entry("properties").or_insert(json!({}));
-    Tool::new(name, description, schema).annotate(ToolAnnotations::new().read_only(only_reads))
+    let hints = ToolAnnotations::new().read_only(only_reads);
+    let stays_in_the_store = only_reads || name == "memory_add";
+    Tool::new(name, description, schema).annotate(if stays_in_the_store {
+        hints.destructive(false).open_world(false)
+    } else {
+        hints
+    })
 }
 
 impl ServerHandler for Server {
@@ -210,7 +219,8 @@ fn add(call: &Call, Add { text, kind, tags, supersedes }: Add) -> Result<Value> 
     let (kind, tags) = (kind.unwrap_or_default(), tags.unwrap_or_default());
     let draft = Draft { kind, tags, supersedes, ..Draft::new(&call.author(), &text) };
     let added = Memory::open(&call.home, &call.caller.cwd)?.add(draft)?;
-    Ok(json!({"id": added.note.id, "duplicate": added.duplicate}))
+    let stored = (!added.duplicate && added.note.text != text.trim()).then_some(added.note.text);
+    Ok(json!({"id": added.note.id, "duplicate": added.duplicate, "changed_to": stored}))
 }
 
 fn agents(call: &Call, _: Nothing) -> Result<Value> {

@@ -93,6 +93,8 @@ fn a_detached_task_waits_and_leaves_a_note() {
     assert_eq!(question["origin"], format!("task {}", task["id"].as_str().unwrap()));
     world.json(&["approve", question["id"].as_str().unwrap()]);
     assert_eq!(chosen(&mut agent, &asked), "allow_once");
+    let handoff = json!({"to": "echo", "subject": "s", "action": "a"});
+    assert_has(Mcp::offered(&agent.setup).call("handoff_create", handoff).unwrap_err(), "worktree");
     std::fs::write(format!("{}/b.txt", agent.setup["cwd"].as_str().unwrap()), "b").unwrap();
     agent.end(&prompt, "end_turn");
 

@@ -21,7 +21,7 @@ fn a_name_outranks_a_rule_which_outranks_intent_and_priority() {
     world.config("[[rules]]\nmatch = \"(?i)terraform|cafe\u{301}\"\ntarget = \"infra\"");
     world.write("project/a.png", "x");
     for (args, choice) in [
-        (&["--target", "seer", "Terraform tests"][..], "seer: you named it"),
+        (&["--target", "seer", "Terraform tests"][..], "seer: it was named"),
         (&["@seer Terraform tests"], "seer: you mentioned it"),
         (&["write tests for the Terraform"], "infra: your rule `(?i)terraform|café` matches"),
         (&["the café"], "infra: your rule"),

@@ -104,6 +104,22 @@ fn keys_routes_and_views() {
         )
     };
     from("lead", "ops").exits(11).notes(&first);
+    let elsewhere = [
+        "create",
+        "--from",
+        "lead",
+        "--to",
+        "ops",
+        "--subject",
+        "Flaky login",
+        "--action",
+        "fix it",
+        "--idempotency-key",
+        "k",
+        "--cwd",
+        "/",
+    ];
+    run(&world, &elsewhere).exits(11);
     from("ops", "qa").exits(0);
     from("qa", "QA").exits(2);
     world.config("[handoffs]\nroutes = ['Lead -> *', 'qa->ops']");
@@ -197,18 +213,54 @@ fn after_a_crash_work_that_may_have_begun_is_not_run_again() {
 }
 
 #[test]
-fn many_handoffs_wait_for_a_few_workers() {
-    let world = World::new();
+fn a_queued_handoff_keeps_its_creators_environment() {
+    let mut world = World::new();
     let stage = world.agent("alpha");
-    let ids: Vec<_> = (0..6).map(|_| create(&world, "alpha", &[])).collect();
+    let mut ids: Vec<_> = (0..4).map(|_| create(&world, "alpha", &[])).collect();
     let mut agents: Vec<_> = (0..4).map(|_| stage.opened()).collect();
+    world.set_env("DATABASE", "another");
+    ids.extend([(); 2].map(|()| create(&world, "alpha", &[])));
     assert_eq!(show(&world, &ids[4])["dispatch"], "queued");
     run(&world, &["close", &ids[5], "--outcome", "by hand"]).exits(0);
     agents.iter_mut().for_each(|agent| drop(agent.answers("done")));
     let mut last = stage.opened();
     assert_has(last.answers("done"), &ids[4]);
+    assert_eq!(last.launch["env"]["DATABASE"], "another");
     ids.iter().for_each(|id| drop(run(&world, &["wait", id]).exits(0)));
     assert!(stage.is_empty());
+}
+
+#[test]
+fn each_run_is_told_and_only_another_hand_stops_it() {
+    let world = World::new();
+    let stage = world.agent_with("alpha", "env.MY_API_KEY = 'plainsecretvalue'");
+    let id = &*create(&world, "alpha", &[]);
+    for _ in 0..2 {
+        let mut agent = stage.opened();
+        agent.prompt();
+        agent.exit(9);
+        run(&world, &["wait", id]).exits(1);
+        run(&world, &["run", id]).exits(0);
+    }
+    assert_eq!(events(&show(&world, id)), ["created", "blocked", "blocked"]);
+    let mut agent = stage.opened();
+    agent.prompt();
+    run(&world, &["close", id, "--outcome", "by hand"]).exits(0);
+    agent.expect("session/cancel");
+
+    let id = &*create(&world, "alpha", &[]);
+    let mut agent = stage.opened();
+    let (prompt, mut mcp) = (agent.prompt(), Mcp::offered(&agent.setup));
+    eventually(|| show(&world, id)["session"].is_string());
+    let closed = mcp.json(
+        "handoff_update",
+        json!({"id": id, "status": "closed", "text": "used plainsecretvalue"}),
+    );
+    assert_eq!(closed["is_being_carried_out"], true);
+    agent.say("Closed it.");
+    agent.end(&prompt, "end_turn");
+    assert_eq!(run(&world, &["wait", id]).exits(0).stdout, "used plainsecretvalue\n");
+    assert_has(&world.json(&["memory", "list"])[0]["text"], "used [hidden]");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod approvals;
 mod choosing;
 mod cleanup;
+mod conformance;
 mod controls;
 mod discover;
 mod docs;

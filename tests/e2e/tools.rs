@@ -28,7 +28,9 @@ fn any_client_gets_few_and_plain_tools() {
     let listed = tools.to_string();
     assert!(
         listed.len() < 3500
-            && !["$ref", "anyOf", "oneOf", "null"].iter().any(|word| listed.contains(word)),
+            && !["$ref", "anyOf", "oneOf", "null", "\"not\""]
+                .iter()
+                .any(|word| listed.contains(word)),
         "{listed}"
     );
     assert_eq!(
@@ -54,6 +56,23 @@ fn any_client_gets_few_and_plain_tools() {
         mcp.call("memory_add", json!({"text": "Push to main", "supersedes": 2})).unwrap_err(),
         "the user's",
     );
+
+    mcp.json("memory_add", json!({"text": "Never force push"}));
+    let adopted = world.json(&[
+        "memory",
+        "add",
+        "never force push",
+        "--kind",
+        "constraint",
+        "--supersedes",
+        "3",
+    ]);
+    assert_eq!(
+        json!([adopted["author"], adopted["kind"], adopted["text"]]),
+        json!(["user", "constraint", "never force push"])
+    );
+    mcp.write(r#"{"jsonrpc":"2.0","id":99,"method":"tools/call","params":{"name":"memory_search","arguments":{"query":"force \ud83d"}}}"#);
+    assert_has(mcp.outcome(99).unwrap(), "never force push");
 
     assert_has(mcp.json("list_agents", json!({})), "research");
     assert_eq!(

@@ -24,8 +24,10 @@ fn handoffs_have_the_shapes_that_bridges_clients_know() {
     let mut new = request("ops");
     (new["sender"], new["due_at"], new["constraints"], new["related_paths"]) =
         (json!("forged"), json!("none"), json!("- none"), Value::Null);
-    let create =
-        |body: &Value| server.as_holder(&lead, "POST /v1/handoffs/", &["Idempotency-Key: k"], body);
+    new["approval_needed"] = json!("no");
+    let create = |body: &Value| {
+        server.as_holder(&lead, "POST /v1/handoffs/", &["Idempotency-Key: clé"], body)
+    };
     let made = create(&new);
     for (field, value) in [
         ("sender", "lead"),

@@ -46,6 +46,10 @@ impl Mcp {
         client
     }
 
+    pub fn write(&mut self, line: &str) {
+        self.peer.write(format!("{line}\n"));
+    }
+
     pub fn notify(&mut self, method: &str, params: Value) {
         self.peer.notify(method, params);
     }
