@@ -14,7 +14,7 @@ const SETTINGS_LIMIT: usize = 4 << 20;
 
 /// Reads to the end, and gives up as soon as there is more than `limit` bytes.
 pub fn read_bounded(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(4 << 10);
     source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
         return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));

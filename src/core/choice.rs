@@ -10,6 +10,8 @@ use crate::registry::Registry;
 use crate::routing::{self, Decision};
 use crate::wire::Raw;
 
+const GIST: usize = 32 << 10;
+
 /// A prompt as the router sees it: its text, and the type of each other block.
 pub fn outline(blocks: &str) -> (Cow<'_, str>, Vec<String>) {
     let (mut text, mut attached) = (Cow::from(""), Vec::new());
@@ -22,6 +24,12 @@ pub fn outline(blocks: &str) -> (Cow<'_, str>, Vec<String>) {
         }
     }
     (text, attached)
+}
+
+/// Its text, with only the ends of a long block: enough to see what it asks for.
+pub fn gist(blocks: &str) -> String {
+    let texts = Raw::trusted(blocks).items().into_iter().filter_map(|block| block.get("text"));
+    texts.map(|text| crate::journal::ends_of(text, GIST)).collect::<Vec<_>>().join("\n")
 }
 
 impl Core {

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::choice::outline;
+use super::choice::gist;
 use super::editor::Tone;
 use super::extension::RECALLED;
 use super::record::Open;
@@ -33,7 +33,7 @@ impl Core {
         key: SessionKey,
         prompt: &Prompt,
     ) -> Option<Result<()>> {
-        let (text, _) = (prompt.terms.depth == 0).then(|| outline(&prompt.blocks))?;
+        let text = (prompt.terms.depth == 0).then(|| gist(&prompt.blocks))?;
         let text = text.trim();
         let (command, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         match command {
@@ -88,7 +88,7 @@ impl Core {
         if !is_wanted || prompt.is_command || prompt.terms.probe {
             return;
         }
-        let job = Job::Recall(session.cwd.clone(), memory::ends(&outline(&prompt.blocks).0));
+        let job = Job::Recall(session.cwd.clone(), memory::ends(&gist(&prompt.blocks)));
         let number = self.next_serial();
         prompt.recall = Recall::Asked(number);
         self.ledger.open.push_back(Open::Recall(key, number));

@@ -195,7 +195,13 @@ impl Core {
             .first()
             .map(|block| block.fields())
             .unwrap_or_default();
-        let text = first.text("text").unwrap_or_default();
+        // A long text is decoded only if it may start with an address.
+        let start =
+            first.get("text").map(|text| crate::journal::ends_of(text, 2048)).unwrap_or_default();
+        let text = match start.trim_start().starts_with(['@', '/']) {
+            true => first.text("text").unwrap_or_default(),
+            false => start.into(),
+        };
         // An agent's prompt gives the tower no orders.
         let address = Address::parse(&text, &self.registry).filter(|_| prompt.terms.depth == 0);
         let rest = address.as_ref().map_or(&*text, Address::rest);

@@ -17,6 +17,7 @@ use tokio::time::Sleep;
 
 use self::switchboard::Switchboard;
 pub use self::switchboard::{Extension, Tools, Work};
+use crate::audit;
 use crate::core::{Core, Effect, ProcessKey, Status, ToolServer};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
@@ -102,6 +103,7 @@ pub async fn serve(
         buffer: vec![0; READ_SIZE],
         links: Vec::new(),
         stopping: JoinSet::new(),
+        audits: Vec::new(),
         alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
     };
     let mut stop = pin!(stop);
@@ -119,6 +121,7 @@ pub async fn serve(
 
     driver.core.shut_down();
     driver.run_effects();
+    driver.audits.drain(..).for_each(|record| audit::record(home, &record));
     driver.services.control = None;
     while let Some(reply) = poll_fn(|cx| driver.journal.poll_reply(cx)).await {
         driver.core.on_stored(reply);
@@ -144,6 +147,8 @@ struct Driver<'a, I, O> {
     buffer: Vec<u8>,
     links: Vec<(ProcessKey, Link)>,
     stopping: JoinSet<()>,
+    /// They wait until the agents have been sent their part.
+    audits: Vec<audit::Record>,
     alarm: Pin<Box<Sleep>>,
 }
 
@@ -215,6 +220,7 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                 link.send(outbox, cx);
             }
         }
+        self.audits.drain(..).for_each(|record| audit::record(self.home, &record));
     }
 
     fn obey(&mut self, cx: &mut Context<'_>) {
@@ -287,7 +293,7 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
                     }
                 }
                 Effect::Remember(agent, change) => change[1].save(&change[0], self.home, &agent),
-                Effect::Audit(record) => crate::audit::record(self.home, &record),
+                Effect::Audit(record) => self.audits.push(record),
                 Effect::Decided(question, allowed) => self
                     .services
                     .switchboard

@@ -18,6 +18,13 @@ pub fn clip(text: &str, limit: usize) -> String {
     join(&text[..head], tail - head, &text[tail..])
 }
 
+/// The same for a JSON string, of which only the ends are decoded.
+pub fn ends_of(string: Raw<'_>, limit: usize) -> String {
+    let mut clip = Clip::new(limit);
+    clip.push(string.escaped().unwrap_or_default());
+    clip.text()
+}
+
 /// The same for a stream of escaped JSON text, which is only decoded if it is ever read.
 #[derive(Clone, Debug)]
 pub struct Clip {

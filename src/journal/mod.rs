@@ -6,7 +6,7 @@ mod handover;
 mod turn;
 mod writer;
 
-pub use clip::clip;
+pub use clip::{clip, ends_of};
 pub use entry::{End, Entry, Recorder};
 pub use handover::History;
 pub use turn::{Step, TurnRecord};

@@ -3,18 +3,18 @@
 //! Whatever can take long runs on a thread of its own. A recall or a small save that finds the store
 //! free is done on the spot: it waits for no lock and no disk, and waking a thread would cost more.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::memory::{self, Added, Draft, Note};
-use crate::presence;
 use crate::store::{self, Filter, Listed, Loaded, Save, Store};
+use crate::{presence, project};
 
 const SMALL_SAVE: usize = 32 << 10;
 const SAVES_PER_CHECKPOINT: usize = 250;
@@ -58,13 +58,21 @@ struct Writer {
     store: Option<Store>,
     backlog: Vec<Save>,
     saves: usize,
+    /// The folder of the last recall, its project, and when that was found.
+    scope: Option<(PathBuf, String, Instant)>,
 }
 
 impl Journal {
     /// Nothing is opened until there is a job.
     pub fn new(home: &Home, owner: Result<String>) -> Self {
-        let writer =
-            Writer { home: home.clone(), owner, store: None, backlog: Vec::new(), saves: 0 };
+        let writer = Writer {
+            home: home.clone(),
+            owner,
+            store: None,
+            backlog: Vec::new(),
+            saves: 0,
+            scope: None,
+        };
         Self {
             writer: Arc::new(Mutex::new(writer)),
             jobs: None,
@@ -117,11 +125,21 @@ fn size(saves: &[Save]) -> usize {
 }
 
 impl Writer {
+    fn project_of(&mut self, folder: &Path) -> String {
+        self.scope
+            .take_if(|(own, _, found)| own != folder || found.elapsed() > Duration::from_secs(1));
+        self.scope
+            .get_or_insert_with(|| (folder.into(), project::scope(folder), Instant::now()))
+            .1
+            .clone()
+    }
+
     fn at_once(&mut self, job: &Job) -> Option<Reply> {
         match job {
             Job::Save(saves) => self.save_at_once(saves).then_some(Reply::Done),
             Job::Recall(folder, prompt) => {
-                memory::recall(self.store.as_mut()?, folder, prompt).ok().map(Reply::Recalled)
+                let project = self.project_of(folder);
+                memory::recall(self.store.as_mut()?, &project, prompt).ok().map(Reply::Recalled)
             }
             _ => None,
         }
@@ -170,10 +188,10 @@ impl Writer {
             }
             Job::SetTitle(id, title) => store.set_title(&id, &title).map(|()| Reply::Done),
             Job::Remember(folder, draft) => {
-                store.add_note(&draft.prepare(&folder)?).map(Reply::Remembered)
+                store.add_note(&draft.prepare(project::scope(&folder))?).map(Reply::Remembered)
             }
             Job::Recall(folder, prompt) => {
-                memory::recall(store, &folder, &prompt).map(Reply::Recalled)
+                memory::recall(store, &project::scope(&folder), &prompt).map(Reply::Recalled)
             }
             Job::Save(_) => Ok(Reply::Done),
         }

@@ -131,7 +131,7 @@ impl Draft {
         Self { kind: NoteKind::Outcome, tags: vec![tag.into()], ..Self::new("tower", &text) }
     }
 
-    pub(crate) fn prepare(mut self, folder: &Path) -> Result<NewNote> {
+    pub(crate) fn prepare(mut self, project: String) -> Result<NewNote> {
         self.text = self.text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
         self.tags = self.tags.iter().map(|tag| tag.trim().to_lowercase()).collect();
         self.tags.retain(|tag| !tag.is_empty());
@@ -150,7 +150,7 @@ impl Draft {
         let plain = ComposingNormalizerBorrowed::new_nfc().normalize(&self.text).to_lowercase();
         let words: Vec<_> = plain.trim_end_matches(['.', '。']).split_whitespace().collect();
         let digest = Sha256::digest(words.join(" "))[..16].into();
-        Ok(NewNote { digest, project: project::scope(folder), draft: self })
+        Ok(NewNote { digest, project, draft: self })
     }
 }
 
@@ -176,41 +176,41 @@ fn normal(text: &str) -> Cow<'_, str> {
 /// The notes of one project, with the global ones.
 pub struct Memory {
     store: Store,
-    folder: std::path::PathBuf,
+    project: String,
 }
 
 impl Memory {
     /// The project is the repository that `folder` is in, with its worktrees, or else `folder`.
     pub fn open(home: &Home, folder: &Path) -> Result<Self> {
-        Ok(Self { store: Store::open(home)?, folder: folder.into() })
+        Ok(Self { store: Store::open(home)?, project: project::scope(folder) })
     }
 
     /// A note that differs from a stored one only in case or spacing adds just its tags.
     pub fn add(&mut self, draft: Draft) -> Result<Added> {
-        self.store.add_note(&draft.prepare(&self.folder)?)
+        self.store.add_note(&draft.prepare(self.project.clone())?)
     }
 
     /// The best first. The query is plain words, with no syntax.
     pub fn search(&mut self, query: &str, limit: usize) -> Result<Vec<Note>> {
-        self.store.with_index(&self.folder, |index| search::search(index, query, limit))
+        self.store.with_index(&self.project, |index| search::search(index, query, limit))
     }
 
     /// The notes that are relevant enough to go along with this prompt, the best first.
     pub fn recall(&mut self, prompt: &str) -> Result<Vec<Note>> {
-        recall(&mut self.store, &self.folder, prompt)
+        recall(&mut self.store, &self.project, prompt)
     }
 
     /// The latest first. With `superseded`, those too.
     pub fn list(&mut self, limit: usize, superseded: bool) -> Result<Vec<Note>> {
-        self.store.notes(&project::scope(&self.folder), limit, superseded)
+        self.store.notes(&self.project, limit, superseded)
     }
 
     /// Removes the note's text from the disk.
     pub fn forget(&mut self, id: i64) -> Result<Note> {
-        self.store.forget_note(&project::scope(&self.folder), id)
+        self.store.forget_note(&self.project, id)
     }
 }
 
-pub(crate) fn recall(store: &mut Store, folder: &Path, prompt: &str) -> Result<Vec<Note>> {
-    store.with_index(folder, |index| search::recall(index, prompt))
+pub(crate) fn recall(store: &mut Store, project: &str, prompt: &str) -> Result<Vec<Note>> {
+    store.with_index(project, |index| search::recall(index, prompt))
 }

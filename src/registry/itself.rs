@@ -4,7 +4,9 @@
 //! depth limit catches a wrapper that also changes the handshake.
 
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::error::{Error, Kind, Result};
 
@@ -13,11 +15,16 @@ const DEPTH_LIMIT: u32 = 5;
 const SCRIPT_LIMIT: u64 = 4 << 10;
 
 pub fn is_started_by(command: &str, args: &[String], program: Option<&Path>) -> bool {
-    let is_own_file =
-        program.is_some_and(|program| program.canonicalize().ok() == std::env::current_exe().ok());
+    static OWN: LazyLock<Option<(u64, u64)>> =
+        LazyLock::new(|| file_id(&std::env::current_exe().ok()?));
+    let is_own_file = OWN.is_some() && program.and_then(file_id) == *OWN;
     let name = if is_own_file { "tower" } else { command };
     let (args, script) = (args.join(" "), program.map(script).unwrap_or_default());
     serves(&format!("{name} {args}")) || serves(&script.replace("$@", &args))
+}
+
+fn file_id(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
 fn serves(command_line: &str) -> bool {
@@ -30,7 +37,7 @@ fn serves(command_line: &str) -> bool {
 }
 
 fn script(program: &Path) -> String {
-    let mut head = Vec::new();
+    let mut head = Vec::with_capacity(SCRIPT_LIMIT as usize);
     std::fs::File::open(program)
         .and_then(|file| file.take(SCRIPT_LIMIT).read_to_end(&mut head))
         .ok();

@@ -1,14 +1,11 @@
 //! Notes, and the index of their terms.
 
-use std::path::Path;
-
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Fault, Store, from_word, now};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::memory::{self, Added, Draft, Note, NoteKind, USER};
-use crate::project;
 use crate::text::{time, word};
 
 const GLOBAL: i64 = 0;
@@ -224,18 +221,13 @@ impl Store {
     /// Where there are no notes, `read` is not called.
     pub fn with_index<T: Default>(
         &mut self,
-        folder: &Path,
+        project: &str,
         read: impl FnOnce(&mut Index<'_>) -> Result<T>,
     ) -> Result<T> {
         self.attempt(|db, home| {
-            if !db.prepare_cached("SELECT 1 FROM term_counts LIMIT 1")?.exists([])? {
-                return Ok(T::default());
-            }
             let db = db.transaction()?;
             let mut index = Index { db: &db, home, scopes: Vec::new(), notes: 0 };
-            for scope in
-                std::collections::BTreeSet::from([GLOBAL, scope_of(&db, &project::scope(folder))?])
-            {
+            for scope in std::collections::BTreeSet::from([GLOBAL, scope_of(&db, project)?]) {
                 let notes = count(&db, scope, "")?;
                 index.notes += notes;
                 index.scopes.extend((notes > 0).then_some(scope));

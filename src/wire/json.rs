@@ -6,6 +6,11 @@ use std::fmt;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::members::members;
+
+/// From this length on, a second look by the parser costs more than it is worth.
+pub(super) const LONG: usize = 4 << 10;
+
 /// The text of one valid JSON value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Raw<'a>(&'a str);
@@ -51,11 +56,22 @@ impl<'a> Raw<'a> {
 
     /// Empty for anything but an object.
     pub fn fields(self) -> Object<'a> {
+        if self.0.len() >= LONG && self.is_object() {
+            return Object(
+                members(self.0)
+                    .chunks_exact(2)
+                    .map(|pair| (Self(pair[0]), Self(pair[1])))
+                    .collect(),
+            );
+        }
         serde_json::from_str(self.0).unwrap_or_default()
     }
 
     /// Empty for anything but an array.
     pub fn items(self) -> Vec<Self> {
+        if self.0.len() >= LONG && self.0.starts_with('[') {
+            return members(self.0).into_iter().map(Self).collect();
+        }
         serde_json::from_str(self.0).unwrap_or_default()
     }
 

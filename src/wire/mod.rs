@@ -2,6 +2,7 @@
 
 mod framing;
 mod json;
+mod members;
 mod message;
 #[cfg(test)]
 mod mutated;

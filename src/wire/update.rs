@@ -5,9 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::json::{Object, Raw};
-
-const LONG: usize = 4 << 10;
+use super::json::{LONG, Object, Raw};
 
 /// What the relay needs of an update.
 #[derive(Debug)]
