@@ -220,7 +220,13 @@ impl Drop for Running {
     fn drop(&mut self) {
         if let Some(child) = &mut self.0 {
             child.kill().ok();
-            child.wait().ok();
+            let status = child.wait();
+            if let Some(mut stderr) = child.stderr.take().filter(|_| std::thread::panicking()) {
+                let mut said = Vec::new();
+                rustix::io::ioctl_fionbio(&stderr, true).ok();
+                stderr.read_to_end(&mut said).ok();
+                println!("{status:?}, having said: {}", String::from_utf8_lossy(&said));
+            }
         }
     }
 }
