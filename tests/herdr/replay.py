@@ -43,8 +43,8 @@ class Replay:
         key = where.rpartition(".")[2]
         same(type(got), type(wanted), where)
         if isinstance(wanted, dict):
-            # The calls that set tokens and pane labels are not replayed.
-            lacking = {"tokens", "label"} if "terminal_id" in wanted else set()
+            # The calls that set tokens are not replayed.
+            lacking = {"tokens"} if "terminal_id" in wanted else set()
             fields = set(wanted) - lacking
             # One recorded reply caught a process in the middle of its exit.
             racy = {"foreground_cwd"} - fields if where == "pane/get.result.pane" else set()

@@ -16,7 +16,7 @@ def save(state: State) -> None:
         "active": state.active_workspace,
         "workspaces": [asdict(workspace) for workspace in state.workspaces],
         "tabs": [[tab.id, tab.workspace.id, tab.label, tab.active_pane] for tab in state.tabs],
-        "panes": [[pane.id, pane.tab.id, pane.directory()] for pane in state.panes],
+        "panes": [[pane.id, pane.tab.id, pane.directory(), pane.label] for pane in state.panes],
     })
     path = location(state)
     if not path.exists() or path.read_text() != text:
@@ -35,5 +35,5 @@ def restore(state: State) -> None:
     state.workspaces_made = max((int(space.id[1:]) for space in state.workspaces), default=0)
     for tab_id, workspace_id, label, active_pane in saved["tabs"]:
         state.tabs.append(Tab(tab_id, state.workspace(workspace_id), label, active_pane))
-    for pane_id, tab_id, cwd in saved["panes"]:
-        state.spawn(state.tab(tab_id), pane_id, usable(cwd), {})
+    for pane_id, tab_id, cwd, label in saved["panes"]:
+        state.spawn(state.tab(tab_id), pane_id, usable(cwd), {}).label = label
