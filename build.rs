@@ -5,7 +5,7 @@
 mod features;
 #[path = "src/routing/prose.rs"]
 mod prose;
-#[path = "src/memory/terms.rs"]
+#[path = "src/records/terms.rs"]
 mod terms;
 #[path = "src/words.rs"]
 mod words;

@@ -30,6 +30,8 @@ mod policy;
 mod presence;
 mod process;
 mod project;
+#[warn(missing_docs)]
+mod records;
 mod registry;
 mod routing;
 mod runtime;
@@ -42,8 +44,10 @@ mod task;
 mod text;
 mod tool;
 mod tools;
+mod tui;
 mod wire;
 mod words;
+mod writer;
 
 pub use cli::main;
 pub use error::{Error, Kind};

@@ -25,13 +25,13 @@ use clap::Parser;
 
 use self::args::{Builtin, Cli, Command, Mcp, Router, Start};
 use self::output::Output;
-use crate::config::Config;
+use crate::config::{Config, AUTO};
 use crate::core::{Caller, Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::pane::Reporter;
 use crate::process::keeper;
-use crate::registry::{AUTO, Registry};
+use crate::registry::{Registry};
 use crate::runtime::block_on;
 use crate::signals::StopSignals;
 use crate::stdio::Stdio;
@@ -136,7 +136,7 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
     let target =
         target.map(|name| registry.reachable(&name).map(|agent| agent.name.clone())).transpose()?;
     let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
+        StopSignals::new()?;
     let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
     let core = Core::new(config, registry, Role::Editor { target });
     services.reporter = Reporter::in_this_pane();

@@ -158,7 +158,7 @@ pub async fn run(command: Command, output: &mut Output) -> Result<()> {
         }
         Command::Hold { pane, command } => {
             let mut signals =
-                StopSignals::new().map_err(|cause| Error::system("watch for Ctrl-C", cause))?;
+                StopSignals::new()?;
             let mut pane = herdr.pane(&pane)?;
             let _hold = pane.hold()?;
             let Some((program, args)) = command.split_first() else {

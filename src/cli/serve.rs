@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::args::Permissions;
 use super::output::{self, Output};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::handoff::{self, Terms};
 use crate::home::Home;
 use crate::project::working_folder;
@@ -42,7 +42,7 @@ pub enum Command {
 
 pub async fn serve(home: &Home, port: u16, output: &mut Output) -> Result<()> {
     let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for Ctrl-C", cause))?;
+        StopSignals::new()?;
     let server = Server::bind(home, working_folder(None)?, port).await?;
     let link = format!("{}/?token={}", server.url, server.token);
     output.result(&json!({"url": server.url, "token": server.token, "link": link}), || {

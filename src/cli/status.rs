@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::listing;
 use super::output::{self, Output};
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::home::Home;
 use crate::overview::{self, AgentRow as Row};
 use crate::registry::Registry;
@@ -18,7 +18,7 @@ use crate::text::one_line;
 
 pub async fn run(home: &Home, watch: bool, output: &mut Output) -> Result<()> {
     let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for Ctrl-C", cause))?;
+        StopSignals::new()?;
     let mut shown = Value::Null;
     loop {
         let (document, text) = look(home)?;

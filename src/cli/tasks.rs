@@ -97,7 +97,7 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
     let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))?;
     let options = Options {
         checks: run.check,
-        targets: run.target.into_iter().filter(|name| name != crate::registry::AUTO).collect(),
+        targets: run.target.into_iter().filter(|name| name != crate::config::AUTO).collect(),
         race: run.race.into(),
         attempts: run.attempts,
         plan: (run.plan || run.no_plan).then_some(run.plan),

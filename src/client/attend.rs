@@ -54,7 +54,7 @@ pub async fn attend(
     work: impl AsyncFnOnce(Line) -> Result<Report>,
 ) -> Result<Report> {
     let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for Ctrl-C", cause))?;
+        StopSignals::new()?;
     let (line, mut prints, inputs) = Line::open();
     let (screen, mut printed) = printer::start();
     let (asked, mut questions) = mpsc::unbounded_channel();

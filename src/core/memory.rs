@@ -11,7 +11,7 @@ use super::stored::Asked;
 use super::turn::Prompt;
 use super::{BindingKey, Core, Effect, Role, SessionKey};
 use crate::error::{Error, Result};
-use crate::journal::{Job, Reply};
+use crate::writer::{Job, Reply};
 use crate::memory::{self, Draft, Note, NoteKind, USER};
 use crate::text::{one_line, word};
 

@@ -8,6 +8,7 @@
 
 mod abilities;
 mod alarms;
+mod attach;
 mod binding;
 mod choice;
 mod dispatch;
@@ -22,6 +23,7 @@ mod picker;
 mod process;
 mod questions;
 mod record;
+mod replies;
 mod session;
 mod settings;
 mod sign_in;
@@ -54,7 +56,7 @@ pub use self::tools::{Caller, TICKET, ToolServer};
 use crate::audit;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
-use crate::journal::Job;
+use crate::writer::Job;
 use crate::process::Launch;
 use crate::project::Project;
 use crate::registry::{Health, Profile, Registry};

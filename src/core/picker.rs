@@ -9,7 +9,8 @@ use super::from_editor::Call;
 use super::{Core, SessionKey};
 use crate::controls::{Choice, Dial, PICKER};
 use crate::error::{Error, Result};
-use crate::registry::{AUTO, Agent};
+use crate::config::{AUTO};
+use crate::registry::{Agent};
 use crate::wire::{Raw, array};
 
 /// The tower's own slash commands: the name, the hint for its input, and what it does.

@@ -9,7 +9,7 @@ use super::updates::map_tool_ids;
 use super::{BindingKey, Core, ProcessKey};
 use crate::journal::Entry;
 use crate::text::one_line;
-use crate::wire::{Body, Message, Object, Outbox, Raw, Splice, Update, code};
+use crate::wire::{Object, Outbox, Raw, Splice, Update, code};
 
 const OPEN_QUESTION_LIMIT: usize = 10_000;
 
@@ -17,15 +17,15 @@ pub struct Question {
     pub process: ProcessKey,
     pub binding: Option<BindingKey>,
     /// The agent's id for it, as JSON. `None` once the agent no longer waits.
-    id: Option<String>,
-    topic: Topic,
+    pub id: Option<String>,
+    pub topic: Topic,
     /// It is from a tool of the tower's, and the agent knows nothing of it.
-    is_for_tool: bool,
+    pub is_for_tool: bool,
     /// A dialog in a line, for `tower status`.
     pub about: String,
 }
 
-enum Topic {
+pub enum Topic {
     /// With the kind of the tool call, and the JSON of the options.
     Permission {
         tool: String,
@@ -67,7 +67,7 @@ impl Question {
 }
 
 impl Topic {
-    fn dismiss(&self, id: &str, agent: &mut Outbox) {
+    pub fn dismiss(&self, id: &str, agent: &mut Outbox) {
         match self {
             Self::Permission { .. } => {
                 agent.result(id, json!({"outcome": {"outcome": "cancelled"}}))
@@ -259,134 +259,6 @@ impl Core {
         }
     }
 
-    /// The editor's answer to a question.
-    pub(super) fn on_reply(&mut self, reply: &Message<'_>) {
-        let Some((number, question)) = self.take_question(reply.number()) else { return };
-        if let (Topic::Permission { tool, options }, Body::Answer(answer), Some(binding)) =
-            (&question.topic, &reply.body, question.binding)
-        {
-            let chosen =
-                answer.ok().and_then(|result| result.get("outcome")?.get("optionId")?.text());
-            let is_chosen = |option: &Raw<'_>| {
-                chosen.is_some() && option.get("optionId").and_then(Raw::text) == chosen
-            };
-            let kind = Raw::trusted(options)
-                .items()
-                .into_iter()
-                .find(is_chosen)
-                .and_then(|option| option.get("kind")?.text());
-            let binding = &self.bindings[binding];
-            self.audit(
-                binding.session,
-                "permission",
-                &format!("{}: {tool}", binding.agent.name),
-                kind.as_deref().unwrap_or("cancelled"),
-            );
-            if question.is_for_tool {
-                return self.close_for_tool(
-                    number,
-                    &question,
-                    kind.as_deref() == Some("allow_once"),
-                );
-            }
-        }
-        if let (Topic::NewTerminal(session), Body::Answer(Ok(result))) =
-            (&question.topic, &reply.body)
-            && let Some(terminal) = result.get("terminalId")
-        {
-            match question.binding.filter(|_| question.is_open()) {
-                Some(binding) => {
-                    self.bindings[binding].terminals.push((session.clone(), terminal.json().into()))
-                }
-                None => self.release_terminal(session, terminal.json()),
-            }
-        }
-        if let Some(id) = &question.id
-            && let Some(agent) = self.close_question(&question)
-        {
-            agent.relay(Splice::new(reply.line).replace(reply.id, id));
-        }
-    }
-
-    pub(super) fn fail_question(&mut self, number: Option<u64>, cause: &str) {
-        let Some((number, question)) = self.take_question(number) else { return };
-        if question.is_for_tool {
-            self.close_for_tool(number, &question, false);
-        } else if let Some(id) = &question.id
-            && let Some(agent) = self.close_question(&question)
-        {
-            agent.refuse(id, code::INTERNAL, cause);
-        }
-    }
-
-    fn take_question(&mut self, number: Option<u64>) -> Option<(u64, Question)> {
-        self.editor.questions.remove_entry(&number?)
-    }
-
-    fn close_for_tool(&mut self, number: u64, question: &Question, allowed: bool) {
-        self.close_question(question);
-        self.tool_question_closed(number, question.binding, allowed);
-    }
-
-    /// The wait for the user is over, so the agent's clocks start again.
-    fn close_question(&mut self, question: &Question) -> Option<&mut Outbox> {
-        if let Some(key) = question.binding
-            && let Some(turn) = self.sessions[self.bindings[key].session].turn_on(key)
-        {
-            turn.heard = self.now;
-        }
-        let process = self.processes.get_mut(question.process)?;
-        (process.questions, process.heard) = (process.questions - 1, self.now);
-        Some(&mut process.out)
-    }
-
-    pub(super) fn question_cancelled(&mut self, key: ProcessKey, line: &str, params: &Object<'_>) {
-        let Some(id) = params.get("requestId") else { return };
-        let mut questions = self.editor.questions.iter();
-        if let Some((number, _)) = questions.find(|(_, question)| {
-            question.process == key && question.id.as_deref() == Some(id.json())
-        }) {
-            self.editor.out.relay(Splice::new(line).replace(id, number.to_string()));
-        }
-    }
-
-    /// Takes questions back from the editor, and answers them as cancelled.
-    pub(super) fn withdraw(&mut self, which: impl Fn(&Question) -> bool) {
-        self.withdraw_numbered(|_, question| which(question));
-    }
-
-    pub(super) fn withdraw_numbered(&mut self, which: impl Fn(u64, &Question) -> bool) {
-        let withdrawn =
-            self.editor.questions.extract_if(|number, own| own.is_open() && which(*number, own));
-        for (number, mut question) in withdrawn.collect::<Vec<_>>() {
-            self.editor.out.notify("$/cancel_request", json!({"requestId": number}));
-            if question.is_for_tool {
-                self.close_for_tool(number, &question, false);
-            } else if let Some((id, agent)) = question.id.take().zip(self.close_question(&question))
-            {
-                question.topic.dismiss(&id, agent);
-            }
-            // The editor may still create the terminal, which then has to be released.
-            if matches!(question.topic, Topic::NewTerminal(_)) {
-                self.editor.questions.insert(number, question);
-            }
-        }
-    }
-
-    pub(super) fn release_terminals(&mut self, key: BindingKey) {
-        for (session, terminal) in std::mem::take(&mut self.bindings[key].terminals) {
-            self.release_terminal(&session, &terminal);
-        }
-    }
-
-    fn release_terminal(&mut self, session: &str, terminal: &str) {
-        let number = self.next_serial();
-        self.editor.out.request(
-            number,
-            "terminal/release",
-            format_args!(r#"{{"sessionId":{session},"terminalId":{terminal}}}"#),
-        );
-    }
 }
 
 /// The tool call that a request amounts to, if it may change something.

@@ -17,7 +17,7 @@ use super::turn::{Prompt, Turn};
 use super::{BindingKey, Core, Effect, Role, SessionKey};
 use crate::controls::Dial;
 use crate::error::{Error, Kind, Result};
-use crate::journal::Job;
+use crate::writer::Job;
 use crate::registry::{Agent, Level};
 use crate::routing::TARGETED;
 use crate::secrets::names_a_secret;

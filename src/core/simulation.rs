@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Core, Effect, ProcessKey, Role};
 use crate::config::Config;
-use crate::journal::{Job, Reply};
+use crate::writer::{Job, Reply};
 use crate::process::Ending;
 use crate::registry::{Agent, Manifest, Registry, Source};
 use crate::wire::{Frame, Outbox};
@@ -51,15 +51,17 @@ fn take_any(random: &mut Rng, items: &mut Vec<Value>) -> Option<Value> {
     (!items.is_empty()).then(|| items.remove(random.usize(..items.len())))
 }
 
+fn registry(names: &[&str], argument: &str) -> Registry {
+    let manifest = Manifest { command: "/bin/sh".into(), args: vec![argument.into()], ..Manifest::default() };
+    let agent = |name: &&str| Agent::new(name, Source::Registered, manifest.clone(), &Default::default());
+    Registry::of(names.iter().map(agent).collect())
+}
+
 impl Simulation {
     fn new(seed: u64) -> Self {
-        let manifest = Manifest { command: "/bin/sh".into(), ..Manifest::default() };
-        let agents = AGENTS.map(|name| {
-            Agent::new(name, Source::Registered, manifest.clone(), &Default::default())
-        });
         let role = Role::Editor { target: None };
         let mut simulation = Self {
-            core: Core::new(Config::default(), Registry::of(agents.into()), role),
+            core: Core::new(Config::default(), registry(&AGENTS, ""), role),
             random: Rng::with_seed(seed),
             agents: BTreeMap::new(),
             sessions: Vec::new(),
@@ -283,6 +285,12 @@ impl Simulation {
                 let seconds = [1, 6, 100, 1000][self.random.usize(..4)];
                 self.wait(Duration::from_secs(seconds));
             }
+            (1, _) if self.random.u8(..3) == 0 => {
+                let names = &AGENTS[self.random.usize(..4) / 3..];
+                let argument = ["", "", "changed"][self.random.usize(..3)];
+                self.core.reconfigure(Config::default(), registry(names, argument));
+            }
+            (2, Some(agent)) => self.core.on_agent_stderr(agent, b"429 Too Many Requests\n"),
             (50.., _) => drop(self.store_acts()),
             (15.., Some(agent)) => self.agent_acts(agent),
             _ => self.editor_acts(),

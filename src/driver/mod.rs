@@ -21,7 +21,7 @@ use crate::audit;
 use crate::core::{Core, Effect, ProcessKey, Status, ToolServer};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::journal::Journal;
+use crate::writer::Journal;
 use crate::pane::Reporter;
 use crate::presence::{Command, Control, Presence};
 use crate::process::{Ending, Link, Output};

@@ -17,9 +17,6 @@
 mod courier;
 mod patrol;
 mod post;
-mod record;
-mod request;
-mod settings;
 mod worker;
 
 use std::path::Path;
@@ -27,14 +24,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use self::courier::deliver;
-pub(crate) use self::patrol::Finding;
-pub use self::record::{Change, Dispatch, Event, Handoff, Status};
-pub(crate) use self::record::{Terms, refusal};
-pub use self::request::Request;
-pub(crate) use self::request::name;
-pub(crate) use self::settings::Settings;
+pub use crate::records::handoff::{Change, Dispatch, Event, Filter, Handoff, Status};
+pub(crate) use crate::records::handoff::{Finding, Terms, refusal};
+pub use crate::records::request::Request;
+pub(crate) use crate::records::request::name;
 pub(crate) use self::worker::work;
 use crate::config::Config;
+use crate::config::handoffs::Settings;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::policy::Policy;
@@ -47,19 +43,6 @@ const KEY_LIMIT: usize = 1000;
 const DISPATCH_LIMIT: usize = 200;
 /// For a change that the two watched files do not show, such as a newly installed agent.
 const FRESH_FOR: Duration = Duration::from_secs(1);
-
-/// Which handoffs to list. With both an inbox and an outbox, those of either.
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    /// Only those to this party.
-    pub inbox: Option<String>,
-    /// Only those from this party.
-    pub outbox: Option<String>,
-    /// Empty for every status.
-    pub statuses: Vec<Status>,
-    /// At most this many.
-    pub limit: usize,
-}
 
 /// The user's handoffs. Any number of processes may have them open.
 pub struct Handoffs {

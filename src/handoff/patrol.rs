@@ -2,23 +2,10 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::Handoffs;
-use super::record::{Event, Handoff, Status};
+use crate::records::handoff::{Finding, Event, Handoff, Status};
 use crate::error::Result;
 use crate::store::{Delivery, Neglect};
-
-#[derive(Serialize)]
-pub struct Finding {
-    pub id: String,
-    pub status: Status,
-    pub subject: String,
-    /// `unacknowledged`, `stuck`, `overdue` or `dead_letter`.
-    pub problem: &'static str,
-    /// This patrol made the reminder.
-    pub reminded: bool,
-}
 
 /// For the recipient, or for the sender when the handoff waits for a decision.
 fn reminder(handoff: &Handoff, now: &str) -> Event {

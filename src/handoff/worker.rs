@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::Handoffs;
 use super::post::{self, Post};
-use super::record::{Change, Dispatch, Handoff, Status};
-use super::request::TEXT_LIMIT;
+use crate::records::handoff::{Change, Dispatch, Handoff, Status};
+use crate::records::request::TEXT_LIMIT;
 use crate::client::{self, Asks, Job, Print, Report};
 use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
@@ -52,7 +52,7 @@ fn wait_for_a_place(home: &Home) -> Result<File> {
 pub async fn work(home: &Home, services: fn(&Home) -> Services, id: &str, run: u32) -> Result<()> {
     let (_post, _place) = (Post::inherit()?, wait_for_a_place(home)?);
     let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for signals", cause))?;
+        StopSignals::new()?;
     let (mut handoffs, mut is_claimed) = (Handoffs::open(home)?, false);
     // It is marked as running before anything is sent, so that no crash can make it run twice.
     let (handoff, _) = handoffs.update(id, |own, _| {

@@ -31,7 +31,7 @@ pub async fn install(
     mut manifest: Manifest,
 ) -> Result<PathBuf> {
     let mut signals =
-        StopSignals::new().map_err(|cause| Error::system("watch for Ctrl-C", cause))?;
+        StopSignals::new()?;
     let path = SearchPath::current();
     let (way, source, tool) = choose_source(entry, &path)?;
     let (_lock, root) = lock(home, name)?;

@@ -1,13 +1,11 @@
-//! The record of a conversation: its entries, their way into the store, and what is made of them.
+//! The record of a conversation: its entries, and what is made of them. Pure.
 
 mod clip;
 mod entry;
 mod handover;
 mod turn;
-mod writer;
 
 pub use clip::{clip, ends_of};
 pub use entry::{End, Entry, Recorder};
 pub use handover::History;
 pub use turn::{Step, TurnRecord};
-pub use writer::{Job, Journal, Reply};

@@ -4,8 +4,9 @@
 //! stops at a budget, so that the time does not grow with the store.
 
 use super::weights::{is_filler, share, weight};
-use super::{Note, normal, terms};
 use crate::error::Result;
+use crate::records::note::{Note, normal};
+use crate::records::terms;
 use crate::store::{Index, Indexed};
 
 /// Of a longer text, half of this is read at each end.

@@ -1,6 +1,6 @@
 //! How much a term says.
 
-use super::terms::Script;
+use crate::records::terms::Script;
 use crate::routing::hash;
 
 /// From `build.rs`, in order of hash: a term's hash, and in how many of 65,535 usual prompts it is.

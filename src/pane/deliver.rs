@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::handle::Pane;
 use super::herdr::REQUEST_LIMIT;
-use super::reader::{Reader, State, View, ending, essence};
+use crate::tui::{Reader, State, View, ending, essence};
 use crate::audit;
 use crate::error::{Error, Kind, Result};
 

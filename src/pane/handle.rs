@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::herdr::{Herdr, PaneInfo};
 use super::owned;
-use super::reader::{Reader, View};
+use crate::tui::{Reader, View};
 use crate::error::{Error, Kind, Result};
 use crate::registry::BRANDS;
 use crate::{files, presence};

@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::audit;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
+use crate::registry::herdr::socket;
 use crate::text::one_line;
 
 const OLDEST_PROTOCOL: u64 = 20;
@@ -64,25 +65,6 @@ pub struct Worktree {
     pub pane_id: String,
     /// It did not exist before.
     pub created: bool,
-}
-
-/// In Herdr's own order.
-pub fn socket() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    if let Some(path) = variable("HERDR_SOCKET_PATH") {
-        return Some(path.into());
-    }
-    let config = variable("XDG_CONFIG_HOME").map(PathBuf::from);
-    let mut folder = config.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("herdr");
-    if let Some(session) = variable("HERDR_SESSION").filter(|session| session != "default") {
-        folder = folder.join("sessions").join(session);
-    }
-    Some(folder.join("herdr.sock"))
-}
-
-/// Waits for nothing. A killed server leaves its socket behind, but that refuses the connection.
-pub fn is_listening() -> bool {
-    socket().is_some_and(|socket| UnixStream::connect(socket).is_ok())
 }
 
 impl Herdr {

@@ -7,12 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::answer::Answer;
+use crate::tui::{Answer, Reader, State, View, Paging};
 use super::handle::{Pane, Source};
-use super::reader::{Reader, State, View};
 use super::wait::PACE;
 use crate::error::Result;
-use crate::registry::tui::Paging;
 
 /// Herdr's own limit, for a TUI that prints into the terminal's history.
 const HISTORY_ROWS: u32 = 1000;

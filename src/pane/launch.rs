@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::handle::Pane;
 use super::herdr::Herdr;
 use super::owned::{self, Owned};
-use super::reader::{Reader, State, View, unframed};
+use crate::tui::{Reader, State, View, unframed};
 use super::wait::{PACE, Reason, Until};
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};

@@ -17,27 +17,22 @@
 //! Herdr types into whatever is there, and its status is only a guess from the screen.
 
 pub(crate) mod agent;
-mod answer;
 mod deliver;
 mod handle;
 mod herdr;
 mod history;
 mod launch;
 mod owned;
-mod reader;
 #[cfg(test)]
 mod recorded;
 mod report;
 mod room;
-mod screen;
 mod wait;
 
 pub use deliver::{Delivery, Refusal};
 pub use handle::{Hold, Pane, Source};
 pub use herdr::{Herdr, PaneInfo, Worktree};
-pub(crate) use herdr::{is_listening, socket};
 pub use launch::Start;
-pub(crate) use reader::Reader;
 pub(crate) use report::{Activity, Reporter};
 pub(crate) use room::Room;
 pub use wait::{Reason, Until, Waited};

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::answer::Answer;
-use super::reader::{Reader, State};
+use crate::tui::{Answer, Reader, State};
 use crate::registry::BRANDS;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/herdr");

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::handle::{Pane, Source};
-use super::reader::State;
+use crate::tui::State;
 use crate::audit;
 use crate::error::{Error, Kind, Result};
 

@@ -44,7 +44,7 @@ pub async fn run() -> io::Result<()> {
     let dismissed = !request.buffer().is_empty();
     let mut launch: Launch = serde_json::from_str(&line)?;
 
-    let mut stop = StopSignals::new()?;
+    let mut stop = StopSignals::new().map_err(|error| io::Error::other(error.message))?;
     let deaths = unix::signal(SignalKind::child())?;
     let started = launch.write_file().and_then(|file| {
         let mut command = launch.command();

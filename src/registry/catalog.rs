@@ -55,7 +55,7 @@ mod tests {
         assert_eq!(BRANDS.len(), FOLDER.files().count());
         for (name, brand) in BRANDS.iter() {
             assert!(!brand.command.is_empty() && !brand.description.is_empty(), "{name}");
-            brand.tui.iter().for_each(|tui| drop(crate::pane::Reader::new(tui).unwrap()));
+            brand.tui.iter().for_each(|tui| drop(crate::tui::Reader::new(tui).unwrap()));
         }
         for sign in BRANDS.values().chain([&*ANY_AGENT]).flat_map(|brand| &brand.signs) {
             sign.check().unwrap();

@@ -8,10 +8,9 @@ use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use serde::Deserialize;
 
-use super::programs::expand_home;
 use super::{Manifest, Source};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::files::{self, expand_home};
 
 /// Below the catalog's tested agents: the user chose these for another tool.
 const PRIORITY: i32 = -5;

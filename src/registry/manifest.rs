@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::tui::Tui;
 use crate::failure::Sign;
 use crate::tool::TowerTools;
+use crate::tui::Tui;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -69,6 +69,9 @@ pub struct Manifest {
     pub never_repeat: bool,
     #[serde(skip_serializing)]
     pub tui: Option<Tui>,
+    /// In a pane, `ask` is for the tower's ACP side, and this is for the TUI.
+    #[serde(skip)]
+    pub tui_ask: Ask,
     /// Herdr's ids for a pane that the user opened.
     pub pane: Option<String>,
     pub terminal: Option<String>,

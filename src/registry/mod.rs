@@ -2,6 +2,7 @@
 
 mod agent;
 mod catalog;
+pub mod herdr;
 pub mod imported;
 pub mod itself;
 mod manifest;
@@ -10,7 +11,6 @@ mod profile;
 mod programs;
 mod registered;
 mod sources;
-pub mod tui;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -21,14 +21,11 @@ pub use catalog::BRANDS;
 pub use manifest::{Channel, Level, Manifest};
 pub use panes::PANE_ASKS;
 pub use profile::{Health, Profile, Rest, Status};
-pub use programs::{SearchPath, expand_home};
+pub use programs::SearchPath;
 pub use registered::{checked_name, register, unregister};
 pub use watch::Watch;
 
 use crate::error::{Error, Kind, Result};
-
-/// The choice that leaves the choosing to the tower.
-pub const AUTO: &str = "auto";
 
 /// By agent and capability: how many tasks were verified, and of how many.
 pub type TrackRecord = BTreeMap<String, BTreeMap<String, [u32; 2]>>;

@@ -63,7 +63,7 @@ impl Agent {
     pub(super) fn reach_through_pane(&mut self) {
         let manifest = &mut self.manifest;
         let tui = manifest.tui.get_or_insert_default();
-        tui.ask = std::mem::take(&mut manifest.ask);
+        manifest.tui_ask = std::mem::take(&mut manifest.ask);
         let can_ask = tui.ask_args.is_some() && manifest.pane.is_none();
         if can_ask {
             manifest.ask = Ask { env: [(PANE_ASKS.into(), "1".into())].into(), ..Ask::default() };
@@ -75,7 +75,7 @@ impl Agent {
         (manifest.command, manifest.args) =
             ("tower".into(), vec!["agent".into(), "pane".into(), self.name.clone()]);
         let is_there = manifest.pane.is_some() || self.path.find(&tui.command).is_some();
-        self.program = (is_there && crate::pane::is_listening()).then(own_program);
+        self.program = (is_there && super::herdr::is_listening()).then(own_program);
     }
 
     pub(super) fn pane_is_missing(&self) -> Error {
@@ -105,8 +105,8 @@ impl Agent {
             )
         };
         let program = Some(self.path.find(&tui.command).ok_or_else(missing)?);
-        let ask =
-            Ask { args: [tui.ask_args.unwrap_or_default(), tui.ask.args].concat(), ..tui.ask };
+        let ask = self.manifest.tui_ask.clone();
+        let ask = Ask { args: [tui.ask_args.unwrap_or_default(), ask.args].concat(), ..ask };
         Self {
             program,
             manifest: Manifest { args: tui.args, ask, ..self.manifest.clone() },

@@ -82,9 +82,3 @@ fn nvm_folders(home: &Path) -> Vec<PathBuf> {
     versions.iter().map(|entry| entry.path().join("bin")).collect()
 }
 
-pub fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(below), Some(home)) => home.join(below),
-        _ => path.into(),
-    }
-}

@@ -4,7 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::catalog::BRANDS;
-use super::{AUTO, Channel, Manifest, SearchPath, expand_home, itself};
+use super::{Channel, Manifest, SearchPath, itself};
+use crate::config::AUTO;
+use crate::files::expand_home;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::{agents, files};
@@ -60,7 +62,7 @@ pub fn read(name: &str, path: &Path) -> Result<Manifest> {
         ));
     }
     if let Some(tui) = &manifest.tui {
-        crate::pane::Reader::new(tui).map_err(|cause| mistake(&cause, "correct that pattern"))?;
+        crate::tui::Reader::new(tui).map_err(|cause| mistake(&cause, "correct that pattern"))?;
     }
     if manifest.channel == Channel::Pane {
         if manifest.pane.is_some() != manifest.terminal.is_some() {

@@ -127,6 +127,6 @@ pub fn stamp(home: &Home, config: &Config) -> Vec<(PathBuf, Option<std::time::Sy
         manifests.map(|(_, file)| file).chain(settings).chain(SearchPath::current().folders);
     let paths = paths
         .chain([home.config_file(), home.profiles(), home.track_record()])
-        .chain(crate::pane::socket());
+        .chain(super::herdr::socket());
     paths.map(|path| (path.clone(), crate::files::modified(&path))).collect()
 }

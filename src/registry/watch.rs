@@ -29,7 +29,7 @@ impl Watch {
         let mut watch = Self {
             tick,
             stamp: None,
-            places: [home.manifests(), home.profiles(), crate::pane::socket().unwrap_or_default()]
+            places: [home.manifests(), home.profiles(), super::herdr::socket().unwrap_or_default()]
                 .map(|path| (path, None)),
         };
         watch.has_news();

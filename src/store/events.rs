@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Store, from_json, from_word, handoffs, now};
 use crate::error::{Error, Kind, Result};
-use crate::handoff::Event;
+use crate::records::handoff::Event;
 use crate::text::{one_line, time, word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 pub use self::events::{Delivery, Entry as OutboxEntry};
 pub use self::handoffs::Neglect;
 pub use self::news::Cursor;
-pub use self::notes::{Index, Indexed, NewNote};
+pub use self::notes::{Index, Indexed};
 pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
 pub use self::tokens::{Holder, Token};

@@ -4,8 +4,8 @@ use rusqlite::Connection;
 
 use super::{Store, events, notes, transcripts};
 use crate::error::Result;
-use crate::handoff::Event;
-use crate::memory::Note;
+use crate::records::handoff::Event;
+use crate::records::note::Note;
 
 /// Of each kind, so that a follower which is far behind catches up in bounded steps.
 const AT_ONCE: i64 = 50;

@@ -5,18 +5,11 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::{Fault, Store, from_word, now};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::memory::{self, Added, Draft, Note, NoteKind, USER};
+use crate::records::note::{Added, Draft, NewNote, Note, NoteKind, USER, terms_of};
 use crate::text::{time, word};
 
 const GLOBAL: i64 = 0;
 const COLUMNS: &str = "id, text, kind, tags, author, created, scope, superseded_by, terms";
-
-#[derive(Debug)]
-pub struct NewNote {
-    pub draft: Draft,
-    pub project: String,
-    pub digest: Vec<u8>,
-}
 
 pub struct Indexed {
     pub note: Note,
@@ -112,7 +105,7 @@ pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
     tags.extend(draft.tags.iter().filter(|_| may_tag).cloned());
     tags.sort();
     tags.dedup();
-    let terms = memory::terms_of(known.as_ref().map_or(&draft.text, |own| &own.note.text), &tags)?;
+    let terms = terms_of(known.as_ref().map_or(&draft.text, |own| &own.note.text), &tags)?;
     let listed = serde_json::json!(tags).to_string();
     let id = match &known {
         Some(known) => {

@@ -7,6 +7,8 @@ use super::attempts::Run;
 use super::checkout::Checkout;
 use super::progress::{Event, Progress};
 use super::record::{Outcome, State, Step, Task, Verdict};
+use super::race::race;
+use super::review::review;
 use super::worker::{able, with_worker};
 use super::worktree::{self, Worktree};
 use super::{checks, plan, steps};
@@ -14,9 +16,6 @@ use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::memory::Memory;
 use crate::store::Store;
-use crate::text::one_line;
-
-const REVIEWED_DIFF: usize = 200 << 10;
 
 /// Fails only when the task came to no verdict. It can then be resumed.
 pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()> {
@@ -164,113 +163,6 @@ async fn make_plan(
             progress.note(&format!("the plan is of no use, since {why}; it goes as one step"))
         })
         .unwrap_or_default())
-}
-
-async fn race(
-    home: &Home,
-    checkout: &Checkout,
-    task: &mut Task,
-    agents: &[String],
-    progress: &Progress,
-) -> Result<()> {
-    let ((racing, stopper), winner) = (progress.detached(), RefCell::new(None));
-    let (stopper, winner, fixed) = (&stopper, &winner, &*task);
-    let racer = |(at, agent): (usize, &String)| {
-        let (progress, agents) = (racing.for_part(agent), [agent.clone()]);
-        async move {
-            let worktree = Worktree::make(checkout, fixed, &fixed.outcome.tree)?;
-            let start = Outcome {
-                agent: Some(agents[0].clone()),
-                tree: fixed.outcome.tree.clone(),
-                ..Outcome::default()
-            };
-            let run = Run {
-                home,
-                task: fixed,
-                worktree: &worktree,
-                progress: &progress,
-                agents: &agents,
-                save: &|_| {},
-            };
-            let (mut outcome, result) = run.until_judged(start).await;
-            if let Some(error) = result.err().filter(|error| error.kind != Kind::Cancelled) {
-                (outcome.verdict, outcome.notes) = (Some(Verdict::Failed), vec![error.to_string()]);
-            } else if outcome.verdict == Some(Verdict::Verified) {
-                winner.borrow_mut().get_or_insert(at);
-                stopper.send(true).ok();
-            }
-            Ok::<_, Error>(outcome)
-        }
-    };
-    let mut all = Box::pin(futures_util::future::join_all(agents.iter().enumerate().map(racer)));
-    let racers = tokio::select! {
-        racers = &mut all => racers,
-        () = progress.stopped() => {
-            stopper.send(true).ok();
-            all.as_mut().await
-        }
-    };
-    drop(all);
-    let racers = racers.into_iter().collect::<Result<Vec<_>>>()?;
-    progress.go_on()?;
-    let best = || {
-        (0..racers.len()).min_by_key(|at| {
-            (racers[*at].verdict.unwrap_or_default(), racers[*at].files.is_empty())
-        })
-    };
-    let best = winner.borrow().or_else(best).unwrap_or_default();
-    let mut outcome = Outcome {
-        tokens: task.outcome.tokens,
-        cost: task.outcome.cost.clone(),
-        ..racers[best].clone()
-    };
-    racers.iter().for_each(|racer| outcome.add(racer));
-    (task.outcome, task.racers) = (outcome, racers);
-    Ok(())
-}
-
-/// Anything but a plain approval leaves the work for a person to look at.
-async fn review(
-    home: &Home,
-    task: &mut Task,
-    worktree: &Worktree,
-    progress: &Progress,
-) -> Result<()> {
-    let anyone = Task { options: super::Options::default(), ..task.clone() };
-    let mut others = able(home, &anyone, "review this diff").unwrap_or_default();
-    others.retain(|agent| Some(agent) != task.outcome.agent.as_ref());
-    let diff =
-        String::from_utf8_lossy(&worktree.git.diff(&task.base, &task.outcome.tree)?).into_owned();
-    let prompt = format!(
-        "Judge whether this diff does what the request asks, and nothing harmful. The files of this folder have it applied. \
-         Change nothing. Begin your answer with the one word APPROVE or OBJECT, and then say why.\n\nThe diff:\n{}\n\nThe request:\n{}",
-        crate::journal::clip(&diff, REVIEWED_DIFF),
-        task.task
-    );
-    let (judgement, spent) = with_worker(home, task, worktree, progress, async |worker| {
-        for agent in &others {
-            progress.note(&format!("{agent} reviews the change"));
-            let text = worker.ask(Some(agent), &prompt, true).await?.text;
-            let word = text
-                .split(|c: char| !c.is_alphabetic())
-                .find(|word| ["APPROVE", "OBJECT"].contains(word));
-            if let Some(word) = word {
-                return Ok((
-                    word == "APPROVE" && !text.contains("OBJECT"),
-                    format!("{agent} reviewed it: {}", one_line(&text, 600)),
-                ));
-            }
-        }
-        Ok((false, "No other agent gave a review.".into()))
-    })
-    .await;
-    task.outcome.add(&spent);
-    let (approves, note) = judgement?;
-    task.outcome.notes.push(note);
-    if !approves {
-        task.outcome.verdict = Some(Verdict::NeedsReview);
-    }
-    Ok(())
 }
 
 fn land(checkout: &Checkout, task: &mut Task) -> Result<()> {

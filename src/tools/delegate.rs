@@ -13,7 +13,7 @@ use super::call::Call;
 use crate::client::{self, Asks, Job, Report};
 use crate::error::{Error, Kind, Result};
 use crate::journal::clip;
-use crate::registry::AUTO;
+use crate::config::AUTO;
 use crate::wire::{Raw, quote};
 
 /// MCP clients give up on a call after a minute.

@@ -180,7 +180,7 @@ impl ServerHandler for Server {
             ),
             tool::<handoffs::List>("handoff_list", true, "List your open handoffs, or show one."),
         ];
-        if crate::pane::is_listening() {
+        if crate::registry::herdr::is_listening() {
             tools.push(tool::<panes::Arguments>(
                 "pane",
                 false,

@@ -38,3 +38,24 @@ fn after_sigkill() {
 fn after_the_agent_itself_dies() {
     busy().agent.exit(1);
 }
+
+#[test]
+fn a_hangup_cancels_a_turn_but_not_under_nohup() {
+    for (script, code) in [(r#"exec "$@""#, 130), (r#"trap '' HUP; exec "$@""#, 0)] {
+        let world = World::new();
+        let stage = world.agent("alpha");
+        let mut shell = world.program("/bin/sh");
+        shell.args(["-c", script, "sh"]).arg(world.tower_path());
+        let mut running = Running::of(shell.args(["router", "route", "--target", "alpha", "hi"]));
+        let mut agent = stage.opened();
+        let prompt = agent.prompt();
+        running.signal(Signal::HUP);
+        agent.sync();
+        if code != 0 {
+            agent.expect("session/cancel");
+        }
+        agent.say("done");
+        agent.end(&prompt, "end_turn");
+        running.finish().exits(code);
+    }
+}

@@ -14,6 +14,7 @@ mod handoffs;
 mod headless;
 mod install;
 mod journal;
+mod layers;
 mod memory;
 mod named;
 mod outbox;

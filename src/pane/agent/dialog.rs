@@ -9,9 +9,8 @@ use super::{Session, send};
 use crate::error::{Error, Kind, Result};
 use crate::pane::handle::Pane;
 use crate::pane::owned::new_token;
-use crate::pane::reader::{Dialog, State, unframed};
+use crate::tui::{Dialog, State, unframed, DialogKind};
 use crate::pane::wait::PACE;
-use crate::registry::tui::DialogKind;
 use crate::text::one_line;
 
 /// After this long, the same dialog is the agent asking again.
@@ -133,7 +132,7 @@ impl Session {
         let locations: Vec<_> = dialog
             .paths
             .iter()
-            .map(|path| json!({"path": self.cwd.join(crate::registry::expand_home(path))}))
+            .map(|path| json!({"path": self.cwd.join(crate::files::expand_home(path))}))
             .collect();
         let shown: String = dialog.text.lines().map(|row| format!("    {row}\n")).collect();
         let call = json!({

@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 
 use super::{SAID, Session, lost};
 use crate::error::{Error, Kind, Result};
-use crate::pane::answer::Answer;
+use crate::tui::{Answer, State, View};
 use crate::pane::deliver::{shows, typeable};
 use crate::pane::handle::Pane;
-use crate::pane::reader::{State, View};
 use crate::pane::wait::PACE;
 use crate::wire::stdout::prompt_text;
 

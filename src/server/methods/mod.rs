@@ -36,7 +36,7 @@ fn screenful() -> usize {
 
 impl State {
     fn folder(&self, given: Option<PathBuf>) -> Result<PathBuf> {
-        let given = given.map(|path| crate::registry::expand_home(&path.to_string_lossy()));
+        let given = given.map(|path| crate::files::expand_home(&path.to_string_lossy()));
         let found = working_folder(Some(self.cwd.join(given.unwrap_or_default())));
         found.map_err(|error| Error { hint: "give an existing folder".into(), ..error })
     }

@@ -4,7 +4,6 @@
 
 use serde::Deserialize;
 
-use super::manifest::Ask;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -13,8 +12,6 @@ pub struct Tui {
     pub args: Vec<String>,
     /// Beside the manifest's own `ask`. Without it, the TUI cannot be held to a policy.
     pub ask_args: Option<Vec<String>>,
-    #[serde(skip)]
-    pub ask: Ask,
     pub cancel: Vec<String>,
     /// Empties the composer.
     pub clear: Vec<String>,

@@ -1,5 +1,7 @@
 //! `config.toml`.
 
+pub mod handoffs;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,10 +9,11 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
 use crate::error::Result;
-use crate::files;
+use crate::files::{self, expand_home};
 use crate::home::Home;
-use crate::registry::{AUTO, expand_home};
 
+/// The choice that leaves the choosing to the tower.
+pub const AUTO: &str = "auto";
 const REGISTRY_URL: &str = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json";
 
 /// Longer waits are cut to this, so that adding one to the clock cannot overflow.
@@ -24,7 +27,7 @@ pub struct Config {
     pub recall: bool,
     /// Offer agents the tower's MCP server.
     pub tools: bool,
-    pub handoffs: crate::handoff::Settings,
+    pub handoffs: handoffs::Settings,
     /// `None` denies at once.
     #[serde(deserialize_with = "duration_or_off")]
     pub approval_wait: Option<Duration>,

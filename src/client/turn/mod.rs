@@ -1,17 +1,20 @@
 //! One headless turn, from the prompt to the report.
 
+mod asking;
+
 use std::collections::VecDeque;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
+use self::asking::decision_on;
 use super::attend::{Input, LAST_OUTPUT, Line};
 use super::connection::{self, Connection};
 use super::guard::{Finding, Guard, Request};
 use super::job::{Asks, Job, Report};
 use super::printer::Print;
 use super::view::View;
-use crate::approvals::{self, Question, Waiting};
+use crate::approvals::Waiting;
 use crate::config::Config;
 use crate::core::extension::{Attempt, RECALLED, ROUTED, Routed, Terms, UNSAVED};
 use crate::driver::Services;
@@ -20,7 +23,7 @@ use crate::home::Home;
 use crate::memory::Note;
 use crate::policy::{Folder, Policy};
 use crate::registry::Registry;
-use crate::wire::{Body, Message, Object, Raw, Update};
+use crate::wire::{Body, Message, Raw, Update};
 
 struct Turn<'a> {
     connection: &'a mut Connection,
@@ -145,10 +148,6 @@ pub async fn run(
     turn.report()
 }
 
-async fn decision_on(waiting: &Option<Waiting>) -> Option<Option<bool>> {
-    Some(waiting.as_ref()?.decision().await)
-}
-
 impl Turn<'_> {
     fn on_lines(&mut self, first: String) {
         let mut next = Some(first);
@@ -249,93 +248,6 @@ impl Turn<'_> {
         if self.is_delivered {
             self.view.milestone(Print::Delivered);
         }
-    }
-
-    fn on_permission(&mut self, id: Raw<'_>, params: &Object<'_>) {
-        self.look_for_delivery(None);
-        let request = self.guard.request(id.json(), params);
-        if self.stopped.is_some() {
-            self.dismiss(&request);
-        } else if request.within_policy || self.asks == Asks::Nobody || !request.can_be_allowed() {
-            self.decide(&request, request.within_policy && request.can_be_allowed());
-        } else {
-            self.questions.push_back(request);
-            if self.questions.len() == 1 {
-                self.ask();
-            }
-        }
-    }
-
-    fn ask(&mut self) {
-        (self.waiting, self.asked) = (None, self.asked + 1);
-        let Some(request) = self.questions.front() else { return };
-        let (origin, Connection { home, approval_wait, .. }) = match &self.asks {
-            Asks::Person => return self.view.question(self.asked, &request.tool, request.call()),
-            Asks::Approvals(origin) => (origin.clone(), &*self.connection),
-            Asks::Nobody => return self.on_decision(None),
-        };
-        let agent = self.routed.as_ref().map(|routed| routed.agent.clone()).unwrap_or_default();
-        let question = Question {
-            origin,
-            agent,
-            session: self.session.into(),
-            cwd: self.cwd.into(),
-            ..Question::about(&request.call())
-        };
-        let posted = approval_wait.map(|patience| approvals::post(home, question, patience));
-        self.waiting =
-            posted.and_then(|posted| posted.inspect_err(|error| tracing::warn!("{error}")).ok());
-        match &self.waiting {
-            Some(waiting) => self.view.warn(&format!(
-                "waiting for `tower approve {}`: {}",
-                waiting.id,
-                request.tool.describe()
-            )),
-            None => self.on_decision(None),
-        }
-    }
-
-    /// Once nobody has answered, the turn's later questions do not wait either.
-    fn on_decision(&mut self, decision: Option<bool>) {
-        if decision.is_none() {
-            (self.asks, self.waiting) = (Asks::Nobody, None);
-            for request in std::mem::take(&mut self.questions) {
-                self.decide(&request, false);
-            }
-        }
-        self.on_input(Input::Answer { question: self.asked, allowed: decision == Some(true) });
-    }
-
-    fn on_input(&mut self, input: Input) {
-        match input {
-            Input::Stop(why) => self.stop(why),
-            Input::Answer { question, allowed } => {
-                if let Some(request) = self.questions.pop_front_if(|_| question == self.asked) {
-                    self.decide(&request, allowed);
-                    self.ask();
-                }
-            }
-        }
-    }
-
-    fn on_withdrawal(&mut self, id: &str) {
-        let Some(at) = self.questions.iter().position(|request| request.id == id) else { return };
-        if let Some(request) = self.questions.remove(at) {
-            self.dismiss(&request);
-        }
-        if at == 0 {
-            self.view.question_withdrawn();
-            self.ask();
-        }
-    }
-
-    fn decide(&mut self, request: &Request, allowed: bool) {
-        self.connection.out.result(&request.id, self.guard.decide(request, allowed));
-        self.view.decision(&request.tool, allowed);
-    }
-
-    fn dismiss(&mut self, request: &Request) {
-        self.connection.out.result(&request.id, json!({"outcome": {"outcome": "cancelled"}}));
     }
 
     /// The core answers within `cancel_grace`, whatever the agent does.

@@ -19,7 +19,7 @@ pub struct Answer {
 
 impl Reader {
     /// The conversation's rows on one screen.
-    pub(super) fn page(&self, view: &View) -> Vec<String> {
+    pub fn page(&self, view: &View) -> Vec<String> {
         let mut rows =
             view.text[..view.above].lines().take_while(|row| !self.scrolled.is_in(row)).peekable();
         // Codex and Claude pin the prompt to the top row while its answer scrolls beneath.
@@ -27,12 +27,12 @@ impl Reader {
         rows.map(String::from).collect()
     }
 
-    pub(super) fn has_echo(&self, view: &View, prompt: &str) -> bool {
+    pub fn has_echo(&self, view: &View, prompt: &str) -> bool {
         let last = view.text[..view.above].lines().rev().find_map(|row| self.echo.strip(row));
         last.is_some_and(|said| said.split_whitespace().next() == prompt.split_whitespace().next())
     }
 
-    pub(super) fn answer(&self, rows: &[String], prompt: &str) -> Answer {
+    pub fn answer(&self, rows: &[String], prompt: &str) -> Answer {
         let rows: Vec<&str> = rows.iter().map(String::as_str).collect();
         let tail = ending(prompt);
         if !self.knows_screens() {

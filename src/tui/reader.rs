@@ -4,7 +4,7 @@ use regex::{Captures, Regex, RegexBuilder};
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::Screen;
-use crate::registry::tui::{DialogKind, DialogShape, Tui};
+use super::shapes::{DialogKind, DialogShape, Tui};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
@@ -66,12 +66,12 @@ pub struct Reader {
     composer: Pattern,
     gutter: Pattern,
     placeholder: Pattern,
-    pub(super) pasted: Pattern,
+    pub pasted: Pattern,
     working: Pattern,
     starting: Pattern,
     covered: Pattern,
     edge: Pattern,
-    pub(super) scrolled: Pattern,
+    pub scrolled: Pattern,
     pub(super) echo: Pattern,
     pub(super) answer: Pattern,
     pub(super) other: Pattern,
@@ -115,12 +115,12 @@ impl Reader {
         })
     }
 
-    pub(super) fn knows_screens(&self) -> bool {
+    pub fn knows_screens(&self) -> bool {
         self.tui.screen.is_some()
     }
 
     /// `status` is Herdr's, and counts only for a TUI whose screens are not known.
-    pub(super) fn view(&self, raw: &str, status: &str) -> View {
+    pub fn view(&self, raw: &str, status: &str) -> View {
         let mut screen = Screen::of(raw);
         let mut text = screen.text();
         if let Some(edge) = self.edge.captures(&text).and_then(|found| found.get(0)) {

@@ -174,6 +174,30 @@ pub struct Event {
 }
 
 /// `code` says which rule it was.
+/// Which handoffs to list. With both an inbox and an outbox, those of either.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only those to this party.
+    pub inbox: Option<String>,
+    /// Only those from this party.
+    pub outbox: Option<String>,
+    /// Empty for every status.
+    pub statuses: Vec<Status>,
+    /// At most this many.
+    pub limit: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    pub id: String,
+    pub status: Status,
+    pub subject: String,
+    /// `unacknowledged`, `stuck`, `overdue` or `dead_letter`.
+    pub problem: &'static str,
+    /// This patrol made the reminder.
+    pub reminded: bool,
+}
+
 pub(crate) fn refusal(code: &str, message: String, hint: &str) -> Error {
     Error { code: Some(code.into()), ..Error::new(Kind::Conflict, message, hint) }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::config::duration;
+use super::duration;
 
 /// Any party, in a route and as the name of a sink.
 pub const ANYONE: &str = "*";
