@@ -25,13 +25,13 @@ use clap::Parser;
 
 use self::args::{Builtin, Cli, Command, Mcp, Router, Start};
 use self::output::Output;
-use crate::config::{Config, AUTO};
+use crate::config::{AUTO, Config};
 use crate::core::{Caller, Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::pane::Reporter;
 use crate::process::keeper;
-use crate::registry::{Registry};
+use crate::registry::Registry;
 use crate::runtime::block_on;
 use crate::signals::StopSignals;
 use crate::stdio::Stdio;
@@ -135,8 +135,7 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
     let target = start.target.filter(|name| name != AUTO);
     let target =
         target.map(|name| registry.reachable(&name).map(|agent| agent.name.clone())).transpose()?;
-    let mut signals =
-        StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
     let core = Core::new(config, registry, Role::Editor { target });
     services.reporter = Reporter::in_this_pane();

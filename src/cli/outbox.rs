@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::args::timeout;
 use super::output::{self, Output};
+use crate::config::handoffs::Settings;
 use crate::error::Result;
-use crate::config::handoffs::{Settings};
 use crate::handoff::{Finding, Handoffs};
 use crate::store::{Delivery, OutboxEntry};
 use crate::text::{one_line, word};

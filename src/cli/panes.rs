@@ -157,8 +157,7 @@ pub async fn run(command: Command, output: &mut Output) -> Result<()> {
             })
         }
         Command::Hold { pane, command } => {
-            let mut signals =
-                StopSignals::new()?;
+            let mut signals = StopSignals::new()?;
             let mut pane = herdr.pane(&pane)?;
             let _hold = pane.hold()?;
             let Some((program, args)) = command.split_first() else {

@@ -10,14 +10,14 @@ use super::args::Route;
 use super::output::Output;
 use crate::client::prompt::{self, STDIN};
 use crate::client::{self, Asks, Job, Keyboard, Report, Style};
-use crate::config::{Config, AUTO};
+use crate::config::{AUTO, Config};
 use crate::core::outline;
 use crate::error::Result;
 use crate::holder;
 use crate::home::Home;
 use crate::policy::Policy;
 use crate::project::{self, Project, working_folder};
-use crate::registry::{Registry};
+use crate::registry::Registry;
 use crate::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
 use crate::store::Store;
 

@@ -41,8 +41,7 @@ pub enum Command {
 }
 
 pub async fn serve(home: &Home, port: u16, output: &mut Output) -> Result<()> {
-    let mut signals =
-        StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     let server = Server::bind(home, working_folder(None)?, port).await?;
     let link = format!("{}/?token={}", server.url, server.token);
     output.result(&json!({"url": server.url, "token": server.token, "link": link}), || {

@@ -17,8 +17,7 @@ use crate::store::Store;
 use crate::text::one_line;
 
 pub async fn run(home: &Home, watch: bool, output: &mut Output) -> Result<()> {
-    let mut signals =
-        StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     let mut shown = Value::Null;
     loop {
         let (document, text) = look(home)?;

@@ -53,8 +53,7 @@ pub async fn attend(
     mut keyboard: Option<Keyboard>,
     work: impl AsyncFnOnce(Line) -> Result<Report>,
 ) -> Result<Report> {
-    let mut signals =
-        StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     let (line, mut prints, inputs) = Line::open();
     let (screen, mut printed) = printer::start();
     let (asked, mut questions) = mpsc::unbounded_channel();

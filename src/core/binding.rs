@@ -149,4 +149,3 @@ pub fn has_room<'a>(waiting: impl ExactSizeIterator<Item = &'a String>, next: &s
     waiting.len() < WAITING_MESSAGES
         && waiting.map(String::len).sum::<usize>() + next.len() <= WAITING_BYTES
 }
-

@@ -11,9 +11,9 @@ use super::stored::Asked;
 use super::turn::Prompt;
 use super::{BindingKey, Core, Effect, Role, SessionKey};
 use crate::error::{Error, Result};
-use crate::writer::{Job, Reply};
 use crate::memory::{self, Draft, Note, NoteKind, USER};
 use crate::text::{one_line, word};
+use crate::writer::{Job, Reply};
 
 /// For the notes ahead of one prompt: about 500 tokens.
 const BUDGET: usize = 2000;

@@ -56,11 +56,11 @@ pub use self::tools::{Caller, TICKET, ToolServer};
 use crate::audit;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
-use crate::writer::Job;
 use crate::process::Launch;
 use crate::project::Project;
 use crate::registry::{Health, Profile, Registry};
 use crate::wire::Outbox;
+use crate::writer::Job;
 
 new_key_type! {
     /// A restarted agent gets a new key, so nothing from its old process can be mistaken for it.

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::from_editor::Call;
 use super::{Core, SessionKey};
+use crate::config::AUTO;
 use crate::controls::{Choice, Dial, PICKER};
 use crate::error::{Error, Result};
-use crate::config::{AUTO};
-use crate::registry::{Agent};
+use crate::registry::Agent;
 use crate::wire::{Raw, array};
 
 /// The tower's own slash commands: the name, the hint for its input, and what it does.

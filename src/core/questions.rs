@@ -258,7 +258,6 @@ impl Core {
             purpose => Ok(Subject::Request(purpose.editor_id().ok_or(unknown)?.into(), None)),
         }
     }
-
 }
 
 /// The tool call that a request amounts to, if it may change something.

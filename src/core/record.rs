@@ -7,11 +7,11 @@ use super::editor::{Answer, Tone};
 use super::stored::Asked;
 use super::{Core, Effect, Role, SessionKey};
 use crate::error::{Error, Result};
-use crate::writer::{Job, Reply};
 use crate::journal::{Entry, History, Recorder};
 use crate::store::{Save, Summary};
 use crate::text::one_line;
 use crate::wire::{Raw, Update};
+use crate::writer::{Job, Reply};
 
 /// A calm stream is saved as it comes. Past a burst of saves, they are this far apart.
 const PACE: Duration = Duration::from_millis(50);

@@ -17,11 +17,11 @@ use super::turn::{Prompt, Turn};
 use super::{BindingKey, Core, Effect, Role, SessionKey};
 use crate::controls::Dial;
 use crate::error::{Error, Kind, Result};
-use crate::writer::Job;
 use crate::registry::{Agent, Level};
 use crate::routing::TARGETED;
 use crate::secrets::names_a_secret;
 use crate::wire::{Raw, array, quote};
+use crate::writer::Job;
 
 const SESSION_LIMIT: usize = 10_000;
 /// ACP lists modes only in the answer to `session/new`. For an agent that the tower has never

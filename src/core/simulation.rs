@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::{Core, Effect, ProcessKey, Role};
 use crate::config::Config;
-use crate::writer::{Job, Reply};
 use crate::process::Ending;
 use crate::registry::{Agent, Manifest, Registry, Source};
 use crate::wire::{Frame, Outbox};
+use crate::writer::{Job, Reply};
 
 const AGENTS: [&str; 3] = ["a", "b", "c"];
 
@@ -52,8 +52,10 @@ fn take_any(random: &mut Rng, items: &mut Vec<Value>) -> Option<Value> {
 }
 
 fn registry(names: &[&str], argument: &str) -> Registry {
-    let manifest = Manifest { command: "/bin/sh".into(), args: vec![argument.into()], ..Manifest::default() };
-    let agent = |name: &&str| Agent::new(name, Source::Registered, manifest.clone(), &Default::default());
+    let manifest =
+        Manifest { command: "/bin/sh".into(), args: vec![argument.into()], ..Manifest::default() };
+    let agent =
+        |name: &&str| Agent::new(name, Source::Registered, manifest.clone(), &Default::default());
     Registry::of(names.iter().map(agent).collect())
 }
 

@@ -7,11 +7,11 @@ use super::record::Open;
 use super::session::{Closing, Opening};
 use super::{Core, Effect, SessionKey};
 use crate::error::{Error, Kind, Result};
-use crate::writer::{Job, Reply};
 use crate::journal::{End, Entry};
 use crate::store::{Filter, Listed, Loaded};
 use crate::text::one_line;
 use crate::wire::{Raw, code, quote};
+use crate::writer::{Job, Reply};
 
 const PAGE: usize = 100;
 const OPEN_JOB_LIMIT: usize = 20_000;

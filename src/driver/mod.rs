@@ -21,12 +21,12 @@ use crate::audit;
 use crate::core::{Core, Effect, ProcessKey, Status, ToolServer};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::writer::Journal;
 use crate::pane::Reporter;
 use crate::presence::{Command, Control, Presence};
 use crate::process::{Ending, Link, Output};
 use crate::registry::Watch;
 use crate::wire::Framer;
+use crate::writer::Journal;
 
 /// One read per peer and round, so this also bounds how long a flood can hold up a cancel.
 const READ_SIZE: usize = 64 << 10;

@@ -7,13 +7,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::post::Post;
-use crate::records::handoff::Event;
-use crate::config::handoffs::{Settings, Sink};
 use crate::config::Config;
+use crate::config::handoffs::{Settings, Sink};
 use crate::error::Result;
+use crate::files::expand_home;
 use crate::home::Home;
 use crate::process::{self, Ending, Launch};
-use crate::files::expand_home;
+use crate::records::handoff::Event;
 use crate::store::{Delivery, Store};
 use crate::text::one_line;
 

@@ -24,10 +24,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 pub(crate) use self::courier::deliver;
-pub use crate::records::handoff::{Change, Dispatch, Event, Filter, Handoff, Status};
-pub(crate) use crate::records::handoff::{Finding, Terms, refusal};
-pub use crate::records::request::Request;
-pub(crate) use crate::records::request::name;
 pub(crate) use self::worker::work;
 use crate::config::Config;
 use crate::config::handoffs::Settings;
@@ -35,6 +31,10 @@ use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::policy::Policy;
 use crate::project::Project;
+pub use crate::records::handoff::{Change, Dispatch, Event, Filter, Handoff, Status};
+pub(crate) use crate::records::handoff::{Finding, Terms, refusal};
+pub use crate::records::request::Request;
+pub(crate) use crate::records::request::name;
 use crate::registry::{Agent, Registry};
 use crate::store::Store;
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Handoffs;
-use crate::records::handoff::{Finding, Event, Handoff, Status};
 use crate::error::Result;
+use crate::records::handoff::{Event, Finding, Handoff, Status};
 use crate::store::{Delivery, Neglect};
 
 /// For the recipient, or for the sender when the handoff waits for a decision.

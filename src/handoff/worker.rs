@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use super::Handoffs;
 use super::post::{self, Post};
-use crate::records::handoff::{Change, Dispatch, Handoff, Status};
-use crate::records::request::TEXT_LIMIT;
 use crate::client::{self, Asks, Job, Print, Report};
 use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
+use crate::records::handoff::{Change, Dispatch, Handoff, Status};
+use crate::records::request::TEXT_LIMIT;
 use crate::registry::Source;
 use crate::signals::StopSignals;
 
@@ -51,8 +51,7 @@ fn wait_for_a_place(home: &Home) -> Result<File> {
 
 pub async fn work(home: &Home, services: fn(&Home) -> Services, id: &str, run: u32) -> Result<()> {
     let (_post, _place) = (Post::inherit()?, wait_for_a_place(home)?);
-    let mut signals =
-        StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     let (mut handoffs, mut is_claimed) = (Handoffs::open(home)?, false);
     // It is marked as running before anything is sent, so that no crash can make it run twice.
     let (handoff, _) = handoffs.update(id, |own, _| {

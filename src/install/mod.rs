@@ -30,8 +30,7 @@ pub async fn install(
     entry: &Entry,
     mut manifest: Manifest,
 ) -> Result<PathBuf> {
-    let mut signals =
-        StopSignals::new()?;
+    let mut signals = StopSignals::new()?;
     let path = SearchPath::current();
     let (way, source, tool) = choose_source(entry, &path)?;
     let (_lock, root) = lock(home, name)?;

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::handle::Pane;
 use super::herdr::REQUEST_LIMIT;
-use crate::tui::{Reader, State, View, ending, essence};
 use crate::audit;
 use crate::error::{Error, Kind, Result};
+use crate::tui::{Reader, State, View, ending, essence};
 
 const TIME_TO_SHOW: Duration = Duration::from_secs(8);
 /// Codex keeps a prompt in the composer until it has started up.

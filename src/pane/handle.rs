@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::herdr::{Herdr, PaneInfo};
 use super::owned;
-use crate::tui::{Reader, View};
 use crate::error::{Error, Kind, Result};
 use crate::registry::BRANDS;
+use crate::tui::{Reader, View};
 use crate::{files, presence};
 
 /// Names the terminal that a parent process holds for this one.

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::tui::{Answer, Reader, State, View, Paging};
 use super::handle::{Pane, Source};
 use super::wait::PACE;
 use crate::error::Result;
+use crate::tui::{Answer, Paging, Reader, State, View};
 
 /// Herdr's own limit, for a TUI that prints into the terminal's history.
 const HISTORY_ROWS: u32 = 1000;

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use super::handle::Pane;
 use super::herdr::Herdr;
 use super::owned::{self, Owned};
-use crate::tui::{Reader, State, View, unframed};
 use super::wait::{PACE, Reason, Until};
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::registry::Agent;
 use crate::text::one_line;
+use crate::tui::{Reader, State, View, unframed};
 
 /// A new shell may still be running its start-up files.
 const TIME_FOR_SHELL: Duration = Duration::from_secs(10);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::tui::{Answer, Reader, State};
 use crate::registry::BRANDS;
+use crate::tui::{Answer, Reader, State};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/herdr");
 

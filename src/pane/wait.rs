@@ -6,9 +6,9 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::handle::{Pane, Source};
-use crate::tui::State;
 use crate::audit;
 use crate::error::{Error, Kind, Result};
+use crate::tui::State;
 
 /// Herdr has no stream of output, and its own status is no fresher than this.
 pub const PACE: Duration = Duration::from_millis(250);

@@ -162,4 +162,3 @@ pub(crate) fn normal(text: &str) -> Cow<'_, str> {
     let bare = parts.filter(|c| !matches!(c, '\u{300}'..='\u{36f}'));
     ComposingNormalizerBorrowed::new_nfc().normalize_iter(bare).collect()
 }
-

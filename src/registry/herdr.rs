@@ -21,4 +21,3 @@ pub fn socket() -> Option<PathBuf> {
 pub fn is_listening() -> bool {
     socket().is_some_and(|socket| UnixStream::connect(socket).is_ok())
 }
-

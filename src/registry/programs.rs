@@ -81,4 +81,3 @@ fn nvm_folders(home: &Path) -> Vec<PathBuf> {
     });
     versions.iter().map(|entry| entry.path().join("bin")).collect()
 }
-

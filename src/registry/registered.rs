@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::catalog::BRANDS;
 use super::{Channel, Manifest, SearchPath, itself};
 use crate::config::AUTO;
-use crate::files::expand_home;
 use crate::error::{Error, Kind, Result};
+use crate::files::expand_home;
 use crate::home::Home;
 use crate::{agents, files};
 

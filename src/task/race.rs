@@ -72,4 +72,3 @@ pub async fn race(
     (task.outcome, task.racers) = (outcome, racers);
     Ok(())
 }
-

@@ -11,9 +11,9 @@ use tokio::sync::{Semaphore, watch};
 
 use super::call::Call;
 use crate::client::{self, Asks, Job, Report};
+use crate::config::AUTO;
 use crate::error::{Error, Kind, Result};
 use crate::journal::clip;
-use crate::config::AUTO;
 use crate::wire::{Raw, quote};
 
 /// MCP clients give up on a call after a minute.

@@ -4,7 +4,6 @@
 
 use serde::Deserialize;
 
-
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tui {

@@ -17,11 +17,17 @@ fn no_module_depends_on_itself_through_others() {
         let module = below.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
         let text = std::fs::read_to_string(&file).unwrap();
         let code = text.split("#[cfg(test)]\nmod tests").next().unwrap();
-        let named = path.captures_iter(code).flat_map(|found| found.get(1).unwrap().as_str().split(['{', '}', ',']));
-        uses.entry(module.into()).or_default().extend(named.map(str::trim).filter(|own| *own != module).map(String::from));
+        let named = path
+            .captures_iter(code)
+            .flat_map(|found| found.get(1).unwrap().as_str().split(['{', '}', ',']));
+        uses.entry(module.into())
+            .or_default()
+            .extend(named.map(str::trim).filter(|own| *own != module).map(String::from));
     }
     assert!(uses["core"].contains("wire"));
-    while let Some(leaf) = uses.keys().find(|own| !uses[*own].iter().any(|used| uses.contains_key(used))).cloned() {
+    while let Some(leaf) =
+        uses.keys().find(|own| !uses[*own].iter().any(|used| uses.contains_key(used))).cloned()
+    {
         uses.remove(&leaf);
     }
     assert!(uses.is_empty(), "a cycle runs through some of {uses:#?}");

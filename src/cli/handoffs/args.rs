@@ -131,4 +131,3 @@ pub struct Move {
     #[arg(long, value_name = "N")]
     pub revision: Option<u32>,
 }
-

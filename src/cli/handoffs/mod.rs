@@ -165,4 +165,3 @@ async fn wait(
     }
     error.map_or(Ok(()), Err)
 }
-

@@ -99,5 +99,4 @@ impl Turn<'_> {
     pub(super) fn dismiss(&mut self, request: &Request) {
         self.connection.out.result(&request.id, json!({"outcome": {"outcome": "cancelled"}}));
     }
-
 }

@@ -9,9 +9,9 @@ use super::{Session, send};
 use crate::error::{Error, Kind, Result};
 use crate::pane::handle::Pane;
 use crate::pane::owned::new_token;
-use crate::tui::{Dialog, State, unframed, DialogKind};
 use crate::pane::wait::PACE;
 use crate::text::one_line;
+use crate::tui::{Dialog, DialogKind, State, unframed};
 
 /// After this long, the same dialog is the agent asking again.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(3);

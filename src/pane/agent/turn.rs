@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::{SAID, Session, lost};
 use crate::error::{Error, Kind, Result};
-use crate::tui::{Answer, State, View};
 use crate::pane::deliver::{shows, typeable};
 use crate::pane::handle::Pane;
 use crate::pane::wait::PACE;
+use crate::tui::{Answer, State, View};
 use crate::wire::stdout::prompt_text;
 
 /// A TUI looks idle for a moment after Enter, and between the steps of a turn.

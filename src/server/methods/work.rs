@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::{Id, Latest, Nothing};
 use crate::client::{self, Asks, Job, Report, Style};
-use crate::config::{Config, AUTO};
+use crate::config::{AUTO, Config};
 use crate::error::{Error, Result};
 use crate::overview::{self, AgentRow, SessionRow};
 use crate::policy::Policy;
-use crate::registry::{Registry};
+use crate::registry::Registry;
 use crate::server::rpc::Module;
 use crate::server::{State, items};
 use crate::store::Filter;
