@@ -1,4 +1,4 @@
-//! The manifests in `registry/`, compiled in.
+//! The manifests in `agents/` and `registry/`, compiled in.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,6 +7,12 @@ use std::sync::LazyLock;
 use include_dir::{Dir, include_dir};
 
 use super::Manifest;
+
+pub const BUILT_IN: [(&str, &str); 3] = [
+    ("echo", include_str!("../../agents/echo.toml")),
+    ("research", include_str!("../../agents/research.toml")),
+    ("run", include_str!("../../agents/run.toml")),
+];
 
 static FOLDER: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/registry");
 

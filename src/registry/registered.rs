@@ -7,9 +7,9 @@ use super::catalog::BRANDS;
 use super::{Channel, Manifest, SearchPath, itself};
 use crate::config::AUTO;
 use crate::error::{Error, Kind, Result};
+use crate::files;
 use crate::files::expand_home;
 use crate::home::Home;
-use crate::{agents, files};
 
 /// Names are compared in lower case, as people type them either way.
 pub fn checked_name(name: &str) -> Result<String> {
@@ -23,7 +23,7 @@ pub fn checked_name(name: &str) -> Result<String> {
             "use up to 64 letters, digits, `-`, `_` or `.`, starting with a letter or digit",
         ));
     }
-    if name == AUTO || agents::MANIFESTS.iter().any(|(builtin, _)| *builtin == name) {
+    if name == AUTO || super::catalog::BUILT_IN.iter().any(|(builtin, _)| *builtin == name) {
         return Err(Error::usage(
             format!("the name `{name}` is the tower's own"),
             "choose another name",

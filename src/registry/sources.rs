@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Agent, Profile, Registry, SearchPath, Source, catalog, imported, itself, registered};
-use crate::agents;
 use crate::config::Config;
 use crate::error::{Error, Kind};
 use crate::home::Home;
@@ -15,7 +14,7 @@ impl Registry {
     pub fn load(home: &Home, config: &Config) -> Self {
         let mut gathered =
             Gathered { path: Arc::new(SearchPath::current()), ..Gathered::default() };
-        for (name, text) in agents::MANIFESTS {
+        for (name, text) in catalog::BUILT_IN {
             gathered.add(name, Source::Builtin, catalog::compiled_in(text));
         }
         gathered.add_folder(&home.manifests(), Source::Registered);

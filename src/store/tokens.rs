@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Store, from_json, now};
 use crate::error::{Error, Kind, Result};
-use crate::handoff::Terms;
+use crate::records::handoff::Terms;
 use crate::text::{one_line, time};
 
 const KEPT_LINKS: u32 = 10;

@@ -25,10 +25,12 @@ fn no_module_depends_on_itself_through_others() {
             .extend(named.map(str::trim).filter(|own| *own != module).map(String::from));
     }
     assert!(uses["core"].contains("wire"));
-    while let Some(leaf) =
-        uses.keys().find(|own| !uses[*own].iter().any(|used| uses.contains_key(used))).cloned()
-    {
-        uses.remove(&leaf);
+    // What uses nothing, or what nothing uses, is on no cycle.
+    while let Some(end) = uses.keys().find(|own| {
+        !uses[*own].iter().any(|used| uses.contains_key(used))
+            || !uses.values().any(|used| used.contains(*own))
+    }) {
+        uses.remove(&end.clone());
     }
-    assert!(uses.is_empty(), "a cycle runs through some of {uses:#?}");
+    assert!(uses.is_empty(), "a cycle runs through {uses:?}");
 }
