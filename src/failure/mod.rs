@@ -1,12 +1,11 @@
 //! Telling from an agent's words what kind of failure it had. The signs are manifest data.
 
+mod pattern;
 mod reset;
 
-use std::sync::OnceLock;
-
-use regex::Regex;
 use serde::Deserialize;
 
+use self::pattern::Pattern;
 use crate::error::{Error, Kind};
 use crate::text::one_line;
 use crate::wire::Raw;
@@ -31,40 +30,6 @@ pub struct Sign {
     without_message_id: bool,
 }
 
-/// Compiled on first use: most runs see no failure.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "String")]
-struct Pattern(String, OnceLock<Result<Regex, regex::Error>>);
-
-impl From<String> for Pattern {
-    fn from(source: String) -> Self {
-        Self(source, OnceLock::new())
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Pattern {
-    fn is_in(&self, text: &str) -> bool {
-        self.matches(text, || self.0.clone())
-    }
-
-    fn is_all_of(&self, text: &str) -> bool {
-        self.matches(text, || format!(r"\A(?:{})\z", self.0))
-    }
-
-    fn matches(&self, text: &str, source: impl FnOnce() -> String) -> bool {
-        self.1
-            .get_or_init(|| Regex::new(&source()))
-            .as_ref()
-            .is_ok_and(|regex| regex.is_match(text))
-    }
-}
-
 impl Sign {
     pub fn check(&self) -> Result<(), String> {
         let on_error = self.code.is_some() || self.error.is_some();
@@ -76,10 +41,7 @@ impl Sign {
         {
             return Err("a sign needs one of: `answer`; `stderr`; `code` or `error`".into());
         }
-        for Pattern(source, _) in self.error.iter().chain(&self.answer).chain(&self.stderr) {
-            Regex::new(source).map_err(|_| format!("`{source}` is not a regular expression"))?;
-        }
-        Ok(())
+        self.error.iter().chain(&self.answer).chain(&self.stderr).try_for_each(Pattern::check)
     }
 }
 

@@ -113,6 +113,10 @@ pub fn recall(index: &mut Index<'_>, prompt: &str) -> Result<Vec<Note>> {
     let terms = weigh(index, telling(&ends(prompt)))?;
     let words: f32 = terms.iter().map(|term| share(&term.text)).sum();
     let needed = ENOUGH + words.max(1.0).ln() + 0.7 * (index.notes as f32).ln();
+    let most: f32 = terms.iter().filter(|term| term.notes > 0).map(|term| term.weight).sum();
+    if most + NAME < needed {
+        return Ok(Vec::new());
+    }
     let matches = best(index, &terms, RECALLED, RECALL_POSTINGS)?;
     let top = matches.first().map_or(0.0, |own| own.evidence);
     let is_relevant = |own: &Match| {
