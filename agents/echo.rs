@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::{
     NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, PromptResponse,
     SessionNotification, SessionUpdate, StopReason,
 };
-use agent_client_protocol::{Agent, Result, Stdio, on_receive_request};
+use agent_client_protocol::{Agent, Result, on_receive_request};
 
 pub async fn serve() -> Result<()> {
     Agent
@@ -42,6 +42,6 @@ pub async fn serve() -> Result<()> {
             },
             on_receive_request!(),
         )
-        .connect_to(Stdio::new())
+        .connect_to(super::stdio())
         .await
 }

@@ -30,9 +30,7 @@ use agent_client_protocol::v1::schema::{
     PromptRequest, ResumeSessionRequest, ResumeSessionResponse, SessionCapabilities,
     SessionCloseCapabilities, SessionId, SessionNotification, SessionResumeCapabilities,
 };
-use agent_client_protocol::{
-    Agent, Error, Result, Stdio, on_receive_notification, on_receive_request,
-};
+use agent_client_protocol::{Agent, Error, Result, on_receive_notification, on_receive_request};
 
 use workspace::Workspace;
 
@@ -135,6 +133,6 @@ pub async fn serve() -> Result<()> {
             },
             on_receive_request!(),
         )
-        .connect_to(Stdio::new())
+        .connect_to(super::stdio())
         .await
 }

@@ -13,8 +13,7 @@ use super::progress::{Event, Progress};
 use super::record::{Options, Step, Task};
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::wire::code;
-use crate::wire::stdout::{answer, send, update};
+use crate::wire::own::{self, answer, send, update};
 
 /// A question for the editor, on its way to the table of open ones.
 type Asked = (String, oneshot::Sender<bool>);
@@ -31,7 +30,7 @@ async fn listen(home: Rc<Home>) {
         (HashMap::new(), mpsc::unbounded_channel::<Asked>(), JoinSet::new());
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     while let Ok(Some(line)) = lines.next_line().await {
-        let Ok(message) = line.parse::<Value>() else { continue };
+        let Some(message) = own::read(&line) else { continue };
         let (id, params) = (&message["id"], &message["params"]);
         let session = params["sessionId"]
             .as_str()
@@ -53,7 +52,7 @@ async fn listen(home: Rc<Home>) {
                 stoppers.insert(session.clone(), stopper);
                 let task = Task::new(
                     &home,
-                    crate::wire::stdout::prompt_text(&params["prompt"]),
+                    own::prompt_text(&params["prompt"]),
                     &folders.get(&session).cloned().unwrap_or_default(),
                     Options::default(),
                 );
@@ -65,9 +64,7 @@ async fn listen(home: Rc<Home>) {
             Some("session/cancel") => {
                 stoppers.get(&session).map(|stopper| stopper.send_replace(true));
             }
-            Some(_) if !id.is_null() => send(
-                json!({"id": id, "error": {"code": code::METHOD_NOT_FOUND, "message": "there is no such method"}}),
-            ),
+            Some(_) if !id.is_null() => own::refuse_method(id),
             Some(_) => {}
             None => {
                 questions.extend(std::iter::from_fn(|| asked.try_recv().ok()));

@@ -1,13 +1,9 @@
 //! A client's lines on their way to `rmcp`, which has no limit on their length, and never answers
 //! one with half a surrogate pair in it.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
-
-use regex::bytes::{Captures, Regex};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream};
 
-use crate::wire::{Frame, Framer};
+use crate::wire::{Frame, Framer, mended};
 
 pub const BUFFER: usize = 16 << 10;
 
@@ -29,18 +25,4 @@ pub async fn pass_on(mut input: impl AsyncRead + Unpin, mut server: DuplexStream
             return;
         }
     }
-}
-
-/// JavaScript leaves such a half when it cuts a string.
-fn mended(line: &[u8]) -> Cow<'_, [u8]> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)")
-            .expect("it is valid")
-    });
-    if !line.windows(3).any(|part| part.eq_ignore_ascii_case(br"\ud")) {
-        return line.into();
-    }
-    ESCAPE.replace_all(line, |found: &Captures<'_>| {
-        found.get(1).map_or(&found[0], |_| br"\ufffd").to_vec()
-    })
 }

@@ -7,13 +7,15 @@ mod message;
 #[cfg(test)]
 mod mutated;
 mod outbox;
+pub mod own;
 mod skeleton;
-pub mod stdout;
 mod string;
+mod surrogates;
 mod update;
 
 pub use framing::{Frame, Framer, MESSAGE_LIMIT};
 pub use json::{Object, Raw, Splice, array, quote};
 pub use message::{Body, Message, code};
 pub use outbox::Outbox;
+pub use surrogates::mended;
 pub use update::Update;

@@ -199,3 +199,26 @@ fn messages_pass_up_to_the_limit_and_a_larger_one_fails_only_its_turn() {
     assert_eq!((&refusal["id"], &refusal["error"]["code"]), (&json!("big"), &json!(-32600)));
     scene.works();
 }
+
+#[test]
+fn the_towers_own_agents_answer_json_that_they_cannot_hold() {
+    let world = World::new();
+    let mut editor = world.editor();
+    let mut ask = |mention: &str, block: &str| {
+        let prompt = json!([{"type": "text", "text": format!("{mention} it")}, "#"]);
+        let params = json!({"sessionId": editor.session(), "prompt": prompt});
+        let request =
+            json!({"jsonrpc": "2.0", "id": mention, "method": "session/prompt", "params": params});
+        editor.write(format!("{request}\n").replace("\"#\"", block));
+        let mut said = String::new();
+        while !said.contains(&format!(r#""id":"{mention}""#)) {
+            said += &editor.line();
+        }
+        said
+    };
+    let half = r#"{"type":"text","text":"cut \ud83d"}"#;
+    assert_has(ask("@echo", half), "cut \u{fffd}");
+    assert_has(ask("/run", half), "not in a git repository");
+    let huge = r#"{"type":"text","text":"x","_meta":{"number":1e999}}"#;
+    assert_has(ask("@research", huge), "number out of range");
+}

@@ -21,7 +21,7 @@ use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::registry::{Agent, PANE_ASKS, Registry};
 use crate::wire::code;
-use crate::wire::stdout::{self, send};
+use crate::wire::own::{self, send};
 
 /// What reaches a session's thread.
 enum Event {
@@ -52,7 +52,7 @@ fn answer(id: &Value, outcome: Result<Value>) {
         Some(LOST) => code::NOT_FOUND,
         // What the TUI itself said is left for the manifest's signs to read.
         Some(SAID) => code::INTERNAL,
-        _ => return stdout::answer(id, outcome),
+        _ => return own::answer(id, outcome),
     };
     send(
         json!({"id": id, "error": {"code": code, "message": outcome.err().map(|error| error.message)}}),
@@ -75,7 +75,7 @@ pub fn serve(home: &Home, name: &str) -> Result<()> {
     let agent = Registry::load(home, &config).usable(name)?.clone();
     let (mut sessions, mut threads) = (HashMap::<String, Sender<Event>>::new(), Vec::new());
     for line in std::io::stdin().lock().lines().map_while(std::io::Result::ok) {
-        let Ok(mut message) = line.parse::<Value>() else { continue };
+        let Some(mut message) = own::read(&line) else { continue };
         let (id, mut params) = (message["id"].take(), message["params"].take());
         let named = params["sessionId"].as_str().map(String::from);
         let event = match message["method"].as_str() {
@@ -107,9 +107,7 @@ pub fn serve(home: &Home, name: &str) -> Result<()> {
             Some("session/close") => Event::Close(id.clone()),
             Some("session/cancel") => Event::Cancel,
             Some(_) if !id.is_null() => {
-                send(
-                    json!({"id": id, "error": {"code": code::METHOD_NOT_FOUND, "message": "a pane has no such method"}}),
-                );
+                own::refuse_method(&id);
                 continue;
             }
             Some(_) => continue,
@@ -227,7 +225,7 @@ impl Session {
     }
 
     fn update(&self, update: Value) {
-        stdout::update(&self.id, update);
+        own::update(&self.id, update);
     }
 
     fn say(&self, kind: &str, text: &str) {

@@ -10,7 +10,7 @@ use crate::pane::deliver::{shows, typeable};
 use crate::pane::handle::Pane;
 use crate::pane::wait::PACE;
 use crate::tui::{Answer, State, View};
-use crate::wire::stdout::prompt_text;
+use crate::wire::own::prompt_text;
 
 /// A TUI looks idle for a moment after Enter, and between the steps of a turn.
 const CALM: Duration = Duration::from_millis(450);
