@@ -7,6 +7,7 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor}
 use serde_json::value::RawValue;
 
 use super::members::members;
+use super::mended;
 
 /// From this length on, a second look by the parser costs more than it is worth.
 pub(super) const LONG: usize = 4 << 10;
@@ -36,14 +37,13 @@ impl<'a> Raw<'a> {
         self.0.strip_prefix('"')?.strip_suffix('"')
     }
 
-    /// A string's content. A lone surrogate becomes replacement characters.
+    /// A string's content.
     pub fn text(self) -> Option<Cow<'a, str>> {
         let escaped = self.escaped()?;
         if !escaped.contains('\\') {
             return Some(escaped.into());
         }
-        let mut source = serde_json::Deserializer::from_str(self.0);
-        source.deserialize_bytes(Lossy).ok().map(Cow::Owned)
+        self.parse().map(Cow::Owned)
     }
 
     pub fn is(self, text: &str) -> bool {
@@ -79,22 +79,9 @@ impl<'a> Raw<'a> {
         self.fields().get(key)
     }
 
+    /// A lone surrogate becomes the replacement character.
     pub fn parse<T: DeserializeOwned>(self) -> Option<T> {
-        serde_json::from_str(self.0).ok()
-    }
-}
-
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+        serde_json::from_slice(&mended(self.0.as_bytes())).ok()
     }
 }
 
@@ -293,6 +280,6 @@ mod tests {
     #[test]
     fn text_survives_a_lone_surrogate() {
         let text = Raw::trusted(r#""a\ud83d\ude00\ud83db""#).text().unwrap();
-        assert!(text.starts_with("a😀\u{fffd}") && text.ends_with('b'), "{text}");
+        assert_eq!(text, "a😀\u{fffd}b");
     }
 }

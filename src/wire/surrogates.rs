@@ -11,7 +11,7 @@ pub fn mended(line: &[u8]) -> Cow<'_, [u8]> {
         Regex::new(r"(?-u)\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)")
             .expect("it is valid")
     });
-    if !line.windows(3).any(|part| part.eq_ignore_ascii_case(br"\ud")) {
+    if [br"\ud", br"\uD"].iter().all(|start| memchr::memmem::find(line, *start).is_none()) {
         return line.into();
     }
     ESCAPE.replace_all(line, |found: &Captures<'_>| {
