@@ -23,7 +23,7 @@ use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::pane::Reporter;
 use crate::presence::{Command, Control, Presence};
-use crate::process::{Ending, Link, Output};
+use crate::process::{Ending, Keeper, Link, Output};
 use crate::registry::Watch;
 use crate::wire::Framer;
 use crate::writer::Journal;
@@ -46,6 +46,8 @@ pub struct Services {
     /// It gets `true` when the session is closed, and not just wanted elsewhere.
     pub leave: Option<UnboundedSender<bool>>,
     pub reporter: Option<Reporter>,
+    /// For the first agent, where one is sure to be needed: it loads while the agent is chosen.
+    pub keeper: Option<Keeper>,
 }
 
 impl Services {
@@ -64,6 +66,7 @@ impl Services {
             control,
             leave: None,
             reporter: None,
+            keeper: None,
         }
     }
 
@@ -280,12 +283,14 @@ impl<I: AsyncRead + Unpin, O: AsyncWrite + Unpin> Driver<'_, I, O> {
         while let Some(effect) = self.core.next_effect() {
             any = true;
             match effect {
-                Effect::Start(key, launch) => match Link::start(&launch) {
-                    Ok(link) => self.links.push((key, link)),
-                    Err(cause) => {
-                        self.core.on_agent_ended(key, &Ending::NotStarted(cause.to_string()))
+                Effect::Start(key, launch) => {
+                    match Link::start(&launch, self.services.keeper.take()) {
+                        Ok(link) => self.links.push((key, link)),
+                        Err(cause) => {
+                            self.core.on_agent_ended(key, &Ending::NotStarted(cause.to_string()))
+                        }
                     }
-                },
+                }
                 Effect::Stop(key) => {
                     while self.stopping.try_join_next().is_some() {}
                     if let Some(at) = self.links.iter().position(|(own, _)| *own == key) {

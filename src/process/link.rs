@@ -34,16 +34,28 @@ pub struct Link {
     ending: Option<Ending>,
 }
 
-impl Link {
-    pub fn start(launch: &Launch) -> io::Result<Self> {
-        let (mut lifeline, keepers_end) = std::os::unix::net::UnixStream::pair()?;
-        let keeper = Command::new(own_program())
+/// A keeper that waits to be told what to start. It leaves when this is dropped.
+pub struct Keeper {
+    process: Child,
+    lifeline: std::os::unix::net::UnixStream,
+}
+
+impl Keeper {
+    pub fn start() -> io::Result<Self> {
+        let (lifeline, keepers_end) = std::os::unix::net::UnixStream::pair()?;
+        let process = Command::new(own_program())
             .arg0(keeper::NAME)
             .stdin(OwnedFd::from(keepers_end))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
+        Ok(Self { process, lifeline })
+    }
+}
 
+impl Link {
+    pub fn start(launch: &Launch, waiting: Option<Keeper>) -> io::Result<Self> {
+        let Keeper { process: keeper, mut lifeline } = waiting.map_or_else(Keeper::start, Ok)?;
         let (agent_in, stdin) = io::pipe()?;
         let (stdout, agent_out) = io::pipe()?;
         let (stderr, agent_err) = io::pipe()?;

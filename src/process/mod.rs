@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 pub use family::die_with_parent;
-pub use link::{Link, Output};
+pub use link::{Keeper, Link, Output};
 pub use run::run;
 
 /// How to start a program. It inherits the tower's environment, with `env` laid over it.

@@ -13,7 +13,7 @@ pub async fn run(
     kept: usize,
     stop: impl Future<Output = ()>,
 ) -> (Option<Ending>, String) {
-    let mut link = match Link::start(launch) {
+    let mut link = match Link::start(launch, None) {
         Ok(link) => link,
         Err(cause) => return (Some(Ending::NotStarted(cause.to_string())), String::new()),
     };

@@ -4,11 +4,11 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::editor::Editor;
-use crate::{TOWER, median, print_row, time};
+use crate::{TOWER, argument, is_wanted, median, print_row, time};
 
 pub const INSIDE: &str = "--inside-the-rig";
 const TYPING: Duration = Duration::from_secs(5);
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
 
 pub fn run() {
     let Some(rig) = std::env::var_os("TOWER_RIG") else { return };
@@ -17,7 +17,8 @@ pub fn run() {
         .args([concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rig/run"), "exec"])
         .arg(rig)
         .arg("--");
-    assert!(command.arg(std::env::current_exe().unwrap()).arg(INSIDE).status().unwrap().success());
+    command.arg(std::env::current_exe().unwrap()).arg(INSIDE).args(argument(2));
+    assert!(command.status().unwrap().success());
 }
 
 /// From the start of the process to the answer to `session/new`, and from the prompt to its answer.
@@ -41,6 +42,9 @@ pub fn inside() {
         ("opencode", "opencode acp"),
         ("gemini", "gemini --acp"),
     ] {
+        if !is_wanted(name) {
+            continue;
+        }
         let lines = [&*format!("tower router start --target {name}"), alone].map(String::from);
         // An agent's first run sets its home up.
         first_turn(&lines[0]);

@@ -47,7 +47,14 @@ struct Turn<'a> {
 }
 
 /// One turn in a new session, in a core of its own.
-pub async fn alone(home: &Home, services: Services, cwd: &Path, job: Job, line: Line) -> Report {
+pub async fn alone(
+    home: &Home,
+    mut services: Services,
+    cwd: &Path,
+    job: Job,
+    line: Line,
+) -> Report {
+    services.keeper = crate::process::Keeper::start().ok();
     let config = match Config::load(home) {
         Ok(config) => config,
         Err(error) => return Report::failed(error),
