@@ -1,20 +1,24 @@
 //! A client's lines on their way to `rmcp`, which has no limit on their length, and never answers
-//! one with half a surrogate pair in it.
+//! one that it cannot read.
 
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream};
 
-use crate::wire::{Frame, Framer, mended};
+use crate::wire::{Frame, Framer, Message, Raw, mended};
 
 pub const BUFFER: usize = 16 << 10;
+/// Stands in for a request that cannot be read, with the cause as `params.cause`.
+pub const UNREADABLE: &str = "tower/unreadable";
 
 /// Returns at the end of `input`.
 pub async fn pass_on(mut input: impl AsyncRead + Unpin, mut server: DuplexStream) {
     let (mut framer, mut buffer) = (Framer::default(), vec![0; BUFFER]);
     loop {
         let (count, mut lines) = (input.read(&mut buffer).await.unwrap_or(0), Vec::new());
-        let take = |frame: Frame<'_>| match frame {
-            Frame::Line(line) => lines.extend([&*mended(line), b"\n"].concat()),
-            Frame::Oversized(_) => tracing::warn!("skipped an MCP message that is too large"),
+        let take = |frame: Frame<'_>| {
+            readable(frame)
+                .into_iter()
+                .for_each(|message| lines.extend(format!("{message}\n").bytes()))
         };
         if count == 0 {
             framer.finish(take)
@@ -25,4 +29,17 @@ pub async fn pass_on(mut input: impl AsyncRead + Unpin, mut server: DuplexStream
             return;
         }
     }
+}
+
+fn readable(frame: Frame<'_>) -> Option<Value> {
+    let (line, cause) = match frame {
+        Frame::Line(line) => match serde_json::from_slice(&mended(line)) {
+            Ok(message) => return Some(message),
+            Err(cause) => (line, cause.to_string()),
+        },
+        Frame::Oversized(outline) => (outline, "it is larger than 64 MiB".into()),
+    };
+    let id =
+        Message::parse(&String::from_utf8_lossy(line)).ok()?.id.and_then(Raw::parse::<Value>)?;
+    Some(json!({"jsonrpc": "2.0", "id": id, "method": UNREADABLE, "params": {"cause": cause}}))
 }

@@ -73,6 +73,13 @@ fn any_client_gets_few_and_plain_tools() {
     );
     mcp.write(r#"{"jsonrpc":"2.0","id":99,"method":"tools/call","params":{"name":"memory_search","arguments":{"query":"force \ud83d"}}}"#);
     assert_has(mcp.outcome(99).unwrap(), "never force push");
+    for (query, cause) in [
+        ("[".repeat(200) + &"]".repeat(200), "recursion limit"),
+        (format!("\"{}\"", "x".repeat(65 << 20)), "larger than 64 MiB"),
+    ] {
+        mcp.write(&format!(r#"{{"jsonrpc":"2.0","id":100,"method":"tools/call","params":{{"name":"memory_search","arguments":{{"query":{query}}}}}}}"#));
+        assert_has(&mcp.answer(100)["error"], cause);
+    }
 
     assert_has(mcp.json("list_agents", json!({})), "research");
     assert_eq!(
