@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream};
 
-use crate::wire::{Frame, Framer, Message, Raw, mended};
+use crate::wire::{Frame, Framer, Unreadable, decode};
 
 pub const BUFFER: usize = 16 << 10;
 /// Stands in for a request that cannot be read, with the cause as `params.cause`.
@@ -16,9 +16,9 @@ pub async fn pass_on(mut input: impl AsyncRead + Unpin, mut server: DuplexStream
     loop {
         let (count, mut lines) = (input.read(&mut buffer).await.unwrap_or(0), Vec::new());
         let take = |frame: Frame<'_>| {
-            readable(frame)
-                .into_iter()
-                .for_each(|message| lines.extend(format!("{message}\n").bytes()))
+            if let Some(message) = decode(frame) {
+                lines.extend(format!("{}\n", message.unwrap_or_else(stand_in)).bytes());
+            }
         };
         if count == 0 {
             framer.finish(take)
@@ -31,15 +31,6 @@ pub async fn pass_on(mut input: impl AsyncRead + Unpin, mut server: DuplexStream
     }
 }
 
-fn readable(frame: Frame<'_>) -> Option<Value> {
-    let (line, cause) = match frame {
-        Frame::Line(line) => match serde_json::from_slice(&mended(line)) {
-            Ok(message) => return Some(message),
-            Err(cause) => (line, cause.to_string()),
-        },
-        Frame::Oversized(outline) => (outline, "it is larger than 64 MiB".into()),
-    };
-    let id =
-        Message::parse(&String::from_utf8_lossy(line)).ok()?.id.and_then(Raw::parse::<Value>)?;
-    Some(json!({"jsonrpc": "2.0", "id": id, "method": UNREADABLE, "params": {"cause": cause}}))
+fn stand_in(Unreadable { id, cause, .. }: Unreadable) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "method": UNREADABLE, "params": {"cause": cause}})
 }

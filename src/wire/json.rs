@@ -7,7 +7,6 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor}
 use serde_json::value::RawValue;
 
 use super::members::members;
-use super::mended;
 
 /// From this length on, a second look by the parser costs more than it is worth.
 pub(super) const LONG: usize = 4 << 10;
@@ -81,7 +80,7 @@ impl<'a> Raw<'a> {
 
     /// A lone surrogate becomes the replacement character.
     pub fn parse<T: DeserializeOwned>(self) -> Option<T> {
-        serde_json::from_slice(&mended(self.0.as_bytes())).ok()
+        super::decode::parse(self.0.as_bytes()).ok()
     }
 }
 

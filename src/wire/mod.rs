@@ -1,5 +1,6 @@
 //! JSON-RPC over lines. Messages stay text: only the envelope is parsed, and ids are spliced.
 
+mod decode;
 mod framing;
 mod json;
 mod members;
@@ -10,12 +11,11 @@ mod outbox;
 pub mod own;
 mod skeleton;
 mod string;
-mod surrogates;
 mod update;
 
+pub use decode::{Unreadable, decode};
 pub use framing::{Frame, Framer, MESSAGE_LIMIT};
 pub use json::{Object, Raw, Splice, array, quote};
 pub use message::{Body, Message, code};
 pub use outbox::Outbox;
-pub use surrogates::mended;
 pub use update::Update;

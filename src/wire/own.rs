@@ -4,21 +4,19 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{Body, Message, Raw, code, mended};
+use super::{Frame, Unreadable, code, decode};
 use crate::error::{Kind, Result};
 
 /// The core relays JSON that a `Value` cannot hold, such as deep nesting. Such a request is
 /// refused, and such an answer is read as an error, so that nobody waits for ever.
 pub fn read(line: &str) -> Option<Value> {
-    let cause = match serde_json::from_slice(&mended(line.as_bytes())) {
+    let Unreadable { id, is_answer, cause } = match decode(Frame::Line(line.as_bytes()))? {
         Ok(message) => return Some(message),
-        Err(cause) => cause,
+        Err(unreadable) => unreadable,
     };
-    let message = Message::parse(line).ok()?;
     let error = json!({"code": code::INVALID_PARAMS, "message": format!("cannot read the message: {cause}")});
-    let refusal =
-        json!({"jsonrpc": "2.0", "id": message.id.and_then(Raw::parse::<Value>)?, "error": error});
-    if matches!(message.body, Body::Answer(_)) {
+    let refusal = json!({"jsonrpc": "2.0", "id": id, "error": error});
+    if is_answer {
         return Some(refusal);
     }
     send(refusal);
