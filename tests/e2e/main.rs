@@ -23,6 +23,7 @@ mod permissions;
 mod real;
 mod registry;
 mod relay;
+mod released;
 mod research;
 mod sdk;
 mod server;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-fn world_with_git() -> World {
+pub fn world_with_git() -> World {
     let world = World::new();
     std::os::unix::fs::symlink(
         which::which("git").expect("install git"),
