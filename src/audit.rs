@@ -26,7 +26,7 @@ pub struct Record {
 impl Record {
     pub fn new(actor: &str, action: &str, target: &str, outcome: &str) -> Self {
         let [actor, action, target, outcome] =
-            [actor, action, target, outcome].map(|text| one_line(text, 120));
+            [actor, action, target, outcome].map(|text| one_line(&crate::secrets::hide(text), 120));
         Self { actor, action, target, outcome, ..Self::default() }
     }
 }

@@ -10,13 +10,27 @@ use crate::home::Home;
 
 const ROTATE_AT: u64 = 5 << 20;
 
+/// Each write is one whole line.
+struct WithoutKeys(std::fs::File);
+
+impl Write for WithoutKeys {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let hidden = crate::secrets::hide(&String::from_utf8_lossy(line));
+        self.0.write_all(hidden.as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub fn start(home: &Home) {
     let path = home.log_file();
     // Opened per line: lines are rare, and many towers share and rotate the one file.
     // A log that cannot be written must not stop the work.
     let writer = move || -> Box<dyn Write> {
         match files::open_rotating(&path, ROTATE_AT) {
-            Ok(file) => Box::new(file),
+            Ok(file) => Box::new(WithoutKeys(file)),
             Err(_) => Box::new(io::sink()),
         }
     };

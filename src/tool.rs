@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::hide;
 use crate::text::one_line;
 use crate::wire::{Object, Raw};
 
@@ -134,8 +135,11 @@ impl Tool {
 
     /// Its title, with its command or file where the title lacks that.
     pub fn describe(&self) -> String {
-        let title =
-            if self.title.is_empty() { "a tool call".into() } else { one_line(&self.title, 160) };
+        let title = if self.title.is_empty() {
+            "a tool call".into()
+        } else {
+            one_line(&hide(&self.title), 160)
+        };
         let is_named = |path: &&String| {
             title
                 .rsplit(' ')
@@ -143,7 +147,7 @@ impl Tool {
                 .is_some_and(|last| last.contains(['.', '/']) && path.ends_with(last))
         };
         let path = self.paths.first().filter(|path| self.kind != "search" && !is_named(path));
-        match self.command.as_ref().or(path).map(|detail| one_line(detail, 160)) {
+        match self.command.as_ref().or(path).map(|detail| one_line(&hide(detail), 160)) {
             Some(detail) if !title.contains(&detail) => format!("{title} ({detail})"),
             _ => title,
         }

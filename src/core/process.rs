@@ -173,7 +173,7 @@ impl Core {
             early: Vec::new(),
             early_bytes: 0,
             deferred: Vec::new(),
-            stderr: Stderr::new(&agent.manifest.env),
+            stderr: Stderr::default(),
             heard: self.now,
             retired: false,
             outdated: false,

@@ -214,7 +214,7 @@ impl Core {
             (turn.evidence.produced, turn.evidence.has_acted) = (true, true);
             let session = &mut self.sessions[session];
             let line = update_line(&session.id, &call);
-            Update::of_line(&line)
+            Update::of_line(&crate::secrets::hide_in_json(&line))
                 .into_iter()
                 .for_each(|update| session.log.history.take(&Entry::Update(update)));
         }

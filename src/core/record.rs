@@ -1,13 +1,14 @@
 //! Keeping the journal: what is recorded, when it is saved, and the answers that wait for that.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::editor::{Answer, Tone};
 use super::stored::Asked;
 use super::{Core, Effect, Role, SessionKey};
 use crate::error::{Error, Result};
-use crate::journal::{Entry, History, Recorder};
+use crate::journal::{Entry, History, Recorder, Redactor};
+use crate::secrets;
 use crate::store::{Save, Summary};
 use crate::text::one_line;
 use crate::wire::{Raw, Update};
@@ -23,6 +24,7 @@ const UNSAVED_LIMIT: usize = 4 << 20;
 /// One session's side of the journal.
 #[derive(Default)]
 pub struct Log {
+    redactor: Redactor,
     recorder: Recorder,
     pub history: History,
     pub summary: Summary,
@@ -31,8 +33,6 @@ pub struct Log {
     pub is_stored: bool,
     state_changed: bool,
     is_listed: bool,
-    /// Its MCP servers' keys, escaped as in JSON.
-    pub secrets: BTreeSet<String>,
     /// A turn's request id and answer, until the batch of that number is saved.
     pub held: Option<(String, Answer, u64)>,
 }
@@ -67,10 +67,13 @@ impl Ledger {
 impl Core {
     pub(super) fn record(&mut self, key: SessionKey, entry: &Entry<'_>) {
         let super::Session { log, id, .. } = &mut self.sessions[key];
-        if !matches!(entry, Entry::Update(update) if update.session.json() != id) {
-            log.history.take(entry);
-        }
-        let bytes = log.recorder.add(entry);
+        let mut bytes = 0;
+        log.redactor.take(entry, |entry| {
+            if !matches!(entry, Entry::Update(update) if update.session.json() != id) {
+                log.history.take(entry);
+            }
+            bytes += log.recorder.add(entry);
+        });
         self.ledger.waiting_bytes += bytes;
         self.ledger.unsaved_bytes += bytes;
         match entry {
@@ -104,7 +107,7 @@ impl Core {
                 let title = update.body().get("title").and_then(Raw::text);
                 let topic = &mut self.sessions[key].log.topic;
                 *topic = title
-                    .map(|title| one_line(&title, 200))
+                    .map(|title| one_line(&secrets::hide(&title), 200))
                     .filter(|title| !title.is_empty())
                     .or(topic.take());
                 return self.list_as_changed(key);
@@ -180,19 +183,11 @@ impl Core {
         let state = std::mem::take(&mut log.state_changed).then(|| self.state_of(key));
         let session = &mut self.sessions[key];
         let log = &mut session.log;
-        let hide = |text: String| {
-            let found =
-                log.secrets.iter().filter(|secret| text.contains(*secret)).collect::<Vec<_>>();
-            found
-                .into_iter()
-                .rev()
-                .fold(text, |text, secret| text.replace(secret, crate::secrets::HIDDEN))
-        };
         Some(Save {
             id: session.id.trim_matches('"').into(),
             cwd: session.cwd.to_string_lossy().into(),
-            entries: hide(entries),
-            topic: log.topic.take().map(hide),
+            entries,
+            topic: log.topic.take(),
             is_new: !std::mem::replace(&mut log.is_stored, true),
             summary: log.summary.clone(),
             state,

@@ -19,7 +19,6 @@ use crate::controls::Dial;
 use crate::error::{Error, Kind, Result};
 use crate::registry::{Agent, Level};
 use crate::routing::TARGETED;
-use crate::secrets::names_a_secret;
 use crate::wire::{Raw, array, quote};
 use crate::writer::Job;
 
@@ -83,10 +82,7 @@ pub struct Session {
 
 impl Session {
     fn set_up(&mut self, setup: String) {
-        let secrets = server_values(&setup).into_iter().filter(|(name, _)| names_a_secret(name));
-        let secrets: Vec<_> = secrets.map(|(_, value)| value).collect();
-        self.log.secrets.extend(secrets.iter().map(|value| quote(value).trim_matches('"').into()));
-        crate::secrets::learn(secrets);
+        crate::secrets::learn(server_values(&setup));
         self.setup = setup;
     }
 

@@ -1,6 +1,6 @@
 //! The end of an agent's stderr, and its other stray output, with known secrets taken out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::secrets;
 use crate::text::{one_line, sanitize};
@@ -12,21 +12,17 @@ const SHOWN_BYTES: usize = 1200;
 /// A chatty agent must not fill the disk or slow the relay.
 const LOGGED_LINES: usize = 100;
 
+#[derive(Default)]
 pub struct Stderr {
     bytes: Vec<u8>,
     /// How many it has ever written.
     pub total: u64,
+    /// All that its MCP servers are given, whatever the names.
     secrets: BTreeSet<String>,
     logged: usize,
 }
 
 impl Stderr {
-    pub fn new(env: &BTreeMap<String, String>) -> Self {
-        let secrets: BTreeSet<_> = secrets::in_environment(env.clone()).into_iter().collect();
-        secrets::learn(secrets.clone());
-        Self { bytes: Vec::new(), total: 0, secrets, logged: 0 }
-    }
-
     /// `setup` is the params of `session/new`.
     pub fn keep_secret_of_servers(&mut self, setup: &str) {
         self.secrets.extend(server_values(setup).into_iter().map(|(_, value)| value));
@@ -66,19 +62,14 @@ impl Stderr {
         self.secrets
             .iter()
             .rev()
-            .fold(text.into(), |text, secret| text.replace(secret, secrets::HIDDEN))
+            .fold(secrets::hide(text), |text, secret| text.replace(secret, secrets::HIDDEN))
     }
 }
 
-/// The MCP servers' variables and headers that are long enough to be secrets, by name.
+/// The MCP servers' variables, headers and options that are long enough to be secrets, by name.
 pub fn server_values(setup: &str) -> Vec<(String, String)> {
-    let servers = Raw::trusted(setup).fields().items("mcpServers").into_iter().map(Raw::fields);
-    let entries =
-        servers.flat_map(|server| [server.items("env"), server.items("headers")].concat());
-    let pair = |entry: Raw<'_>| {
-        let [name, value] =
-            ["name", "value"].map(|key| entry.fields().text(key).unwrap_or_default());
-        (name.into(), value.trim_start_matches("Bearer ").to_owned())
-    };
-    entries.map(pair).filter(|(_, value)| value.len() >= secrets::SHORTEST).collect()
+    let servers = Raw::trusted(setup).fields().items("mcpServers").into_iter();
+    let values =
+        servers.filter_map(Raw::parse).flat_map(|server| secrets::values_of_server(&server));
+    values.filter(|(_, value)| value.len() >= secrets::SHORTEST).collect()
 }

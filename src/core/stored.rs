@@ -73,8 +73,8 @@ impl Core {
                 None => self.ask_store(call.id(), Job::Delete(session), Asked::Nothing),
             },
             "session/set_title" => {
-                let title =
-                    Some(one_line(&call.text("title")?, 500)).filter(|title| !title.is_empty());
+                let title = Some(one_line(&crate::secrets::hide(&call.text("title")?), 500))
+                    .filter(|title| !title.is_empty());
                 let title = title.ok_or_else(|| call.invalid("a `title` that is not blank"))?;
                 self.ask_store(
                     call.id(),

@@ -148,7 +148,8 @@ async fn carry_out(
 
 /// What the agent has decided meanwhile stands.
 fn settle(handoffs: &mut Handoffs, claimed: &Handoff, report: &Report) -> Result<()> {
-    let text = Some(report.text.trim())
+    let answer = crate::secrets::hide(&report.text);
+    let text = Some(answer.trim())
         .filter(|text| !text.is_empty())
         .unwrap_or("The agent ended its turn without a word.");
     let change = match &report.error {

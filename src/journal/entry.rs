@@ -46,7 +46,7 @@ impl<'a> Entry<'a> {
         batches.iter().flat_map(|batch| batch.split('\n')).filter_map(Self::parse)
     }
 
-    fn parse(line: &'a str) -> Option<Self> {
+    pub(super) fn parse(line: &'a str) -> Option<Self> {
         let (tag, json) = line.split_once(' ')?;
         if tag == "update" {
             return Update::of_line(json).map(Self::Update);

@@ -3,9 +3,11 @@
 mod clip;
 mod entry;
 mod handover;
+mod redact;
 mod turn;
 
 pub use clip::{clip, ends_of};
 pub use entry::{End, Entry, Recorder};
 pub use handover::History;
+pub use redact::Redactor;
 pub use turn::{Step, TurnRecord};

@@ -273,8 +273,12 @@ impl Handoff {
 
     /// `None` when the change only repeats how things are, as a client's second try does.
     pub(crate) fn apply(&mut self, change: &Change, now: &str) -> Result<Option<Event>> {
-        let (id, from, to, text) =
-            (&self.id, word(self.status), word(change.status), change.text.trim());
+        let (id, from, to, text) = (
+            &self.id,
+            word(self.status),
+            word(change.status),
+            crate::secrets::hide(change.text.trim()),
+        );
         let rightful = if change.status == Status::Cancelled {
             &self.request.sender
         } else {

@@ -98,7 +98,7 @@ impl Request {
             &mut self.minimal_context,
             &mut self.constraints,
         ] {
-            *text = text.trim().replace("\r\n", "\n");
+            *text = crate::secrets::hide(text.trim()).replace("\r\n", "\n");
         }
         if self.sender == self.recipient {
             return Err(Error::usage(

@@ -83,6 +83,7 @@ impl Gathered {
     }
 
     fn add(&mut self, name: &str, source: Source, manifest: super::Manifest) {
+        crate::secrets::learn(&manifest.env);
         let agent = Agent::new(name, source, manifest, &self.path);
         let (manifest, program) = (&agent.manifest, agent.program.as_deref());
         if !matches!(source, Source::Builtin | Source::Catalog)

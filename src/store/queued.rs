@@ -21,10 +21,11 @@ pub struct Queued {
 
 impl Store {
     pub fn enqueue(&mut self, session: &str, prompt: &str, holder: &str) -> Result<i64> {
+        let prompt = crate::secrets::hide(prompt);
         self.attempt(|db, _| {
             db.execute(
                 "INSERT INTO queued (session, prompt, holder) VALUES (?, ?, ?)",
-                [session, prompt, holder],
+                [session, &prompt, holder],
             )?;
             Ok(db.last_insert_rowid())
         })

@@ -151,7 +151,7 @@ pub async fn run(task: &Task, worktree: &Worktree, progress: &Progress) -> Resul
 
 /// The end, and before it the first complaints, each with the rows that follow it.
 fn telling(output: &str) -> String {
-    let output = sanitize(output);
+    let output = crate::secrets::hide(&sanitize(output));
     let rows: Vec<_> = output.lines().collect();
     let (early, last) = rows.split_at(rows.len().saturating_sub(LAST_ROWS));
     let complains = |row: &&str| {

@@ -153,7 +153,7 @@ impl Task {
         let below = |folder: &Path| folder.strip_prefix(&root).unwrap_or(Path::new("")).to_owned();
         Ok(Self {
             id: uuid::Uuid::new_v4().simple().to_string()[..8].into(),
-            task: text,
+            task: crate::secrets::hide(&text),
             created: format!("{:.0}", jiff::Timestamp::now()),
             folder: below(cwd),
             check_folder: below(&check_folder),

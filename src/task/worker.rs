@@ -100,7 +100,9 @@ impl Worker<'_> {
         progress.go_on()?;
         let cwd = self.top.join(&self.task.folder);
         let turn = async |line| client::run(&mut self.core, &self.session, &cwd, job, line).await;
-        let report = client::oversee(turn, stop, show, ask).await;
+        let mut report = client::oversee(turn, stop, show, ask).await;
+        // Its words go into the task's record, and on to other agents.
+        report.text = crate::secrets::hide(&report.text);
         progress.go_on().map(|()| report)
     }
 }

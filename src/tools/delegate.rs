@@ -14,6 +14,7 @@ use crate::client::{self, Asks, Job, Report};
 use crate::config::AUTO;
 use crate::error::{Error, Kind, Result};
 use crate::journal::clip;
+use crate::secrets::hide;
 use crate::wire::{Raw, quote};
 
 /// MCP clients give up on a call after a minute.
@@ -180,7 +181,7 @@ async fn carry_out(
         client::alone(&call.home, super::services(&call.home), &caller.cwd, job, line).await
     };
     let Report { agent, text, error, .. } = client::oversee(turn, stop, show, ask).await;
-    let (agent, text) = (agent.unwrap_or_default(), clip(text.trim(), ANSWER_LIMIT));
+    let (agent, text) = (agent.unwrap_or_default(), clip(&hide(text.trim()), ANSWER_LIMIT));
     match error {
         None => Ok(format!("{agent} answered:\n{text}")),
         Some(error) if text.is_empty() => Err(error),

@@ -1,40 +1,10 @@
-//! Recognising secrets, to keep them out of what the tower stores and shows.
+//! Recognising a secret that the tower was never told, by its shape.
 
-use std::collections::BTreeSet;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub const HIDDEN: &str = "[hidden]";
-/// Shorter values are settings, and hiding them would garble the text.
-pub const SHORTEST: usize = 8;
-const NAMES: [&str; 8] =
-    ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "AUTHORIZATION", "CREDENTIAL", "COOKIE"];
-
-pub fn names_a_secret(name: &str) -> bool {
-    let name = name.to_uppercase();
-    NAMES.iter().any(|word| name.contains(word))
-}
-
-/// The values of the variables, this process's and `more`, whose names say that they are secret.
-pub fn in_environment(more: impl IntoIterator<Item = (String, String)>) -> Vec<String> {
-    let own = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let is_secret =
-        |(name, value): &(String, String)| names_a_secret(name) && value.len() >= SHORTEST;
-    own.chain(more).filter(is_secret).map(|(_, value)| value).collect()
-}
-
-/// This process's, and those that it has given to agents and their MCP servers.
-fn known() -> MutexGuard<'static, BTreeSet<String>> {
-    static KNOWN: LazyLock<Mutex<BTreeSet<String>>> =
-        LazyLock::new(|| Mutex::new(in_environment([]).into_iter().collect()));
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn learn(secrets: impl IntoIterator<Item = String>) {
-    known().extend(secrets);
-}
+use super::HIDDEN;
 
 /// Each shape has the secret as its last group. One of the second kind also fits ordinary prose,
 /// so it counts only when that group has both letters and digits.
@@ -71,10 +41,9 @@ fn looks_random(word: &str) -> bool {
         && (is_mixed || is_hex && word.len() != 40)
 }
 
-/// The text without this process's secrets, and without what has the shape of one.
+/// The text without the known keys, and without what has the shape of one.
 pub fn scrub(text: &str) -> String {
-    let mut text =
-        known().iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
+    let mut text = super::hide(text);
     let lower = text.to_lowercase();
     let cues = [
         "key",
