@@ -56,7 +56,7 @@ impl Question {
         let changes: String = call.items("content").into_iter().filter_map(change).collect();
         let input = call.get("rawInput").filter(|_| changes.is_empty() && tool.command.is_none());
         let detail = crate::journal::clip(input.map_or(&changes, Raw::json), DETAIL_LIMIT);
-        let Tool { title, kind, paths, command } = tool;
+        let Tool { title, kind, paths, command, .. } = tool;
         Self { title, kind, command, paths: paths.into_iter().collect(), detail, ..Self::default() }
     }
 }

@@ -2,15 +2,18 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Kind, Result};
 
 /// Settings and manifests are a few kilobytes.
 const SETTINGS_LIMIT: usize = 4 << 20;
+/// The kernel's own limit on links in one path.
+const LINK_LIMIT: usize = 40;
 
 /// Reads to the end, and gives up as soon as there is more than `limit` bytes.
 pub fn read_bounded(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
@@ -76,11 +79,59 @@ pub fn mistake(path: &Path, line: usize, cause: &str) -> Error {
     )
 }
 
-pub fn expand_home(path: &str) -> std::path::PathBuf {
+pub fn expand_home(path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), std::env::home_dir()) {
         (Some(below), Some(home)) => home.join(below),
         _ => path.into(),
     }
+}
+
+/// Unlike `canonicalize`, it works for files that do not exist yet, and for links to such.
+/// `None` for a loop of links.
+pub fn real_path(path: &Path) -> Option<PathBuf> {
+    fn follow(path: &Path, links: &mut usize) -> Option<PathBuf> {
+        let mut resolved = PathBuf::new();
+        for part in path.components() {
+            if part == Component::ParentDir {
+                resolved.pop();
+                continue;
+            }
+            resolved.push(part);
+            if let Ok(target) = resolved.read_link() {
+                *links = links.checked_sub(1)?;
+                resolved = follow(&resolved.parent()?.join(target), links)?;
+            }
+        }
+        Some(resolved)
+    }
+    follow(path, &mut { LINK_LIMIT })
+}
+
+/// Also where a program has left folders that their owner may not enter or change, as Go does.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    fn unlock(folder: &Path) {
+        std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).ok();
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|own| own.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|own| unlock(&own.path()));
+    }
+    std::fs::remove_dir_all(path).or_else(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => Ok(()),
+        _ => {
+            unlock(path);
+            std::fs::remove_dir_all(path)
+        }
+    })
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A file name that stands for a path, in every release.
+pub fn name_for(path: &Path) -> String {
+    hex(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..12])
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
@@ -126,7 +177,7 @@ pub fn modified(path: &Path) -> Option<std::time::SystemTime> {
     path.metadata().and_then(|own| own.modified()).ok()
 }
 
-pub fn rotated(path: &Path) -> std::path::PathBuf {
+pub fn rotated(path: &Path) -> PathBuf {
     path.with_added_extension("1")
 }
 

@@ -25,8 +25,12 @@ impl Home {
             let root = std::path::absolute(root).map_err(|cause| unusable(cause.to_string()))?;
             return Ok(Self::under(root));
         }
-        let xdg =
-            etcetera::base_strategy::Xdg::new().map_err(|cause| unusable(cause.to_string()))?;
+        Self::usual().map_err(|cause| unusable(cause.to_string()))
+    }
+
+    /// The XDG folders.
+    pub(crate) fn usual() -> Result<Self, etcetera::HomeDirError> {
+        let xdg = etcetera::base_strategy::Xdg::new()?;
         Ok(Self {
             config: xdg.config_dir().join("tower"),
             state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("tower"),
@@ -38,6 +42,11 @@ impl Home {
     /// Everything under one folder.
     pub fn under(root: PathBuf) -> Self {
         Self { cache: root.join("cache"), state: root.clone(), data: root.clone(), config: root }
+    }
+
+    /// Every folder that holds any of it.
+    pub(crate) fn folders(&self) -> [&PathBuf; 4] {
+        [&self.config, &self.state, &self.data, &self.cache]
     }
 
     pub(crate) fn config_file(&self) -> PathBuf {
@@ -71,6 +80,19 @@ impl Home {
 
     pub(crate) fn builds(&self) -> PathBuf {
         self.cache.join("builds")
+    }
+
+    /// For packages that a sandbox without overlays downloads.
+    pub(crate) fn downloads(&self) -> PathBuf {
+        self.cache.join("downloads")
+    }
+
+    pub(crate) fn sandbox_trial(&self) -> PathBuf {
+        self.cache.join("sandbox.json")
+    }
+
+    pub(crate) fn trusted(&self) -> PathBuf {
+        self.data.join("trusted")
     }
 
     pub(crate) fn track_record(&self) -> PathBuf {

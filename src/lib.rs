@@ -7,6 +7,7 @@ mod audit;
 mod cli;
 mod client;
 mod config;
+mod confine;
 mod controls;
 mod core;
 mod driver;

@@ -10,7 +10,7 @@ use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::registry::{Agent, Source};
 
-const FILE: &str = ".tower.toml";
+pub const FILE: &str = ".tower.toml";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,12 +39,22 @@ pub fn scope(folder: &Path) -> String {
     main_checkout(&root).unwrap_or(root).to_string_lossy().into()
 }
 
+/// The folder that one of git's pointer files names.
+fn follow(folder: &Path, file: &str) -> Option<PathBuf> {
+    let text = files::read_settings(&folder.join(file)).ok()??;
+    folder.join(text.trim_start_matches("gitdir: ").trim_end()).canonicalize().ok()
+}
+
+/// Where git keeps the repository that `folder` is in: one folder, and for a linked worktree two.
+pub fn git_folders(folder: &Path) -> Vec<PathBuf> {
+    let root = root(folder);
+    let own = follow(&root, ".git").unwrap_or(root.join(".git"));
+    let shared = follow(&own, "commondir");
+    [own].into_iter().chain(shared).filter(|own| own.join("HEAD").is_file()).collect()
+}
+
 /// The repository has to name the worktree too, or any folder could claim a project's notes.
 fn main_checkout(worktree: &Path) -> Option<PathBuf> {
-    let follow = |folder: &Path, file: &str| {
-        let text = files::read_settings(&folder.join(file)).ok()??;
-        folder.join(text.trim_start_matches("gitdir: ").trim_end()).canonicalize().ok()
-    };
     let own = follow(worktree, ".git")?;
     let shared = follow(&own, "commondir")
         .filter(|_| follow(&own, "gitdir") == Some(worktree.join(".git")))?;

@@ -64,6 +64,17 @@ pub fn one_line(text: &str, limit: usize) -> String {
     }
 }
 
+/// Whether `text` is `pattern` with any text in place of each `*`.
+pub fn fits_wildcards(pattern: &str, text: &str) -> bool {
+    let Some((first, later)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = later.rsplit_once('*').unwrap_or(("", later));
+    let inner = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    let find_each = |inner| {
+        middle.split('*').try_fold(inner, |rest: &str, part| Some(rest.split_once(part)?.1))
+    };
+    inner.and_then(find_each).is_some()
+}
+
 /// The word that a plain enum has in JSON.
 pub fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()

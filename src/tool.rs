@@ -11,6 +11,8 @@ use crate::wire::{Object, Raw};
 /// Agents list the files of a patch one or two levels down in `rawInput`.
 const INPUT_DEPTH: usize = 4;
 
+const FOLDER_KEYS: [&str; 4] = ["cwd", "workdir", "dir_path", "directory"];
+
 /// Those of `tower mcp`.
 const TOWER_TOOLS: [&str; 8] = [
     "memory_search",
@@ -63,12 +65,14 @@ pub fn once_options() -> serde_json::Value {
 }
 
 /// A tool call, pieced together from all that the agent has said about it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tool {
     pub title: String,
     pub kind: String,
     pub paths: BTreeSet<String>,
     pub command: Option<String>,
+    /// Where the command runs, if the agent names a folder.
+    pub folder: Option<String>,
 }
 
 impl Tool {
@@ -90,6 +94,8 @@ impl Tool {
             if let Some(command) = input.get("command") {
                 self.command = Some(command.text().unwrap_or(command.json().into()).into());
             }
+            let folder = FOLDER_KEYS.iter().find_map(|key| input.get(key)?.text());
+            self.folder = folder.map(String::from).or(self.folder.take());
         }
     }
 
@@ -108,25 +114,6 @@ impl Tool {
                 self.find_paths(field, is_path, depth - 1);
             }
         }
-    }
-
-    /// Agents give a command as it is, inside `bash -c`, or only in the title.
-    pub fn runs_one_of(&self, commands: &[String]) -> bool {
-        let given = self.command.as_ref().unwrap_or(&self.title);
-        let words: Vec<String> = serde_json::from_str(given)
-            .unwrap_or_else(|_| shell_words::split(given).unwrap_or_default());
-        let is_shell = |program: &str| {
-            ["bash", "sh", "zsh"].iter().any(|shell| {
-                ["", "/bin/", "/usr/bin/"]
-                    .iter()
-                    .any(|folder| program.strip_prefix(folder) == Some(shell))
-            })
-        };
-        let inner = match &words[..] {
-            [shell, flag, script] if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => script,
-            _ => given,
-        };
-        self.kind == "execute" && commands.iter().any(|own| own.trim() == inner.trim())
     }
 
     pub fn is_edit(&self) -> bool {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::permissions::PermissionFlags;
 use crate::config::parse_duration;
-use crate::policy::Policy;
 
 /// One ACP agent to your editor and your scripts, routing to all the agents that you have
 #[derive(Parser)]
@@ -58,6 +58,15 @@ pub enum Command {
         /// Deny it instead
         #[arg(long, requires = "id")]
         deny: bool,
+    },
+    /// Let a project's own agent settings run, as they are now
+    Trust {
+        /// [default: the current folder]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+        /// Take that back
+        #[arg(long)]
+        revoke: bool,
     },
     /// Serve a page and an API on 127.0.0.1, to watch and approve everything
     Serve {
@@ -195,7 +204,7 @@ pub struct Mcp {
     #[arg(long, hide = true)]
     pub via: Option<PathBuf>,
     #[command(flatten)]
-    pub permissions: Permissions,
+    pub permissions: PermissionFlags,
 }
 
 #[derive(Args)]
@@ -239,40 +248,7 @@ pub struct Route {
     #[arg(long, short)]
     pub quiet: bool,
     #[command(flatten)]
-    pub permissions: Permissions,
-}
-
-#[derive(Args)]
-#[group(multiple = false)]
-#[command(next_help_heading = "Permissions")]
-pub struct Permissions {
-    /// Allow reads; ask for the rest on a terminal, and deny it without one [default]
-    #[arg(long)]
-    approve_reads: bool,
-    /// Also allow edits inside the working folder
-    #[arg(long)]
-    approve_edits: bool,
-    /// Allow everything, commands included
-    #[arg(long)]
-    approve_all: bool,
-    /// Deny all that the agent asks for
-    #[arg(long)]
-    deny_all: bool,
-}
-
-impl Permissions {
-    pub fn policy(&self) -> Policy {
-        self.given().unwrap_or(Policy::Reads)
-    }
-
-    pub fn given(&self) -> Option<Policy> {
-        match self {
-            Self { deny_all: true, .. } => Some(Policy::DenyAll),
-            Self { approve_all: true, .. } => Some(Policy::All),
-            Self { approve_edits: true, .. } => Some(Policy::Edits),
-            _ => self.approve_reads.then_some(Policy::Reads),
-        }
-    }
+    pub permissions: PermissionFlags,
 }
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::pane::Herdr;
+use crate::process::sandbox::{Level, Support};
 use crate::project::Project;
 use crate::registry::{Agent, Registry, SearchPath, Source};
 use crate::routing;
@@ -44,6 +45,7 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
         findings.add("project", outcome.map(|file| file.display().to_string()));
     }
     findings.add("store", store(home));
+    findings.0.push(sandbox(&crate::confine::support(home, &config, true)));
     findings.add("PATH", Ok(search_path()));
 
     let mut registry = Registry::load(home, &config);
@@ -77,7 +79,8 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
         let line = |finding: &Finding| match &finding.fix {
             None => format!("ok    {:9} {}", finding.check, finding.detail),
             Some(fix) => {
-                format!("FAIL  {:9} {}\n      {:9} {fix}", finding.check, finding.detail, "fix:")
+                let mark = if finding.ok { "note" } else { "FAIL" };
+                format!("{mark}  {:9} {}\n      {:9} {fix}", finding.check, finding.detail, "fix:")
             }
         };
         findings.0.iter().map(line).collect::<Vec<_>>().join("\n")
@@ -90,6 +93,19 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
             "each has its fix beside it",
         )),
     }
+}
+
+/// A lower level is no failure: the tower refuses whatever it cannot keep safe there.
+fn sandbox(support: &Support) -> Finding {
+    let level = match support.level {
+        Level::Mounts => "mounts",
+        Level::Landlock => "landlock, which cannot guard .git or an agent's own settings",
+        Level::None => "none, so tasks and agents that do not ask are refused",
+        Level::Off => "off, so only their own questions hold agents to a flag",
+    };
+    let cause = support.obstacle.as_ref().map(|cause| format!("; {cause}")).unwrap_or_default();
+    let fix = (!support.has_overlays).then(|| support.fix().into());
+    Finding { check: "sandbox".into(), ok: true, detail: format!("{level}{cause}"), fix }
 }
 
 fn store(home: &Home) -> Result<String> {

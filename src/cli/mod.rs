@@ -11,6 +11,7 @@ mod memory;
 mod outbox;
 mod output;
 mod panes;
+mod permissions;
 mod route;
 mod serve;
 mod sessions;
@@ -30,7 +31,7 @@ use crate::core::{Caller, Core, Role};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::pane::Reporter;
-use crate::process::keeper;
+use crate::process::{filter, keeper};
 use crate::registry::Registry;
 use crate::runtime::block_on;
 use crate::signals::StopSignals;
@@ -39,7 +40,13 @@ use crate::{client, driver, logging, tools};
 
 /// The whole of the `tower` program.
 pub fn main() -> ExitCode {
-    if std::env::args_os().next().is_some_and(|name| name == keeper::NAME) {
+    let name = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if name.ends_with(filter::NAME) {
+        return filter::run().unwrap_or_else(|cause| {
+            eprintln!("{cause}");
+            ExitCode::FAILURE
+        });
+    } else if name.ends_with(keeper::NAME) {
         return if matches!(block_on(keeper::run()), Ok(Ok(()))) {
             ExitCode::SUCCESS
         } else {
@@ -72,6 +79,7 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Memory(command) => memory::run(&home()?, command, output),
         Command::Handoff(command) => handoffs::run(&home()?, command, output).await,
         Command::Approve { id, deny } => approve::run(&home()?, id, deny, output),
+        Command::Trust { folder, revoke } => permissions::trust(&home()?, folder, revoke, output),
         Command::Mcp(Mcp { via: Some(socket), .. }) => tools::relay(&socket),
         Command::Mcp(mcp) => serve_tools(&home()?, mcp).await,
         Command::Serve { port } => serve::serve(&home()?, port, output).await,
@@ -111,10 +119,11 @@ async fn serve_tools(home: &Home, mcp: Mcp) -> Result<()> {
     let caller = Caller {
         agent: crate::handoff::name(&mcp.name)?,
         session: uuid::Uuid::new_v4().to_string(),
-        folder: cwd.clone(),
+        permissions: mcp.permissions.for_folder(cwd.clone())?,
         cwd,
-        policy: mcp.permissions.policy(),
         may_ask: true,
+        is_attended: Config::load(home).is_ok_and(|own| own.approval_wait.is_some()),
+        is_confined: false,
         depth: 0,
         turn: 0,
     };

@@ -57,14 +57,16 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
     if let Some(name) = &route.session {
         // The holder would go on with the last good settings, and say nothing.
         Config::load(home)?;
-        let session = Store::open(home)?.named(&project::root(&job.cwd), name, &job.cwd)?.id;
+        let session = Store::open(home)?
+            .named(&project::root(&job.permissions.folder), name, &job.permissions.folder)?
+            .id;
         let report = client::attend(timeout, keyboard, async |line| {
             holder::send(home, &session, job, !route.no_wait, line).await
         })
         .await?;
         return Ok(Report { session: Some(session), ..report });
     }
-    let (services, cwd) = (crate::tools::services(home), job.cwd.clone());
+    let (services, cwd) = (crate::tools::services(home), job.permissions.folder.clone());
     client::attend(timeout, keyboard, async |line| {
         Ok(client::alone(home, services, &cwd, job, line).await)
     })
@@ -77,15 +79,14 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
     let stdin = asked_for
         || (route.prompt.is_empty() && route.file.is_none() && !std::io::stdin().is_terminal());
     let text = prompt::text(&route.prompt, route.file.as_deref(), stdin)?;
-    let policy = route.permissions.policy();
-    let keyboard = Keyboard::find(stdin).filter(|_| policy != Policy::DenyAll && !route.no_wait);
+    let permissions = route.permissions.for_folder(working_folder(route.cwd.clone())?)?;
+    let keyboard =
+        Keyboard::find(stdin).filter(|_| permissions.policy != Policy::DenyAll && !route.no_wait);
     let job = Job {
-        cwd: working_folder(route.cwd.clone())?,
+        permissions,
         prompt: prompt::blocks(&text, &route.attach)?,
         target: route.target.clone().filter(|name| name != AUTO),
         model: route.model.clone(),
-        policy,
-        commands: Vec::new(),
         no_memory: route.no_memory,
         asks: match (&keyboard, route.no_wait) {
             (Some(_), _) => Asks::Person,
@@ -102,13 +103,16 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
 fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     let (config, (job, _)) = (&Config::load(home)?, job(route, Style::Quiet)?);
     let registry = &Registry::load(home, config);
-    let session =
-        route.session.as_ref().map(|name| Store::open(home)?.find(&project::root(&job.cwd), name));
+    let session = route
+        .session
+        .as_ref()
+        .map(|name| Store::open(home)?.find(&project::root(&job.permissions.folder), name));
     let last = session.and_then(Result::ok).and_then(|session| session.summary.agent);
     let current = last
         .as_deref()
         .filter(|name| registry.usable(name).is_ok_and(|agent| !agent.manifest.read_only));
-    let (project, blocks) = (Project::load(&job.cwd)?, json!(job.prompt).to_string());
+    let (project, blocks) =
+        (Project::load(&job.permissions.folder)?, json!(job.prompt).to_string());
     let (text, attached) = outline(&blocks);
     let address = Address::parse(&text, registry);
     let mentioned = address.as_ref().map(Address::name).filter(|name| !["", AUTO].contains(name));

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::args::Permissions;
 use super::output::{self, Output};
+use super::permissions::PermissionFlags;
 use crate::error::Result;
 use crate::handoff::{self, Terms};
 use crate::home::Home;
@@ -23,13 +23,13 @@ pub enum Command {
         #[arg(required_unless_present = "owner")]
         agent: Option<String>,
         /// Instead, one that may do everything
-        #[arg(long, conflicts_with_all = ["agent", "cwd", "Permissions"])]
+        #[arg(long, conflicts_with_all = ["agent", "cwd", "PermissionFlags"])]
         owner: bool,
         /// Where the handoffs that it creates are carried out [default: the current folder]
         #[arg(long, value_name = "DIR")]
         cwd: Option<PathBuf>,
         #[command(flatten)]
-        permissions: Permissions,
+        permissions: PermissionFlags,
     },
     /// List the tokens, by id
     List,
@@ -61,7 +61,7 @@ pub fn tokens(home: &Home, command: Command, output: &mut Output) -> Result<()> 
             let holder = match agent {
                 Some(agent) => Holder::Agent {
                     agent: handoff::name(&agent)?,
-                    terms: Terms::of_user(working_folder(cwd)?, permissions.policy()),
+                    terms: Terms::of_user(permissions.for_folder(working_folder(cwd)?)?).into(),
                 },
                 None => Holder::Owner,
             };
@@ -72,13 +72,17 @@ pub fn tokens(home: &Home, command: Command, output: &mut Output) -> Result<()> 
             let tokens = store.tokens()?;
             let cells = |token: &Token| {
                 let (name, reach) = match &token.holder {
-                    Holder::Owner => (
+                    Holder::Owner | Holder::Link => (
                         if token.expires.is_some() { "owner, by link" } else { "owner" },
                         "everything".into(),
                     ),
                     Holder::Agent { agent, terms } => (
                         &**agent,
-                        format!("handoffs in {}, {}", terms.cwd.display(), terms.policy.flag()),
+                        format!(
+                            "handoffs in {}, {}",
+                            terms.cwd.display(),
+                            terms.permissions.policy.flag()
+                        ),
                     ),
                 };
                 let [created, expires] =

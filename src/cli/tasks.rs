@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::args::{Permissions, timeout};
+use super::args::timeout;
 use super::output::{self, Output};
+use super::permissions::PermissionFlags;
 use crate::client::prompt::{self, STDIN};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
@@ -57,7 +58,7 @@ pub struct Run {
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     #[command(flatten)]
-    permissions: Permissions,
+    permissions: PermissionFlags,
 }
 
 /// ID is the start of a task's id; by default, this project's latest
@@ -95,6 +96,7 @@ pub enum Command {
 
 pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
     let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))?;
+    let permissions = run.permissions.for_folder(working_folder(run.cwd)?)?;
     let options = Options {
         checks: run.check,
         targets: run.target.into_iter().filter(|name| name != crate::config::AUTO).collect(),
@@ -104,10 +106,13 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
         review: run.review,
         in_place: run.in_place,
         apply: !run.no_apply,
-        policy: run.permissions.policy(),
+        policy: permissions.policy,
+        allow: permissions.allow,
+        add_dirs: permissions.extra_folders,
+        trust: permissions.trusts_project,
         check_timeout: run.check_timeout,
     };
-    let mut task = Task::new(home, text, &working_folder(run.cwd)?, options)?;
+    let mut task = Task::new(home, text, &permissions.folder, options)?;
     let mut agents = task::able(home, &task, &task.task)?;
     agents.truncate(task.options.race);
     if run.dry_run {

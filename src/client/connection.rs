@@ -24,7 +24,8 @@ pub struct Connection {
     stream: DuplexStream,
     pub out: Outbox,
     pub home: Home,
-    pub approval_wait: Option<std::time::Duration>,
+    /// With when its file was last changed.
+    config: (Config, Option<std::time::SystemTime>),
     framer: Framer,
     buffer: Vec<u8>,
     lines: VecDeque<String>,
@@ -45,7 +46,7 @@ pub async fn with_core<T>(
         stream,
         out: Outbox::default(),
         home: home.clone(),
-        approval_wait: config.approval_wait,
+        config: (config.clone(), crate::files::modified(&home.config_file())),
         // The core has applied the limit, and mapped ids may have added a few bytes.
         framer: Framer::with_limit(usize::MAX),
         buffer: vec![0; BUFFER],
@@ -61,6 +62,15 @@ pub async fn with_core<T>(
 }
 
 impl Connection {
+    /// As it is now, since a named session outlasts many a change to it.
+    pub fn config(&mut self) -> Result<&Config> {
+        let changed = crate::files::modified(&self.home.config_file());
+        if changed != self.config.1 {
+            self.config = (Config::load(&self.home)?, changed);
+        }
+        Ok(&self.config.0)
+    }
+
     /// No files or terminals are offered, so agents use their own tools, which ask first.
     pub async fn initialize(&mut self) -> Result<()> {
         let capabilities = json!({"session": {"notices": {}}, "auth": {"terminal": true}});

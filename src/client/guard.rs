@@ -1,81 +1,51 @@
 //! Holds an agent to the policy: decides what it asks for, and notices what it does unasked.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::blocked;
+use super::request::Request;
+use crate::confine::Bounds;
+use crate::core::extension::Routed;
 use crate::error::{Error, Kind};
-use crate::policy::{Folder, Policy};
+use crate::policy::{Need, Permissions, Policy, Reach, Scope};
+use crate::process::sandbox::blocked::Blocked;
+use crate::registry::BRANDS;
 use crate::tool::{Tool, TowerTools};
-use crate::wire::{Object, Raw};
+use crate::wire::Object;
+
+/// Of the agent's own complaints about blocked writes, between two tool calls.
+const KEPT_COMPLAINTS: usize = 16 << 10;
 
 pub struct Guard {
-    policy: Policy,
-    folder: Folder,
+    scope: Scope,
+    pub bounds: Option<Arc<Bounds>>,
     tools: HashMap<String, Tracked>,
     approved_paths: BTreeSet<String>,
-    pub commands: Vec<String>,
     /// The agent's manifest vouches that its unasked commands can only read.
-    pub reads_unasked: bool,
+    reads_unasked: bool,
     /// They keep to the policy by themselves.
-    pub tower_tools: Option<TowerTools>,
-    /// The first refusal, and the least policy that would have allowed them all.
-    denied: Option<(String, Policy)>,
+    tower_tools: Option<TowerTools>,
+    /// The user has allowed it, and the agent was started again so that it can work.
+    pub granted: Option<Tool>,
+    /// It has done, or tried, something beyond its flag without asking.
+    pub has_acted_unasked: bool,
+    complaints: String,
+    /// The first refusal, and the greatest need among them all.
+    denied: Option<(String, Need)>,
+    /// The first write that the sandbox blocked, here or in a delegate.
+    blocked: Option<Error>,
 }
 
 #[derive(Default)]
 struct Tracked {
     tool: Tool,
-    approved: bool,
+    /// `None` until the agent has asked.
+    is_approved: Option<bool>,
     ended: bool,
-}
-
-/// A permission request.
-pub struct Request {
-    /// As JSON.
-    pub id: String,
-    pub tool: Tool,
-    pub within_policy: bool,
-    /// The JSON of the tool call, as far as the request had it.
-    stated: String,
-    tool_id: String,
-    allow: Option<String>,
-    reject: Option<String>,
-}
-
-impl Request {
-    /// The JSON of the tool call, with all that is known of it.
-    pub fn call(&self) -> String {
-        let (stated, Tool { title, kind, paths, command }) =
-            (Raw::trusted(&self.stated).fields(), &self.tool);
-        let input = match (stated.get("rawInput").filter(|input| input.is_object()), command) {
-            (input, Some(command)) => Some(
-                input
-                    .map(Raw::fields)
-                    .unwrap_or_default()
-                    .with(&[("command", Some(&json!(command).to_string()))]),
-            ),
-            (_, None) => stated.get("rawInput").map(|input| input.json().into()),
-        };
-        let locations: Value = paths.iter().map(|path| json!({"path": path})).collect();
-        let [title, kind, locations] =
-            [json!(title), json!(if kind.is_empty() { "other" } else { kind }), locations]
-                .map(|own| own.to_string());
-        let content = stated.get("content").map(Raw::json);
-        let fields = [
-            ("title", Some(&*title)),
-            ("kind", Some(&kind)),
-            ("locations", Some(&locations)),
-            ("rawInput", input.as_deref()),
-            ("content", content),
-        ];
-        Object::default().with(&fields)
-    }
-
-    /// A request that offers only "always" cannot be allowed: that choice is the user's own.
-    pub fn can_be_allowed(&self) -> bool {
-        self.allow.is_some()
-    }
 }
 
 pub enum Finding {
@@ -85,21 +55,43 @@ pub enum Finding {
 }
 
 impl Guard {
-    pub fn new(policy: Policy, folder: Folder) -> Self {
+    pub fn new(permissions: Permissions, cwd: &Path) -> Self {
         Self {
-            policy,
-            folder,
+            scope: Scope::new(permissions, cwd),
+            bounds: None,
             tools: HashMap::new(),
             approved_paths: BTreeSet::new(),
-            commands: Vec::new(),
             reads_unasked: false,
             tower_tools: None,
+            granted: None,
+            has_acted_unasked: false,
+            complaints: String::new(),
             denied: None,
+            blocked: None,
         }
     }
 
+    /// Takes what the core knows of the agent that has the prompt.
+    pub fn meet(&mut self, routed: &Routed) {
+        (self.reads_unasked, self.tower_tools) = (routed.reads_unasked, routed.tower_tools.clone());
+        self.bounds.clone_from(&routed.bounds);
+        let known =
+            BRANDS.values().flat_map(|brand| &brand.project.settings).chain(&routed.settings);
+        self.scope.settings = known.cloned().chain([crate::project::FILE.into()]).collect();
+        self.scope.reads_by_commands = routed.reads_by_commands;
+        if let Some(bounds) = &self.bounds {
+            self.scope.real_settings.clone_from(&bounds.real_settings);
+            self.scope.agent_reads.clone_from(&bounds.agent_reads);
+            self.scope.forbidden.clone_from(&bounds.forbidden);
+        }
+    }
+
+    fn policy(&self) -> Policy {
+        self.scope.permissions.policy
+    }
+
     /// Takes a tool call update, and returns the call as it now stands.
-    pub fn observe(&mut self, update: &Object<'_>) -> (&Tool, Option<Finding>) {
+    pub fn observe(&mut self, update: &Object<'_>) -> (Tool, Option<Finding>) {
         let tracked =
             self.tools.entry(update.text("toolCallId").unwrap_or_default().into()).or_default();
         if tracked.ended && update.get("sessionUpdate").is_some_and(|kind| kind.is("tool_call")) {
@@ -107,31 +99,88 @@ impl Guard {
         }
         tracked.tool.merge(update);
         let status = update.text("status").unwrap_or_default();
-        let has_just_run = status == "completed" && !tracked.ended;
-        tracked.ended |= status == "completed" || status == "failed";
-        let tool = &tracked.tool;
-        if !has_just_run || tracked.approved {
+        let has_just_ended = matches!(&*status, "completed" | "failed") && !tracked.ended;
+        tracked.ended |= has_just_ended;
+        let (tool, is_approved) = (tracked.tool.clone(), tracked.is_approved);
+        if is_approved != Some(false) && self.blocked.is_none() {
+            let has_failed = has_just_ended && status == "failed";
+            let blocked = self.find_blocked(&tool, update, has_just_ended, has_failed);
+            self.blocked =
+                blocked.map(|own| blocked::error(&own, &tool, &self.scope, self.bounds.as_deref()));
+        }
+        if !has_just_ended || is_approved == Some(true) {
             return (tool, None);
         }
-        let needs = tool.needs(&self.folder);
+        let need = self.scope.need(&tool);
+        let is_beyond = need.policy() > self.policy() && (tool.is_edit() || tool.kind == "execute");
+        self.has_acted_unasked |= is_beyond && is_approved.is_none();
+        let finding = (status == "completed").then(|| self.judge_unasked(&tool, &need)).flatten();
+        (tool, finding)
+    }
+
+    fn judge_unasked(&self, tool: &Tool, need: &Need) -> Option<Finding> {
         let was_allowed = !tool.paths.is_empty() && tool.paths.is_subset(&self.approved_paths);
         let is_command = tool.kind == "execute" && !self.reads_unasked;
-        let breach = |what: &str| {
+        let breach = |what: &str, first: &str| {
             let message = format!(
                 "the agent {what} without permission, against {}: {}. The turn was cancelled",
-                self.policy.flag(),
+                self.policy().flag(),
                 tool.describe()
             );
-            let hint = format!("check what it changed; pass {} if that is wanted", needs.flag());
-            Finding::Breach(Error::new(Kind::PermissionDenied, message, hint))
+            Some(Finding::Breach(Error::new(
+                Kind::PermissionDenied,
+                message,
+                format!("{first}{}", need.hint()),
+            )))
         };
-        let finding = match self.policy {
-            policy if needs <= policy => None,
-            _ if tool.is_edit() && !was_allowed => Some(breach("changed files")),
-            Policy::DenyAll if is_command => Some(breach("ran a command")),
+        match (self.policy(), need) {
+            (policy, _) if need.policy() <= policy => None,
+            _ if tool.is_edit() && !was_allowed => {
+                breach("changed files", "check what it changed; ")
+            }
+            (_, Need::OutsideRead(path)) if self.is_private(tool, path) => {
+                breach("read outside its folder", "")
+            }
+            (Policy::DenyAll, _) if is_command => breach("ran a command", "check what it did; "),
             _ => is_command.then(|| Finding::UnaskedCommand(tool.describe())),
-        };
-        (tool, finding)
+        }
+    }
+
+    /// Agents read system files and their own state as they go. The rest is worth ending a turn for.
+    fn is_private(&self, tool: &Tool, real: &Path) -> bool {
+        let is_behind_link =
+            tool.paths.iter().any(|path| self.scope.locate(path).starts_with(&self.scope.base));
+        let mut own = self.bounds.iter().flat_map(|bounds| &bounds.agent_state);
+        let is_in_home = std::env::home_dir()
+            .is_some_and(|home| real.starts_with(home.canonicalize().unwrap_or(home)));
+        is_behind_link
+            || real.starts_with("/proc")
+            || (is_in_home && !own.any(|folder| real.starts_with(folder)))
+    }
+
+    /// Takes lines of the agent's stderr that may tell of a blocked write.
+    pub fn hear(&mut self, complaint: &str) {
+        if self.complaints.len() < KEPT_COMPLAINTS {
+            self.complaints.push_str(complaint);
+        }
+    }
+
+    fn find_blocked(
+        &mut self,
+        tool: &Tool,
+        update: &Object<'_>,
+        has_ended: bool,
+        has_failed: bool,
+    ) -> Option<Blocked> {
+        let complaints =
+            if has_ended { std::mem::take(&mut self.complaints) } else { String::new() };
+        let sandbox = self.bounds.as_ref()?.sandbox.as_ref()?;
+        blocked::find(sandbox, &self.scope, tool, update, has_failed, &complaints)
+    }
+
+    /// For what a delegate of this turn was denied.
+    pub fn take_denial(&mut self, error: Error) {
+        self.blocked.get_or_insert(error);
     }
 
     pub fn request(&mut self, id: &str, params: &Object<'_>) -> Request {
@@ -142,49 +191,65 @@ impl Guard {
             *tracked = Tracked::default();
         }
         tracked.tool.merge(&update);
-        let options = params.items("options");
-        let option = |kind: &str| {
-            let option =
-                options.iter().find(|option| option.get("kind").is_some_and(|own| own.is(kind)))?;
-            option.get("optionId")?.text().map(String::from)
+        let tool = tracked.tool.clone();
+        let is_the_towers =
+            self.tower_tools.as_ref().is_some_and(|sign| sign.fits(&tool_id, &tool));
+        let need = if is_the_towers { Need::Read } else { self.scope.need(&tool) };
+        let was_granted = self.granted.take_if(|own| {
+            (&own.kind, &own.command, &own.paths) == (&tool.kind, &tool.command, &tool.paths)
+                && (own.command.is_some() || own.title == tool.title)
+        });
+        let within_policy = need.policy() <= self.policy() || was_granted.is_some();
+        Request::new(id, params, tool_id, tool, need, within_policy)
+    }
+
+    /// The sandbox that an allowed request needs, if the agent's is too tight for it.
+    pub fn lacking_reach(&self, request: &Request) -> Option<Reach> {
+        let bounds = self.bounds.as_ref()?;
+        let (sandbox, tool) = (bounds.sandbox.as_ref()?, &request.tool);
+        let paths = || {
+            tool.paths.iter().filter_map(|path| crate::files::real_path(&self.scope.locate(path)))
         };
-        Request {
-            id: id.into(),
-            tool: tracked.tool.clone(),
-            within_policy: tracked.tool.needs(&self.folder) <= self.policy
-                || tracked.tool.runs_one_of(&self.commands)
-                || (self.policy > Policy::DenyAll
-                    && self
-                        .tower_tools
-                        .as_ref()
-                        .is_some_and(|sign| sign.fits(&tool_id, &tracked.tool))),
-            stated: update.with(&[]),
-            tool_id,
-            allow: option("allow_once"),
-            reject: option("reject_once"),
-        }
+        let needed = match request.need {
+            Need::Allowed(reach) => reach,
+            _ if tool.is_edit()
+                && !tool.paths.is_empty()
+                && paths().all(|path| sandbox.lets_write(&path)) =>
+            {
+                return None;
+            }
+            Need::Edit => Reach::Folder,
+            _ if tool.is_edit() || tool.kind == "execute" && request.need != Need::Read => {
+                Reach::Everything
+            }
+            _ => return None,
+        };
+        Some(needed).filter(|needed| *needed > bounds.reach)
     }
 
     /// Records the decision, and returns the answer for the agent.
     pub fn decide(&mut self, request: &Request, allowed: bool) -> Value {
-        self.tools.entry(request.tool_id.clone()).or_default().approved = allowed;
+        self.tools.entry(request.tool_id.clone()).or_default().is_approved = Some(allowed);
         if allowed && request.tool.is_edit() {
             self.approved_paths.extend(request.tool.paths.iter().cloned());
         } else if !allowed {
-            let needs = request.tool.needs(&self.folder);
-            let (_, most) = self.denied.get_or_insert_with(|| (request.tool.describe(), needs));
-            *most = needs.max(*most);
+            let need = &request.need;
+            let (_, most) =
+                self.denied.get_or_insert_with(|| (request.tool.describe(), need.clone()));
+            if need.policy() > most.policy() {
+                most.clone_from(need);
+            }
         }
-        match if allowed { &request.allow } else { &request.reject } {
+        match request.option(allowed) {
             Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option}}),
             None => json!({"outcome": {"outcome": "cancelled"}}),
         }
     }
 
     pub fn denial(&self) -> Option<Error> {
-        let (what, needs) = self.denied.as_ref()?;
-        let hint = match *needs > self.policy {
-            true => format!("pass {} to allow it", needs.flag()),
+        let Some((what, need)) = &self.denied else { return self.blocked.clone() };
+        let hint = match need.policy() > self.policy() {
+            true => need.hint(),
             false => {
                 "the agent offered no way to allow it just once; use an editor to allow it always"
                     .into()

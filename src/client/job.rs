@@ -10,7 +10,8 @@ use super::view::Style;
 use crate::core::extension::Attempt;
 use crate::error::Error;
 use crate::memory::Note;
-use crate::policy::Policy;
+use crate::policy::Permissions;
+use crate::process::sandbox::Level;
 
 /// Who decides what the policy does not cover.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,14 +25,10 @@ pub enum Asks {
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
-    /// Edits count as inside when they are below it.
-    pub cwd: PathBuf,
+    pub permissions: Permissions,
     pub prompt: Vec<Value>,
     pub target: Option<String>,
     pub model: Option<String>,
-    pub policy: Policy,
-    /// Allowed whatever the policy, if asked for word for word.
-    pub commands: Vec<String>,
     pub no_memory: bool,
     pub asks: Asks,
     /// How many agents stand between the user and this prompt.
@@ -42,14 +39,12 @@ pub struct Job {
 
 impl Job {
     /// For work whose answer is only in the report.
-    pub fn new(cwd: PathBuf, text: &str, policy: Policy, asks: Asks) -> Self {
+    pub fn new(permissions: Permissions, text: &str, asks: Asks) -> Self {
         Self {
-            cwd,
+            permissions,
             prompt: vec![json!({"type": "text", "text": text})],
             target: None,
             model: None,
-            policy,
-            commands: Vec::new(),
             no_memory: false,
             asks,
             depth: 0,
@@ -76,6 +71,11 @@ pub struct Report {
     pub notes: Vec<Note>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub usage: Value,
+    /// What confined the agent. `None` for the tower's own agents.
+    pub sandbox: Option<Level>,
+    /// The project's own agent settings that did not apply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<PathBuf>,
     /// It was only handed in, with `--no-wait`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,

@@ -1,6 +1,7 @@
 //! The headless client: one more ACP client of the core, with a permission policy for a user.
 
 mod attend;
+mod blocked;
 mod connection;
 mod guard;
 mod job;
@@ -9,6 +10,7 @@ mod oversee;
 mod printer;
 pub mod probe;
 pub mod prompt;
+mod request;
 mod terminal;
 mod turn;
 mod view;

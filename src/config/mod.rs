@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use crate::error::Result;
 use crate::files::{self, expand_home};
 use crate::home::Home;
+use crate::policy::Pattern;
 
 /// The choice that leaves the choosing to the tower.
 pub const AUTO: &str = "auto";
@@ -27,6 +28,9 @@ pub struct Config {
     pub recall: bool,
     /// Offer agents the tower's MCP server.
     pub tools: bool,
+    pub sandbox: SandboxSetting,
+    /// Commands that headless agents may run.
+    pub allow: Vec<Pattern>,
     pub handoffs: handoffs::Settings,
     /// `None` denies at once.
     #[serde(deserialize_with = "duration_or_off")]
@@ -47,6 +51,25 @@ pub struct Config {
     pub cancel_grace: Duration,
     #[serde(deserialize_with = "duration")]
     pub idle_after: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum SandboxSetting {
+    Auto,
+    Off,
+}
+
+impl TryFrom<String> for SandboxSetting {
+    type Error = &'static str;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        match &*word.trim().to_lowercase() {
+            "auto" => Ok(Self::Auto),
+            "off" => Ok(Self::Off),
+            _ => Err("`sandbox` is \"auto\" or \"off\""),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -75,6 +98,8 @@ impl Default for Config {
             failover: true,
             recall: true,
             tools: true,
+            sandbox: SandboxSetting::Auto,
+            allow: Vec::new(),
             handoffs: Default::default(),
             approval_wait: Some(Duration::from_secs(600)),
             rules: Vec::new(),

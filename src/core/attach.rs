@@ -61,8 +61,9 @@ impl Core {
     fn attach(&mut self, key: BindingKey) {
         let binding = &self.bindings[key];
         let (asking, cwd) = (binding.asking, self.sessions[binding.session].cwd.clone());
+        let confinement = binding.confinement.clone();
         let process = self.registry.usable(&binding.agent.name).cloned();
-        match process.and_then(|agent| self.process_for(&agent, asking, Some(cwd))) {
+        match process.and_then(|agent| self.process_for(&agent, asking, confinement, Some(cwd))) {
             Ok(process) => {
                 self.bindings[key].process = Some(process);
                 self.enter(key, Phase::Starting);
@@ -97,7 +98,18 @@ impl Core {
         let method = abilities.reattach.filter(|_| binding.remote.is_some());
 
         let session = &self.sessions[binding.session];
-        let meta = binding.agent.manifest.ask.meta.as_ref().filter(|_| binding.asking);
+        // Its handshake may have shown only now what brand it is.
+        let meta = process.start.meta.as_ref().or(binding
+            .agent
+            .manifest
+            .ask
+            .meta
+            .as_ref()
+            .filter(|_| binding.asking));
+        binding.instructions.clone_from(&process.start.instructions);
+        for note in process.start.notes.iter().filter(|note| binding.told.insert((*note).clone())) {
+            binding.notes.push((Tone::Warning, note.clone()));
+        }
         let (params, left_out) = abilities.fit_setup(&setup, binding.remote.as_deref(), meta);
         process.stderr.keep_secret_of_servers(&session.setup);
         if !left_out.is_empty() {
@@ -182,6 +194,8 @@ impl Core {
     }
 
     fn fail_to_open(&mut self, key: BindingKey, error: &Error) {
+        let process = self.bindings[key].process.map(|own| &self.processes[own]);
+        let error = &process.map_or(error.clone(), |own| own.explain_blocked(error.clone()));
         self.learn_failure(&self.bindings[key].agent.name.clone(), error);
         self.release(key, error);
     }
@@ -239,7 +253,7 @@ impl Core {
         }
     }
 
-    fn vacate(&mut self, key: BindingKey) {
+    pub(super) fn vacate(&mut self, key: BindingKey) {
         self.withdraw(|question| question.binding == Some(key));
         self.release_terminals(key);
         let binding = &mut self.bindings[key];

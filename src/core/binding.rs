@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::editor::Tone;
 use super::{ProcessKey, SessionKey};
+use crate::confine::Confinement;
 use crate::controls::{Controls, Dial, Setting};
 use crate::registry::{Agent, Level};
 use crate::wire::MESSAGE_LIMIT;
@@ -61,6 +62,10 @@ pub struct Binding {
     pub ceiling: Option<Level>,
     /// It is started with the manifest's `ask` settings.
     pub asking: bool,
+    /// That of its latest headless turn.
+    pub confinement: Option<Arc<Confinement>>,
+    /// The project's instructions, until they have gone ahead of a prompt.
+    pub instructions: Option<String>,
     /// It has had a prompt, so there is a conversation to lose.
     pub prompted: bool,
     /// Its last turn was cut off, so stragglers are dropped.
@@ -69,6 +74,8 @@ pub struct Binding {
     pub deferred: Vec<String>,
     /// For the user, at the start of the next turn.
     pub notes: Vec<(Tone, String)>,
+    /// What the user has been told about its confinement, which is said only once.
+    pub told: BTreeSet<String>,
     /// Session and terminal ids, as JSON, of the terminals that it has not released.
     pub terminals: Vec<(String, String)>,
 }
@@ -96,10 +103,13 @@ impl Binding {
             wanted_model: None,
             ceiling: None,
             asking: false,
+            confinement: None,
+            instructions: None,
             prompted: false,
             muted: false,
             deferred: Vec::new(),
             notes: Vec::new(),
+            told: BTreeSet::new(),
             terminals: Vec::new(),
         }
     }

@@ -88,7 +88,10 @@ impl Core {
         self.config = config;
         let earlier = std::mem::replace(&mut self.registry, registry);
         let start = |registry: &Registry, name: &str| {
-            registry.usable(name).ok().map(|agent| agent.launch(true).ok())
+            registry
+                .usable(name)
+                .ok()
+                .map(|agent| (agent.launch(true).ok(), agent.manifest.writes.clone()))
         };
         for process in self.processes.values_mut() {
             process.outdated |=

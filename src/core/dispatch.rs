@@ -55,8 +55,16 @@ impl Core {
         // An agent would take a command from another for its user's, and some lift its limits.
         let lead = (turn.prompt.is_command && turn.prompt.terms.depth > 0 && !is_builtin)
             .then(|| "Another agent asks: ".to_owned());
+        let instructions = binding.instructions.clone().filter(|_| !turn.prompt.is_command);
+        let has_instructed = instructions.is_some();
         let blocks = array(
-            handover.into_iter().chain(memory::frame(&notes)).chain(lead).map(block).chain(blocks),
+            instructions
+                .into_iter()
+                .chain(handover)
+                .chain(memory::frame(&notes))
+                .chain(lead)
+                .map(block)
+                .chain(blocks),
         );
         let params = Raw::trusted(&turn.prompt.rest)
             .fields()
@@ -79,6 +87,7 @@ impl Core {
         self.report_notes(key, binding, &notes);
         let binding = &mut self.bindings[binding];
         (binding.prompted, binding.muted) = (true, false);
+        binding.instructions.take_if(|_| has_instructed);
         let omission = omission
             .map(|omission| (Tone::Warning, format!("{omission}, so the prompt went without.")));
         for (tone, note) in std::mem::take(&mut binding.notes).into_iter().chain(omission) {
@@ -124,6 +133,9 @@ impl Core {
             is_news: turn.decision.is_news && session.last_agent.as_ref() != Some(&agent.name),
             started: turn.was_sent,
             reads_unasked: agent.manifest.ask.reads_unasked,
+            reads_by_commands: agent.manifest.ask.reads_by_commands,
+            settings: agent.manifest.project.settings.clone(),
+            bounds: turn.process.and_then(|own| self.processes.get(own)?.start.bounds.clone()),
             attempts: turn.prompt.attempts.clone(),
         };
         self.editor.out.notify(ROUTED, json!(routed));

@@ -1,11 +1,12 @@
 //! What the tower's own client and the core say to each other beyond ACP. Editors see none of it.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::confine::Bounds;
 use crate::error::Error;
-use crate::policy::Policy;
+use crate::policy::{Permissions, Reach};
 use crate::tool::TowerTools;
 
 /// The `_meta` of a headless prompt.
@@ -14,21 +15,17 @@ use crate::tool::TowerTools;
 pub struct Terms {
     pub target: Option<String>,
     pub model: Option<String>,
-    /// What the client allows unasked, and the folder that it counts as inside.
-    pub policy: Option<Policy>,
-    pub folder: Option<PathBuf>,
+    /// What the client allows unasked.
+    pub permissions: Option<Permissions>,
+    /// Someone can allow more.
+    pub can_ask: bool,
+    /// For an agent that is not known to ask: what it has asked for in this turn, and was allowed.
+    pub shown: Reach,
     /// How many agents stand between the user and this prompt.
     pub depth: u32,
     /// The turn ends once the agent has opened a session, and the prompt is not sent.
     pub probe: bool,
     pub no_memory: bool,
-}
-
-impl Terms {
-    /// The agent must be made to ask before it acts.
-    pub fn is_asking(&self) -> bool {
-        self.policy.is_some_and(|policy| policy != Policy::All)
-    }
 }
 
 /// What an agent prints during sign-in, such as an address to visit: `{"text"}`.
@@ -48,6 +45,11 @@ pub struct Routed {
     pub tower_tools: Option<TowerTools>,
     /// Commands that the agent runs without asking can only read.
     pub reads_unasked: bool,
+    pub reads_by_commands: bool,
+    /// The names of its settings in a project.
+    pub settings: Vec<String>,
+    /// Once it has the prompt. The tower's own agents have none.
+    pub bounds: Option<Arc<Bounds>>,
     /// The agents that have failed in this turn.
     pub attempts: Vec<Attempt>,
 }
@@ -57,6 +59,12 @@ pub struct Attempt {
     pub agent: String,
     pub error: Option<Error>,
 }
+
+/// Output on the agent's stderr that may tell of a write which the sandbox blocked: `{"text"}`.
+pub const BLOCKED: &str = "_tower/blocked";
+
+/// The [`Error`] of a delegate that was denied something.
+pub const DENIED: &str = "_tower/denied";
 
 /// The notes that went along with the prompt: `{"notes"}`.
 pub const RECALLED: &str = "_tower/recalled";

@@ -11,6 +11,7 @@ mod alarms;
 mod attach;
 mod binding;
 mod choice;
+mod confinement;
 mod dispatch;
 mod editor;
 mod evidence;
@@ -55,6 +56,7 @@ pub use self::status::Status;
 pub use self::tools::{Caller, TICKET, ToolServer};
 use crate::audit;
 use crate::config::Config;
+use crate::confine::Confiner;
 use crate::error::{Error, Kind, Result};
 use crate::process::Launch;
 use crate::project::Project;
@@ -70,7 +72,7 @@ new_key_type! {
 }
 
 pub enum Effect {
-    Start(ProcessKey, Launch),
+    Start(ProcessKey, Box<Launch>),
     Stop(ProcessKey),
     /// An agent's profile as it was, and as it is.
     Remember(String, Box<[Profile; 2]>),
@@ -105,6 +107,8 @@ pub struct Core {
     project_of: fn(&Path) -> Result<Project>,
     role: Role,
     tool_server: Option<ToolServer>,
+    /// For prompts that come with permissions. An editor decides by itself what agents may do.
+    confiner: Option<Confiner>,
     editor: Editor,
     ledger: Ledger,
     processes: SlotMap<ProcessKey, Process>,
@@ -130,6 +134,7 @@ impl Core {
             project_of: Project::load,
             role,
             tool_server: None,
+            confiner: None,
             editor: Editor::default(),
             ledger: Ledger::default(),
             processes: SlotMap::with_key(),

@@ -13,9 +13,10 @@ use super::from_editor::too_many;
 use super::settings::Change;
 use super::stderr::Stderr;
 use super::{BindingKey, Core, Effect, ProcessKey, SessionKey};
+use crate::confine::{Confinement, Start};
 use crate::controls::Setting;
 use crate::error::{Error, Kind, Result};
-use crate::process::Ending;
+use crate::process::{Ending, Launch};
 use crate::registry::{Agent, itself};
 use crate::wire::{MESSAGE_LIMIT, Outbox, Raw};
 
@@ -25,6 +26,8 @@ const UNREAD_LIMIT: usize = 2 * MESSAGE_LIMIT;
 pub struct Process {
     pub agent: Arc<Agent>,
     asking: bool,
+    confinement: Option<Arc<Confinement>>,
+    pub start: Start,
     /// `None` until the handshake is done.
     pub abilities: Option<Abilities>,
     pub out: Outbox,
@@ -131,7 +134,7 @@ impl Process {
         let (name, tail) = (&self.agent.name, self.stderr.tail());
         let said =
             if tail.is_empty() { String::new() } else { format!("; its stderr ends: {tail}") };
-        Error::new(kind, format!("{name} {what}{said}"), hint)
+        self.explain_blocked(Error::new(kind, format!("{name} {what}{said}"), hint))
     }
 
     pub fn start_hint(&self) -> String {
@@ -147,10 +150,14 @@ impl Core {
         &mut self,
         agent: &Arc<Agent>,
         asking: bool,
+        confinement: Option<Arc<Confinement>>,
         cwd: Option<PathBuf>,
     ) -> Result<ProcessKey> {
         let fits = |process: &Process| {
-            process.agent.name == agent.name && process.asking == asking && !process.retired
+            process.agent.name == agent.name
+                && process.asking == asking
+                && process.confinement == confinement
+                && !process.retired
         };
         if let Some((key, process)) = self.processes.iter_mut().find(|(_, process)| fits(process)) {
             process.heard = self.now;
@@ -159,11 +166,19 @@ impl Core {
         if self.is_stopping {
             return Err(Error::new(Kind::Cancelled, "the tower is stopping", "start it again"));
         }
-        let mut launch = agent.launch(asking)?;
-        launch.cwd = cwd;
+        let start = match self.confiner.as_ref().zip(confinement.as_ref()) {
+            Some((confiner, confinement)) => confiner.start(agent, asking, confinement)?,
+            None => {
+                let (launch, meta) = agent.launch_with_rules(asking, &Default::default())?;
+                Start { launch: Launch { cwd, ..launch }, meta, ..Start::default() }
+            }
+        };
+        let launch = Box::new(start.launch.clone());
         let mut process = Process {
             agent: agent.clone(),
             asking,
+            confinement,
+            start,
             abilities: None,
             out: Outbox::default(),
             calls: HashMap::new(),
@@ -218,9 +233,16 @@ impl Core {
             return self
                 .end_process(key, &Error { kind: Kind::StartFailed, ..itself::refusal(&name) });
         }
-        if let Some(agent) = identity.and_then(|identity| process.agent.recognised(&identity)) {
+        if let Some(agent) = identity.as_deref().and_then(|own| process.agent.recognised(own)) {
+            let (name, is_confined) = (agent.name.clone(), process.confinement.is_some());
             process.agent = Arc::new(agent);
+            self.learn(&name, |profile| profile.identity = identity.map(String::from));
+            self.registry.recognise();
+            if is_confined {
+                return self.start_again_as_recognised(key);
+            }
         }
+        let process = &mut self.processes[key];
         let accepts = process.abilities.insert(Abilities::from_handshake(&result)).accepts();
         let (name, deferred) = (process.agent.name.clone(), std::mem::take(&mut process.deferred));
         self.learn(&name, |profile| profile.accepts = Some(accepts));
@@ -236,7 +258,9 @@ impl Core {
     pub fn on_agent_stderr(&mut self, key: ProcessKey, bytes: &[u8]) {
         if let Some(process) = self.processes.get_mut(key) {
             process.stderr.push(bytes);
-            self.show_sign_in_output(key, &String::from_utf8_lossy(bytes));
+            let text = String::from_utf8_lossy(bytes);
+            self.show_sign_in_output(key, &text);
+            self.report_blocked_output(key, &text);
             self.turns_in(key).into_iter().for_each(|session| self.watch_stderr(session));
         }
     }

@@ -87,7 +87,7 @@ impl Core {
         };
         let (name, method) = id.split_once(':').ok_or_else(unknown)?;
         let agent = self.registry.usable(name).map_err(|_| unknown())?.clone();
-        let key = self.process_for(&agent, false, None)?;
+        let key = self.process_for(&agent, false, None, None)?;
         let process = &mut self.processes[key];
         if process.abilities.is_none() {
             if !has_room(process.deferred.iter(), call.line) {

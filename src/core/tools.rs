@@ -11,7 +11,7 @@ use super::session::Session;
 use super::turn::Turn;
 use super::{BindingKey, Core, Effect, Role, SessionKey};
 use crate::error::{Error, Kind, Result};
-use crate::policy::Policy;
+use crate::policy::{Permissions, Policy};
 use crate::registry::{Level, Source};
 use crate::wire::{Raw, array, quote};
 
@@ -30,11 +30,12 @@ pub struct Caller {
     pub agent: String,
     pub session: String,
     pub cwd: PathBuf,
-    /// Edits count as inside when they are below it.
-    pub folder: PathBuf,
-    pub policy: Policy,
-    /// What the policy does not cover may be put to the user.
+    pub permissions: Permissions,
+    /// What its permissions do not cover may be put to the user.
     pub may_ask: bool,
+    /// Someone is there to answer while its turn runs.
+    pub is_attended: bool,
+    pub is_confined: bool,
     pub depth: u32,
     /// Its running turn.
     pub turn: u64,
@@ -107,21 +108,24 @@ impl Core {
         let session = &self.sessions[binding.session];
         let (terms, level) = (&turn.prompt.terms, binding.level_in_force());
         let only_plans = level == Some(Level::Plan) || binding.agent.manifest.read_only;
-        let policy = terms.policy.unwrap_or(match level {
-            Some(Level::Full) => Policy::All,
-            Some(Level::Edit | Level::Auto) => Policy::Edits,
-            _ => Policy::Reads,
+        let permissions = terms.permissions.clone().unwrap_or_else(|| {
+            let policy = match level {
+                Some(Level::Full) => Policy::All,
+                Some(Level::Edit | Level::Auto) => Policy::Edits,
+                _ => Policy::Reads,
+            };
+            Permissions::new(session.cwd.canonicalize().unwrap_or(session.cwd.clone()), policy)
         });
         Some(Ok(Caller {
             agent: binding.agent.name.clone(),
             session: session.id.trim_matches('"').into(),
             cwd: session.cwd.clone(),
-            folder: terms
-                .folder
-                .clone()
-                .unwrap_or(session.cwd.canonicalize().unwrap_or(session.cwd.clone())),
-            policy: if only_plans { policy.min(Policy::Reads) } else { policy },
+            permissions: if only_plans { permissions.for_reading() } else { permissions },
             may_ask: !only_plans,
+            is_attended: terms.can_ask || self.role != Role::Headless,
+            is_confined: binding
+                .process
+                .is_some_and(|own| self.processes[own].start.launch.sandbox.is_some()),
             depth: terms.depth,
             turn: turn.serial,
         }))
@@ -156,6 +160,13 @@ impl Core {
         self.editor.questions.insert(number, question);
         self.processes[process].questions += 1;
         Some(number)
+    }
+
+    /// An editor's user reads the tool's result. A script has only the exit code.
+    pub fn report_denial(&mut self, turn: u64, error: &Error) {
+        if self.role == Role::Headless && self.turn_is_running(turn) {
+            self.editor.out.notify(super::extension::DENIED, json!(error));
+        }
     }
 
     pub fn withdraw_tool_question(&mut self, number: u64) {

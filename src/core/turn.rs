@@ -14,7 +14,6 @@ use super::verdict::{CANCELLED, Failure};
 use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
 use crate::error::{Error, Kind, Result};
 use crate::journal::Entry;
-use crate::registry::Level;
 use crate::routing::{Address, Decision, MENTIONED, TARGETED};
 use crate::wire::{Raw, array, quote};
 
@@ -135,6 +134,9 @@ impl Core {
             }
             Err(error) => return self.editor.fail(&prompt.id, &error),
         };
+        if let Some(confiner) = &mut self.confiner {
+            confiner.learn_keys(&decision.agent, &self.sessions[key].cwd);
+        }
         if !prompt.terms.probe {
             self.record(
                 key,
@@ -151,12 +153,7 @@ impl Core {
             .is_none_or(|active| self.bindings[active].agent.name != decision.agent.name);
         let binding = self.activate(key, &decision.agent);
         self.bindings[binding].wanted_model = prompt.terms.model.clone();
-        if prompt.terms.is_asking() && !decision.agent.manifest.read_only {
-            self.limit(
-                binding,
-                self.bindings[binding].ceiling.into_iter().chain([Level::Ask]).min(),
-            );
-        }
+        let confined = self.confine(binding, &decision.agent, &prompt.terms);
         let turn = Turn {
             prompt,
             binding,
@@ -182,7 +179,10 @@ impl Core {
         if switches {
             self.show_controls(key);
         }
-        self.prepare(binding);
+        match confined {
+            Ok(()) => self.prepare(binding),
+            Err(error) => self.abandon_turn(key, error),
+        }
     }
 
     /// Chooses the agent, and takes its name out of the prompt. `None` when the prompt was

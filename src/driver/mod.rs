@@ -18,6 +18,7 @@ use tokio::time::Sleep;
 use self::switchboard::Switchboard;
 pub use self::switchboard::{Extension, Tools, Work};
 use crate::audit;
+use crate::confine::Confiner;
 use crate::core::{Core, Effect, ProcessKey, Status, ToolServer};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
@@ -75,7 +76,7 @@ impl Services {
             .ok()
             .filter(|_| self.control.is_some())?;
         let [program, socket] =
-            [std::env::current_exe().ok()?, socket].map(|path| path.to_str().map(String::from));
+            [crate::process::own_path().ok()?, socket].map(|path| path.to_str().map(String::from));
         Some(ToolServer { program: program?, socket: socket? })
     }
 
@@ -94,7 +95,12 @@ pub async fn serve(
     output: impl AsyncWrite + Unpin,
     stop: impl Future<Output = ()>,
 ) -> Core {
-    services.tool_server(home).into_iter().for_each(|server| core.offer_tools(server));
+    let mut confiner = Confiner::new(home);
+    if let Some(server) = services.tool_server(home) {
+        confiner.tool_socket = Some(server.socket.clone().into());
+        core.offer_tools(server);
+    }
+    core.confine_with(confiner);
     let mut driver = Driver {
         core,
         home,

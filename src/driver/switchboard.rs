@@ -39,6 +39,7 @@ struct Unknown {
 enum Request {
     Identify(Unknown),
     Ask { turn: u64, call: String, reply: oneshot::Sender<bool> },
+    Denied { turn: u64, error: Error },
 }
 
 /// One agent's line to the core.
@@ -63,6 +64,11 @@ impl Extension {
                 "try again",
             ))
         })
+    }
+
+    /// Work that the turn passed on was denied something, so the turn is no success either.
+    pub fn report_denial(&self, turn: u64, error: Error) {
+        self.requests.send(Request::Denied { turn, error }).ok();
     }
 
     /// Dropping this takes the question back.
@@ -128,6 +134,7 @@ impl Switchboard {
         while let Poll::Ready(Some(request)) = self.requests.1.poll_recv(cx) {
             match request {
                 Request::Identify(unknown) => self.unknown.push(unknown),
+                Request::Denied { turn, error } => core.report_denial(turn, &error),
                 Request::Ask { turn, call, reply } => {
                     self.questions
                         .extend(core.ask_for_tool(turn, &call).map(|number| (number, reply)));

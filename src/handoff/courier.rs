@@ -119,7 +119,7 @@ async fn pipe(command: &[String], event: &Event) -> Result<(), String> {
         file: Some(format!("{}\n", serde_json::json!(event))),
         env: Default::default(),
         cwd: None,
-        time_to_leave: None,
+        ..Launch::default()
     };
     match process::run(&launch, 400, tokio::time::sleep(PATIENCE)).await {
         (Some(Ending::Exited(0)), _) => Ok(()),

@@ -29,7 +29,7 @@ use crate::config::Config;
 use crate::config::handoffs::Settings;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
-use crate::policy::Policy;
+use crate::policy::{Permissions, Policy};
 use crate::project::Project;
 pub use crate::records::handoff::{Change, Dispatch, Event, Filter, Handoff, Status};
 pub(crate) use crate::records::handoff::{Finding, Terms, refusal};
@@ -72,7 +72,12 @@ impl Handoffs {
         key: Option<&str>,
         folder: &Path,
     ) -> Result<Handoff> {
-        self.record(request, key, Terms::of_user(folder.into(), Policy::Reads), None)
+        self.record(
+            request,
+            key,
+            Terms::of_user(Permissions::new(folder.into(), Policy::Reads)),
+            None,
+        )
     }
 
     /// The change and its event are one transaction.
@@ -183,8 +188,7 @@ impl Handoffs {
         let starts =
             !record_only && !request.approval_needed && self.is_registered(&request.recipient)?;
         // A task's worktree goes when the task ends.
-        let tasks = self.home.tasks().canonicalize();
-        if tasks.is_ok_and(|tasks| terms.cwd.starts_with(tasks)) {
+        if let Some(checkout) = terms.permissions.task.take().and_then(|task| task.checkout) {
             if starts {
                 let message = "a handoff would outlast this task's worktree";
                 return Err(Error::new(
@@ -193,9 +197,10 @@ impl Handoffs {
                     "use `delegate`, and wait for its answer",
                 ));
             }
+            let policy = terms.permissions.policy.min(Policy::Reads);
             terms = Terms {
-                cwd: crate::project::scope(&terms.cwd).into(),
-                policy: terms.policy.min(Policy::Reads),
+                cwd: checkout.clone(),
+                permissions: Permissions::new(checkout, policy),
                 ..terms
             };
         }
@@ -217,8 +222,12 @@ impl Handoffs {
         self.update_and_tell(id, |handoff, now| handoff.apply(change, now))
     }
 
-    /// The user's decision to have it carried out, perhaps again, and perhaps with another policy.
-    pub(crate) fn run(&mut self, id: &str, policy: Option<Policy>) -> Result<Handoff> {
+    /// The user's decision to have it carried out, perhaps again, and perhaps with other permissions.
+    pub(crate) fn run(
+        &mut self,
+        id: &str,
+        change: impl FnOnce(Permissions) -> Result<Permissions>,
+    ) -> Result<Handoff> {
         let Handoff { id, request, .. } = self.get(id)?;
         if !self.is_registered(&request.recipient)? {
             let message = format!("{} is no registered agent", request.recipient);
@@ -237,8 +246,8 @@ impl Handoffs {
             }
             (handoff.dispatch, handoff.runs, handoff.updated_at) =
                 (Some(Dispatch::Queued), handoff.runs + 1, now.into());
-            (handoff.terms.policy, handoff.terms.may_ask) =
-                (policy.unwrap_or(handoff.terms.policy), true);
+            (handoff.terms.permissions, handoff.terms.may_ask) =
+                (change(handoff.terms.permissions.clone())?, true);
             Ok(None)
         })
     }

@@ -120,7 +120,7 @@ async fn carry_out(
     let job = Job {
         target: Some(request.recipient.clone()),
         depth: terms.depth,
-        ..Job::new(terms.folder.clone(), &text, terms.policy, asks)
+        ..Job::new(terms.permissions.clone(), &text, asks)
     };
     let show = |print| {
         let mut handoffs = handoffs.borrow_mut();

@@ -23,7 +23,9 @@ pub async fn send(
     waits: bool,
     mut line: Line,
 ) -> Result<Report> {
-    let request = Request { job, waits };
+    let key = crate::presence::key(home)
+        .map_err(|cause| Error::file("write in", &home.running(), cause))?;
+    let request = Request { key, job, waits };
     let mut tries = 0;
     let (mut replies, mut holder, ahead, warnings) = loop {
         let stream = connect(home, session)
@@ -45,7 +47,7 @@ pub async fn send(
             _ if tries == TRIES => {
                 return Err(gone(
                     "before it took the prompt",
-                    "see logs/tower.log, then try again",
+                    "run `tower session close` on it, which keeps the conversation, then try again",
                 ));
             }
             _ => {}

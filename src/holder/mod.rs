@@ -25,6 +25,8 @@ use crate::home::Home;
 
 #[derive(Serialize, Deserialize)]
 struct Request {
+    /// See [`crate::presence::key`].
+    key: String,
     job: Job,
     waits: bool,
 }

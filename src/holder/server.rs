@@ -35,6 +35,7 @@ struct Waiting {
 }
 
 struct Holder<'a> {
+    home: &'a Home,
     session: &'a str,
     id: String,
     store: Store,
@@ -78,6 +79,7 @@ pub async fn hold(home: &Home, session: &str) -> Result<()> {
             core.resume(session, &cwd).await?;
             Ok((
                 Holder {
+                    home,
                     session,
                     id: id?,
                     store,
@@ -154,7 +156,9 @@ impl Holder<'_> {
                 tokio::select! {
                     Ok((caller, _)) = listener.accept(), if !is_leaving => drop(arriving.spawn(hear(caller))),
                     Some(heard) = arriving.join_next(), if !is_leaving => {
-                        if let Ok(Some(heard)) = heard {
+                        if let Ok(Some(heard)) = heard
+                            && crate::presence::key(self.home).is_ok_and(|key| key == heard.0.key)
+                        {
                             self.admit(heard, usize::from(!is_idle));
                         }
                     }
@@ -177,7 +181,7 @@ impl Holder<'_> {
 
     fn admit(
         &mut self,
-        (Request { job, waits }, inputs, mut caller): (Request, Reader, OwnedWriteHalf),
+        (Request { job, waits, .. }, inputs, mut caller): (Request, Reader, OwnedWriteHalf),
         running: usize,
     ) {
         while self.talks.try_join_next().is_some() {}

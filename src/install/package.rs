@@ -63,7 +63,7 @@ impl Package {
             env.insert("UV_TOOL_BIN_DIR".into(), Some(below("bin")));
             vec!["tool".into(), "install".into(), format!("{name}=={version}")]
         };
-        Launch { program, args, file: None, env, cwd: Some(folder.into()), time_to_leave: None }
+        Launch { program, args, env, cwd: Some(folder.into()), ..Launch::default() }
     }
 
     /// The program that `npx` or `uvx` would run: the one named like the package, or the only one.

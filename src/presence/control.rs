@@ -31,13 +31,18 @@ pub enum Command {
 
 pub struct Control {
     listener: UnixListener,
+    home: Home,
     /// Reading gives a command, and answering gives nothing.
     talks: JoinSet<Option<(Command, UnixStream)>>,
 }
 
 impl Control {
     pub fn listen(home: &Home, id: &str) -> io::Result<Self> {
-        Ok(Self { listener: UnixListener::bind(socket(home, id)?)?, talks: JoinSet::new() })
+        Ok(Self {
+            listener: UnixListener::bind(socket(home, id)?)?,
+            home: home.clone(),
+            talks: JoinSet::new(),
+        })
     }
 
     /// Answers the commands that have come.
@@ -48,11 +53,16 @@ impl Control {
         mut connect: impl FnMut(String, std::os::unix::net::UnixStream),
     ) {
         while let Poll::Ready(Ok((mut caller, _))) = self.listener.poll_accept(cx) {
+            let home = self.home.clone();
             self.talks.spawn(async move {
-                let mut line = String::new();
-                let mut reader = BufReader::new((&mut caller).take(4096));
-                tokio::time::timeout(PATIENCE, reader.read_line(&mut line)).await.ok()?.ok()?;
-                Some((serde_json::from_str(&line).ok()?, caller))
+                let mut lines = BufReader::new((&mut caller).take(4096)).lines();
+                let mut next =
+                    async || tokio::time::timeout(PATIENCE, lines.next_line()).await.ok()?.ok()?;
+                let command = serde_json::from_str(&next().await?).ok()?;
+                // An agent has its ticket for the tools. All else takes the key, on a second line.
+                let is_allowed = matches!(command, Command::Tools(_))
+                    || next().await? == super::key(&home).ok()?;
+                is_allowed.then_some((command, caller))
             });
         }
         while let Poll::Ready(Some(talk)) = self.talks.poll_join_next(cx) {
@@ -76,6 +86,6 @@ impl Control {
 pub fn ask(home: &Home, id: &str, command: &Command) -> io::Result<Value> {
     let mut tower = std::os::unix::net::UnixStream::connect(socket(home, id)?)?;
     tower.set_read_timeout(Some(PATIENCE))?;
-    tower.write_all(format!("{}\n", json!(command)).as_bytes())?;
+    tower.write_all(format!("{}\n{}\n", json!(command), super::key(home)?).as_bytes())?;
     Ok(serde_json::from_reader(io::BufReader::new(tower))?)
 }

@@ -85,6 +85,20 @@ pub fn shared_folder() -> io::Result<PathBuf> {
     }
 }
 
+/// What a caller shows to be taken for the user. Landlock cannot hide a socket on most kernels,
+/// but it does hide this file.
+pub fn key(home: &Home) -> io::Result<String> {
+    let path = home.running().join("key");
+    std::fs::read_to_string(&path).or_else(|_| {
+        files::create_private_folder(&home.running())?;
+        let mut draft = NamedTempFile::new_in(home.running())?;
+        io::Write::write_all(&mut draft, uuid::Uuid::new_v4().simple().to_string().as_bytes())?;
+        // Of the processes that race to make it, the first one's stays.
+        draft.persist_noclobber(&path).ok();
+        std::fs::read_to_string(&path)
+    })
+}
+
 pub fn lives(home: &Home, id: &str) -> bool {
     files::is_locked(&lock_file(home, id))
 }

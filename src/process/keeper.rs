@@ -42,17 +42,16 @@ pub async fn run() -> io::Result<()> {
     let mut line = String::new();
     request.read_line(&mut line)?;
     let dismissed = !request.buffer().is_empty();
-    let mut launch: Launch = serde_json::from_str(&line)?;
+    let launch: Launch = serde_json::from_str(&line)?;
 
     let mut stop = StopSignals::new().map_err(|error| io::Error::other(error.message))?;
     let deaths = unix::signal(SignalKind::child())?;
-    let started = launch.write_file().and_then(|file| {
-        let mut command = launch.command();
+    let started = launch.clone().prepare().and_then(|(mut command, belongings)| {
         command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
         family::die_with_parent(&mut command);
-        Ok((Pid::from_child(&command.spawn()?), file))
+        Ok((Pid::from_child(&command.spawn()?), belongings))
     });
-    let (agent, _file) = match started {
+    let (agent, _belongings) = match started {
         Ok(started) => started,
         Err(cause) => {
             report(
@@ -65,7 +64,9 @@ pub async fn run() -> io::Result<()> {
 
     lifeline.set_nonblocking(true)?;
     let mut from_tower = tokio::net::UnixStream::from_std(lifeline.try_clone()?)?;
-    let mut watch = Watch { agent: Some(agent), lifeline, deaths, family: Family::default() };
+    let is_wrapped = launch.is_wrapped();
+    let mut watch =
+        Watch { agent: Some(agent), is_wrapped, lifeline, deaths, family: Family::default() };
     let orderly = dismissed
         || tokio::select! {
             () = watch.until_agent_ends() => false,
@@ -81,6 +82,8 @@ pub async fn run() -> io::Result<()> {
 
 struct Watch {
     agent: Option<Pid>,
+    /// `agent` is bubblewrap, and the real one is below it.
+    is_wrapped: bool,
     lifeline: UnixStream,
     deaths: unix::Signal,
     family: Family,
@@ -100,7 +103,8 @@ impl Watch {
 
     async fn end_family(&mut self) {
         let kill_at = Instant::now() + TIME_AFTER_TERM;
-        let mut asked = Vec::new();
+        // When bubblewrap dies it kills all below it, with no time to leave.
+        let mut asked = Vec::from_iter(self.agent.filter(|_| self.is_wrapped));
         while Instant::now() < kill_at + TIME_AFTER_KILL {
             let has_children = self.reap();
             let members = self.family.members(has_children);
@@ -125,9 +129,12 @@ impl Watch {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if self.agent == Some(pid) => {
                     self.agent = None;
-                    let ending = match status.terminating_signal() {
-                        Some(signal) => Ending::Signalled(signal),
-                        None => Ending::Exited(status.exit_status().unwrap_or_default()),
+                    let ending = match (status.terminating_signal(), status.exit_status()) {
+                        (Some(signal), _) => Ending::Signalled(signal),
+                        (_, Some(code @ 129..160)) if self.is_wrapped => {
+                            Ending::Signalled(code - 128)
+                        }
+                        (_, code) => Ending::Exited(code.unwrap_or_default()),
                     };
                     report(&self.lifeline, &ending);
                 }

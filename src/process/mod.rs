@@ -2,63 +2,24 @@
 //! tower lets go of it or dies.
 
 mod family;
+pub mod filter;
 pub mod keeper;
+mod launch;
 mod link;
 mod run;
+pub mod sandbox;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{ChildStdout, Command, Stdio};
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 pub use family::die_with_parent;
+pub use launch::Launch;
 pub use link::{Keeper, Link, Output};
 pub use run::run;
-
-/// How to start a program. It inherits the tower's environment, with `env` laid over it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub program: PathBuf,
-    pub args: Vec<String>,
-    /// The content of a file that lasts as long as the program. `{file}` in `args` names it.
-    pub file: Option<String>,
-    /// `None` removes the variable.
-    pub env: BTreeMap<String, Option<String>>,
-    pub cwd: Option<PathBuf>,
-    /// How long it gets to leave by itself on an orderly stop, if it needs longer than usual.
-    pub time_to_leave: Option<std::time::Duration>,
-}
-
-impl Launch {
-    fn write_file(&mut self) -> std::io::Result<Option<NamedTempFile>> {
-        let Some(content) = &self.file else { return Ok(None) };
-        let file = NamedTempFile::with_suffix(".toml")?;
-        std::fs::write(&file, content)?;
-        for arg in &mut self.args {
-            *arg = arg.replace("{file}", &file.path().to_string_lossy());
-        }
-        Ok(Some(file))
-    }
-
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(&self.args);
-        for (name, value) in &self.env {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        if let Some(cwd) = self.cwd.as_ref().filter(|cwd| cwd.is_dir()) {
-            command.current_dir(cwd);
-        }
-        command
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
@@ -94,6 +55,15 @@ pub fn detach(args: &[&str], stdin: Stdio, stdout: Stdio) -> std::io::Result<Opt
     // A server that lives long must not collect zombies.
     std::thread::Builder::new().stack_size(64 << 10).spawn(move || child.wait())?;
     Ok(stdout)
+}
+
+/// The tower's program, as a path that others can start. After an upgrade it is the new program.
+pub fn own_path() -> std::io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path
+        .to_str()
+        .and_then(|own| own.strip_suffix(" (deleted)"))
+        .map_or(path.clone(), PathBuf::from))
 }
 
 /// The tower's own program. On Linux the link still works after an upgrade replaced the file.

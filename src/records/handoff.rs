@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::request::{Request, TEXT_LIMIT, name};
 use crate::error::{Error, Kind, Result};
-use crate::policy::Policy;
+use crate::policy::Permissions;
 use crate::text::word;
 
 /// Where a handoff is in its life.
@@ -59,16 +59,15 @@ pub enum Dispatch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Terms {
     pub cwd: PathBuf,
-    /// Edits count as inside when they are below it.
-    pub folder: PathBuf,
-    pub policy: Policy,
+    #[serde(flatten)]
+    pub permissions: Permissions,
     pub may_ask: bool,
     pub depth: u32,
 }
 
 impl Terms {
-    pub fn of_user(cwd: PathBuf, policy: Policy) -> Self {
-        Self { folder: cwd.clone(), cwd, policy, may_ask: true, depth: 1 }
+    pub fn of_user(permissions: Permissions) -> Self {
+        Self { cwd: permissions.folder.clone(), permissions, may_ask: true, depth: 1 }
     }
 }
 
@@ -347,7 +346,7 @@ mod tests {
         let mut moves = std::collections::HashSet::new();
         for seed in 0..500 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let terms = Terms::of_user("/".into(), Policy::Reads);
+            let terms = Terms::of_user(Permissions::new("/".into(), crate::policy::Policy::Reads));
             let mut handoff = Handoff::new(Request::new("a", "b", "s", "do"), terms, "");
             for _ in 0..30 {
                 let status = *random.choice(Status::value_variants()).unwrap();

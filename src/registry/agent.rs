@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::catalog::{self, ANY_AGENT, BRANDS};
+use super::rules::ProjectRules;
 use super::{Level, Manifest, SearchPath, itself};
 use crate::error::{Error, Kind, Result};
 use crate::failure::Sign;
@@ -42,10 +43,15 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(name: &str, source: Source, mut manifest: Manifest, path: &Arc<SearchPath>) -> Self {
+        // A sandbox has to be laid out for the brand before any handshake can show it.
+        let in_wrapper = || {
+            let program = path.find(&manifest.command).filter(|_| source != Source::Builtin)?;
+            catalog::started_by_script(&itself::script(&program), &manifest.args)
+        };
         if source == Source::Catalog && manifest.like.is_none() {
             manifest.like = Some(name.into());
         } else if let Some(brand) =
-            manifest.like.as_deref().or_else(|| catalog::started_by(&manifest))
+            manifest.like.as_deref().or_else(|| catalog::started_by(&manifest)).or_else(in_wrapper)
         {
             let (brand, known) = (brand.to_owned(), BRANDS.get(brand));
             manifest.inherit(known.unwrap_or(&Manifest::default()));
@@ -163,7 +169,35 @@ impl Agent {
         let file = ask.and_then(|ask| ask.file.clone());
         // It may have a turn to cancel and a pane to close.
         let time_to_leave = self.is_pane().then_some(std::time::Duration::from_secs(5));
-        Ok(Launch { program, args: args.cloned().collect(), file, env, cwd: None, time_to_leave })
+        Ok(Launch {
+            program,
+            args: args.cloned().collect(),
+            file,
+            env,
+            time_to_leave,
+            ..Launch::default()
+        })
+    }
+
+    /// The same, with the deny rules that asking would outrank, and with the `_meta` of `session/new`.
+    pub fn launch_with_rules(
+        &self,
+        asking: bool,
+        project: &ProjectRules,
+    ) -> Result<(Launch, Option<Value>)> {
+        let (mut launch, mut meta) =
+            (self.launch(asking)?, self.manifest.ask.meta.clone().filter(|_| asking));
+        let unasking = self.launch(false)?;
+        for rules in
+            self.possible_manifests().filter(|_| asking).filter_map(|own| own.ask.rules.as_ref())
+        {
+            // Another brand's broken settings must not stop an agent that only might be that brand.
+            let kept = rules.keep(&unasking, &mut launch, &mut meta, project);
+            kept.or_else(|error| {
+                if self.manifest.ask.rules.as_ref() == Some(rules) { Err(error) } else { Ok(()) }
+            })?;
+        }
+        Ok((launch, meta))
     }
 
     /// Changes when the program, its arguments or its environment do.
@@ -180,21 +214,22 @@ impl Agent {
     }
 }
 
-/// Where both values are JSON objects, the user's other settings in the variable are kept.
-fn lay_over(users: Option<&str>, ours: &str) -> String {
-    fn merge(users: &mut Value, ours: Value) {
-        match (users, ours) {
-            (Value::Object(users), Value::Object(ours)) => {
-                for (key, value) in ours {
-                    merge(users.entry(key).or_insert(Value::Null), value);
-                }
+pub fn merge_json(users: &mut Value, ours: Value) {
+    match (users, ours) {
+        (Value::Object(users), Value::Object(ours)) => {
+            for (key, value) in ours {
+                merge_json(users.entry(key).or_insert(Value::Null), value);
             }
-            (users, ours) => *users = ours,
         }
+        (users, ours) => *users = ours,
     }
+}
+
+/// Where both values are JSON objects, the user's other settings in the variable are kept.
+pub fn lay_over(users: Option<&str>, ours: &str) -> String {
     match (users.map(serde_json::from_str::<Value>), serde_json::from_str(ours)) {
         (Some(Ok(mut users)), Ok(ours @ Value::Object(_))) => {
-            merge(&mut users, ours);
+            merge_json(&mut users, ours);
             users.to_string()
         }
         _ => ours.into(),

@@ -45,6 +45,13 @@ pub fn started_by(manifest: &Manifest) -> Option<&'static str> {
     BRANDS.iter().find(|(_, brand)| starts(brand)).map(|(name, _)| *name)
 }
 
+/// The same for a wrapper script, by its last command.
+pub fn started_by_script(script: &str, args: &[String]) -> Option<&'static str> {
+    let last = script.lines().rfind(|line| !line.trim().is_empty())?;
+    let args = shell_words::split(last).ok()?.into_iter().chain(args.iter().cloned()).collect();
+    started_by(&Manifest { args, ..Manifest::default() })
+}
+
 pub fn identified_as(identity: &str) -> Option<&'static str> {
     BRANDS
         .iter()

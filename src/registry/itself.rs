@@ -36,7 +36,8 @@ fn serves(command_line: &str) -> bool {
     })
 }
 
-fn script(program: &Path) -> String {
+/// The start of a script, less its comments.
+pub(super) fn script(program: &Path) -> String {
     let mut head = Vec::with_capacity(SCRIPT_LIMIT as usize);
     std::fs::File::open(program)
         .and_then(|file| file.take(SCRIPT_LIMIT).read_to_end(&mut head))

@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::rules::Rules;
+use super::{Agent, BRANDS};
 use crate::failure::Sign;
+use crate::process::Launch;
+use crate::process::filter::{Filter, Rewrite};
 use crate::tool::TowerTools;
 use crate::tui::Tui;
 
@@ -57,6 +62,20 @@ pub struct Manifest {
     pub modes: BTreeMap<String, Level>,
     #[serde(skip_serializing_if = "is_default")]
     pub ask: Ask,
+    /// What it may write in a sandbox, beside the project.
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: Vec<String>,
+    /// Its settings inside `writes`, which stay read-only. A folder ends in `/`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protects: Vec<String>,
+    /// Folders inside `writes` of which each sandbox gets an empty one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scratch: Vec<String>,
+    /// The files in which the user lists its MCP servers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub servers: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: ProjectSettings,
     #[serde(skip_serializing_if = "is_default")]
     pub sign_in: Vec<SignInMethod>,
     #[serde(skip_serializing)]
@@ -124,6 +143,82 @@ pub struct Ask {
     /// Commands that it runs without asking can only read.
     pub reads_unasked: bool,
     pub tower_tools: Option<TowerTools>,
+    /// It asks before every edit and command, with nothing set.
+    pub by_itself: bool,
+    /// It is made to ask under `--approve-all` too, since otherwise a sandbox of its own gets in the way.
+    pub always: bool,
+    /// It looks at files with commands such as `cat`, so those count as reads.
+    pub reads_by_commands: bool,
+    /// Its own folders that it may read, such as its skills.
+    pub reads: Vec<String>,
+    /// Arguments that let it read one more `{folder}`.
+    pub add_dir: Vec<String>,
+    pub rules: Option<Rules>,
+    pub filter: Option<FilterSettings>,
+}
+
+/// For an adapter that cannot make the program behind it ask. See [`Filter`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FilterSettings {
+    variable: String,
+    /// The program's path in `node_modules`, where the adapter brings its own.
+    bundled: String,
+    rewrites: Vec<Rewrite>,
+}
+
+impl FilterSettings {
+    /// Finds the program that the adapter would have started.
+    pub fn for_agent(&self, agent: &Agent, launch: &Launch) -> Filter {
+        let brand = agent
+            .manifest
+            .like
+            .as_deref()
+            .and_then(|name| BRANDS.get(name))
+            .unwrap_or(&agent.manifest);
+        let adapters = [launch.program.clone()]
+            .into_iter()
+            .chain(launch.args.iter().map(PathBuf::from).filter(|own| own.is_absolute()));
+        let adapters = adapters
+            .chain(agent.path.find(&brand.command))
+            .filter_map(|own| own.canonicalize().ok());
+        let bundled = |adapter: PathBuf| {
+            adapter
+                .ancestors()
+                .map(|own| own.join("node_modules").join(&self.bundled))
+                .find(|own| own.is_file())
+        };
+        let program = launch
+            .variable(&self.variable)
+            .map(PathBuf::from)
+            .or_else(|| adapters.into_iter().find_map(bundled));
+        let program = program.unwrap_or_else(|| brand.adapts.clone().unwrap_or_default().into());
+        Filter { variable: self.variable.clone(), program, rewrites: self.rewrites.clone() }
+    }
+}
+
+/// What the agent takes from the project that it works in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectSettings {
+    /// Files and folders that can make it run a program, or widen what it may do.
+    pub settings: Vec<String>,
+    /// What makes it ignore those.
+    pub off: Option<Switch>,
+    /// Files that it stops reading with `off`, and that the tower then passes on.
+    pub instructions: Vec<String>,
+    /// Folders and keys in its settings that it loads even with `off`.
+    pub runs_despite_off: Vec<String>,
+    /// `off` costs it more than the project's settings, so they are masked where that can be done.
+    pub prefers_masks: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Switch {
+    /// In JSON, `"{folder}"` stands for each folder down to the working one.
+    pub env: BTreeMap<String, String>,
+    pub meta: Option<serde_json::Value>,
 }
 
 /// Offered to the editor until the agent has listed its methods itself.
@@ -137,6 +232,16 @@ pub struct SignInMethod {
 }
 
 impl Manifest {
+    /// Whether there is a way to make it ask before it acts.
+    pub fn asks(&self) -> bool {
+        let Ask { by_itself, env, args, meta, .. } = &self.ask;
+        *by_itself
+            || !env.is_empty()
+            || !args.is_empty()
+            || meta.is_some()
+            || self.modes.values().any(|own| *own == Level::Ask)
+    }
+
     /// Fills what this manifest leaves out from the brand's.
     pub fn inherit(&mut self, brand: &Self) {
         fn fill<T: Clone + Default + PartialEq>(own: &mut T, brand: &T) {
@@ -153,6 +258,11 @@ impl Manifest {
         fill(&mut self.ask, &brand.ask);
         fill(&mut self.sign_in, &brand.sign_in);
         fill(&mut self.tui, &brand.tui);
+        fill(&mut self.project, &brand.project);
+        fill(&mut self.protects, &brand.protects);
+        fill(&mut self.scratch, &brand.scratch);
+        fill(&mut self.servers, &brand.servers);
+        self.writes.extend(brand.writes.iter().cloned());
         self.shares_mcp |= brand.shares_mcp;
         self.signs.extend(brand.signs.iter().cloned());
     }

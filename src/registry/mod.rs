@@ -7,16 +7,18 @@ pub mod imported;
 pub mod itself;
 mod manifest;
 mod panes;
+pub mod paths;
 mod profile;
 mod programs;
 mod registered;
+pub mod rules;
 mod sources;
 mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use agent::{Agent, Source};
+pub use agent::{Agent, Source, lay_over, merge_json};
 pub use catalog::BRANDS;
 pub use manifest::{Channel, Level, Manifest};
 pub use panes::PANE_ASKS;
@@ -147,10 +149,21 @@ impl Registry {
         (*profile != before).then(|| [before, profile.clone()])
     }
 
+    /// Gives each agent behind a wrapper the knowledge of the brand that its handshake has shown.
+    pub fn recognise(&mut self) {
+        for agent in &mut self.agents {
+            let identity = self.profiles.get(&agent.name).and_then(|own| own.identity.as_deref());
+            if let Some(recognised) = identity.and_then(|own| agent.recognised(own)) {
+                *agent = Arc::new(recognised);
+            }
+        }
+    }
+
     /// Keeps what `earlier` knew of an unchanged agent and the cache did not.
     pub fn remember(&mut self, earlier: Self) {
         for (name, known) in earlier.profiles {
             self.profiles.entry(name).and_modify(|profile| profile.fill_from(known));
         }
+        self.recognise();
     }
 }

@@ -106,12 +106,14 @@ impl Agent {
         };
         let program = Some(self.path.find(&tui.command).ok_or_else(missing)?);
         let ask = self.manifest.tui_ask.clone();
-        let ask = Ask { args: [tui.ask_args.unwrap_or_default(), ask.args].concat(), ..ask };
+        let env = tui.ask_env.unwrap_or(ask.env);
+        let ask = Ask { args: [tui.ask_args.unwrap_or_default(), ask.args].concat(), env, ..ask };
         Self {
             program,
             manifest: Manifest { args: tui.args, ask, ..self.manifest.clone() },
             ..self.clone()
         }
-        .launch(asks)
+        .launch_with_rules(asks, &Default::default())
+        .map(|(launch, _)| launch)
     }
 }

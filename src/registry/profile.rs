@@ -23,6 +23,8 @@ pub struct Profile {
     pub health: Option<Health>,
     pub rest: Option<Rest>,
     pub is_the_tower: bool,
+    /// The name in its handshake, where only that shows its brand.
+    pub identity: Option<String>,
 }
 
 /// An agent that failed in a turn is passed over for a while.

@@ -47,6 +47,7 @@ impl Registry {
         let profiles = registry.all().filter(|agent| agent.program.is_some());
         registry.profiles =
             profiles.map(|agent| (agent.name.clone(), Profile::load(home, agent))).collect();
+        registry.recognise();
         registry
     }
 }

@@ -30,7 +30,7 @@ use self::rpc::Rpc;
 use crate::error::{Error, Kind, Result};
 use crate::handoff::Handoffs;
 use crate::home::Home;
-use crate::store::{Holder, Store};
+use crate::store::{Holder, Store, Token};
 
 const BODY_LIMIT: usize = 1 << 20;
 const CONNECTION_LIMIT: usize = 256;
@@ -82,6 +82,13 @@ pub struct Server {
     pub url: String,
     /// It signs the owner in.
     pub token: String,
+    link_id: String,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        lock(&self.store).revoke(&self.link_id).ok();
+    }
 }
 
 impl Server {
@@ -99,11 +106,19 @@ impl Server {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(unusable)?;
         let url = format!("http://{}", listener.local_addr().map_err(unusable)?);
         let mut store = Store::open(home)?;
-        let (_, token) = store.add_token(&Holder::Owner, Some(LINK_LASTS))?;
+        let (link_id, token) = store.add_token(&Holder::Link, Some(LINK_LASTS))?;
         let (writer, feed) = (Mutex::new(Handoffs::open(home)?), Feed::start(home));
         let state =
             Arc::new(State { home: home.clone(), cwd, readers: Mutex::default(), writer, feed });
-        Ok(Self { rpc: Rpc::new(&state), state, store: Mutex::new(store), listener, url, token })
+        Ok(Self {
+            rpc: Rpc::new(&state),
+            state,
+            store: Mutex::new(store),
+            listener,
+            url,
+            token,
+            link_id,
+        })
     }
 
     /// It never ends by itself.
@@ -156,7 +171,14 @@ impl Server {
         let token = guard::secret(&request)
             .map(|secret| lock(&self.store).token(&secret))
             .transpose()?
-            .flatten();
+            .flatten()
+            .and_then(|token| match token.holder {
+                // A browser shows what it has kept to whatever listens on the port, so an earlier link is worth nothing.
+                Holder::Link => {
+                    (token.id == self.link_id).then_some(Token { holder: Holder::Owner, ..token })
+                }
+                _ => Some(token),
+            });
         match (token, &*path) {
             (token, "") if is_get => {
                 Ok(page::respond(token.is_some_and(|own| matches!(own.holder, Holder::Owner))))
@@ -167,7 +189,7 @@ impl Server {
                 "give a token from `tower token create`, as a Bearer",
             )),
             (Some(token), "/rpc") => match token.holder {
-                Holder::Owner => self.rpc.answer(request, token.id).await,
+                Holder::Owner | Holder::Link => self.rpc.answer(request, token.id).await,
                 Holder::Agent { .. } => Err(Refusal::new(
                     StatusCode::FORBIDDEN,
                     "forbidden",

@@ -12,7 +12,7 @@ use super::reply::{self, Refusal, Response};
 use super::{BODY_LIMIT, PATIENCE, Request, State, guard};
 use crate::error::{Error, Result};
 use crate::handoff::{self, Change, Filter, Handoff, Status, Terms};
-use crate::policy::Policy;
+use crate::policy::{Permissions, Policy};
 use crate::runtime::blocking;
 use crate::store::Holder;
 
@@ -25,7 +25,7 @@ pub async fn answer(
     let parts: Vec<_> = path.split('/').skip(1).collect();
     let agent = match &holder {
         Holder::Agent { agent, .. } => Some(agent.clone()),
-        Holder::Owner => None,
+        Holder::Owner | Holder::Link => None,
     };
     let (status, handoff) = match (request.method(), &parts[..]) {
         (&Method::GET, ["v1", "handoffs"]) => return list(state, agent, &request).await,
@@ -148,10 +148,12 @@ fn create(state: &State, holder: Holder, key: Option<String>, mut body: Value) -
         Extras::deserialize(&body).map_err(mistake)?,
     );
     let (terms, is_agents) = match holder {
-        Holder::Owner => (Terms::of_user(state.cwd.clone(), Policy::Reads), false),
-        Holder::Agent { agent, terms } => {
-            request.sender = agent;
-            (terms, true)
+        Holder::Owner | Holder::Link => {
+            (Terms::of_user(Permissions::new(state.cwd.clone(), Policy::Reads)), false)
+        }
+        Holder::Agent { agent, mut terms } => {
+            (request.sender, terms.permissions.is_party) = (agent, true);
+            (*terms, true)
         }
     };
     state.write(|handoffs| {

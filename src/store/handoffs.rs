@@ -55,6 +55,12 @@ fn json(handoff: &Handoff) -> Result<String, Fault> {
 
 fn outcome_note(db: &Connection, handoff: &Handoff) -> Result<(), Fault> {
     let (request, outcome) = (&handoff.request, handoff.outcome.as_deref().unwrap_or_default());
+    // Notes go ahead of the owner's prompts, so none may hold what came with a party's token.
+    let mut tokens =
+        db.prepare_cached("SELECT 1 FROM tokens WHERE holder ->> 'agent' IN (?, ?)")?;
+    if handoff.terms.permissions.is_party || tokens.exists([&request.sender, &request.recipient])? {
+        return Ok(());
+    }
     let parties = format!("{} to {}:", request.sender, request.recipient);
     let draft =
         Draft::outcome("handoff", &["Handoff from", &parties, &request.subject, "-", outcome]);

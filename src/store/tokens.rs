@@ -17,10 +17,12 @@ const KEPT_LINKS: u32 = 10;
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Holder {
     Owner,
+    /// The owner, for as long as the server that printed the link runs.
+    Link,
     /// The terms are those of the handoffs that it creates.
     Agent {
         agent: String,
-        terms: Terms,
+        terms: Box<Terms>,
     },
 }
 

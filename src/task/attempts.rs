@@ -150,7 +150,7 @@ impl Run<'_> {
         }
 
         self.worktree.drop_unkept_changes(task)?;
-        outcome.checks = checks::run(task, self.worktree, self.progress).await?;
+        outcome.checks = checks::run(self.home, task, self.worktree, self.progress).await?;
         if let Some(failed) = outcome.checks.iter().find(|check| !check.passed) {
             self.worktree.reset(task, &tree)?;
             self.progress.note(&format!("`{}` {}", failed.command, failed.ending));
@@ -172,7 +172,7 @@ impl Run<'_> {
                 return Ok(Verdict::NeedsReview);
             }
             self.worktree.reset(task, &integrity::with_originals(git, task, &tree, &originals)?)?;
-            let as_they_were = checks::run(task, self.worktree, self.progress).await;
+            let as_they_were = checks::run(self.home, task, self.worktree, self.progress).await;
             self.worktree.reset(task, &tree)?;
             if !all_pass(&as_they_were?) {
                 outcome.notes.push(format!(

@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::progress::Progress;
 use super::record::Task;
 use super::worktree::Worktree;
+use crate::config::Config;
 use crate::error::Result;
+use crate::home::Home;
 use crate::process::{self, Ending, Launch};
 use crate::project::Project;
 use crate::text::{one_line, sanitize};
@@ -108,26 +110,36 @@ pub fn all_pass(checks: &[Check]) -> bool {
     checks.iter().all(|check| check.passed)
 }
 
-pub async fn run(task: &Task, worktree: &Worktree, progress: &Progress) -> Result<Vec<Check>> {
+pub async fn run(
+    home: &Home,
+    task: &Task,
+    worktree: &Worktree,
+    progress: &Progress,
+) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     for command in &task.options.checks {
         progress.status(&format!("checking: {command}"));
-        let launch = Launch {
+        let mut launch = Launch {
             program: "/bin/sh".into(),
             // One stream, so that its rows stay in order. The outer shell keeps stdout open, since
             // a program that closes it counts as gone.
             args: ["-c", r#"/bin/sh -c "$0" </dev/null 1>&2; exit $?"#, command]
                 .map(String::from)
                 .into(),
-            file: None,
             // Test runners do not wait for changes when this is set.
             env: [("CI".into(), Some("1".into()))]
                 .into_iter()
                 .chain(worktree.env.clone())
                 .collect(),
             cwd: Some(worktree.git.folder.join(&task.check_folder)),
-            time_to_leave: None,
+            ..Launch::default()
         };
+        crate::confine::for_checks(
+            home,
+            &Config::load(home)?,
+            &worktree.permissions(task),
+            &mut launch,
+        )?;
         let (started, limit) = (Instant::now(), task.options.check_timeout);
         let (ending, output) = process::run(&launch, KEPT_OUTPUT, async {
             tokio::time::timeout(limit, progress.stopped()).await.unwrap_or_default()

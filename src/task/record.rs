@@ -13,7 +13,7 @@ use super::checks::{self, Check};
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
-use crate::policy::Policy;
+use crate::policy::{Pattern, Policy};
 use crate::store::Store;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub struct Options {
     pub in_place: bool,
     pub apply: bool,
     pub policy: Policy,
+    pub allow: Vec<Pattern>,
+    pub add_dirs: Vec<PathBuf>,
+    pub trust: bool,
     pub check_timeout: Duration,
 }
 
@@ -44,6 +47,9 @@ impl Default for Options {
             in_place: false,
             apply: true,
             policy: Policy::Reads,
+            allow: Vec::new(),
+            add_dirs: Vec::new(),
+            trust: false,
             check_timeout: Duration::from_secs(900),
         }
     }

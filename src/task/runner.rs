@@ -80,7 +80,7 @@ async fn work(
 ) -> Result<()> {
     let worktree = Worktree::make(checkout, task, &task.outcome.tree)?;
     if task.baseline.is_none() {
-        let baseline = checks::run(task, &worktree, progress).await?;
+        let baseline = checks::run(home, task, &worktree, progress).await?;
         baseline.iter().for_each(|check| {
             progress.note(&format!(
                 "before the change, `{}` {}",

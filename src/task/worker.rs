@@ -11,7 +11,7 @@ use crate::client::{self, Asks, Connection, Job, Print, Report};
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
-use crate::policy::Policy;
+use crate::policy::Permissions;
 use crate::project::Project;
 use crate::registry::Registry;
 use crate::routing::{self, Request};
@@ -22,6 +22,7 @@ pub struct Worker<'a> {
     session: String,
     task: &'a Task,
     top: PathBuf,
+    permissions: Permissions,
     progress: &'a Progress,
 }
 
@@ -39,7 +40,14 @@ pub async fn with_worker<T>(
     let serve = async |mut core: Connection| {
         core.initialize().await?;
         id = core.new_session(&top.join(&task.folder)).await?;
-        let mut worker = Worker { core, session: id.clone(), task, top, progress };
+        let mut worker = Worker {
+            core,
+            session: id.clone(),
+            task,
+            top,
+            permissions: worktree.permissions(task),
+            progress,
+        };
         let result = work(&mut worker).await;
         worker.core.close(&worker.session).await;
         result
@@ -69,18 +77,10 @@ impl Worker<'_> {
         prompt: &str,
         only_reads: bool,
     ) -> Result<Report> {
-        let (progress, options) = (self.progress, &self.task.options);
+        let (progress, permissions) = (self.progress, self.permissions.clone());
         let job = match only_reads {
-            true => Job::new(self.top.clone(), prompt, Policy::Reads, Asks::Nobody),
-            false => Job {
-                commands: options.checks.clone(),
-                ..Job::new(
-                    self.top.clone(),
-                    prompt,
-                    options.policy.max(Policy::Edits),
-                    progress.asks.clone(),
-                )
-            },
+            true => Job::new(permissions.for_reading(), prompt, Asks::Nobody),
+            false => Job::new(permissions, prompt, progress.asks.clone()),
         };
         let job = Job { target: target.map(String::from), ..job };
         let show = |print| match print {

@@ -11,6 +11,7 @@ use super::git::{Git, LOCATION_VARIABLES};
 use super::record::Task;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::policy::{Permissions, Policy, TaskBounds};
 use crate::registry::SearchPath;
 
 /// Ignored files up to this size are settings or generated sources, which the checks may need.
@@ -250,6 +251,29 @@ impl Worktree {
             }
         }
         Ok(())
+    }
+
+    /// Whatever the flag, an agent may edit this folder and run the checks.
+    pub fn permissions(&self, task: &Task) -> Permissions {
+        let options = &task.options;
+        let bounds = TaskBounds {
+            checks: options.checks.clone(),
+            checkout: (!self.is_in_place()).then(|| task.root.clone()),
+            builds: self
+                .env
+                .get("CARGO_TARGET_DIR")
+                .into_iter()
+                .flatten()
+                .map(PathBuf::from)
+                .collect(),
+        };
+        Permissions {
+            allow: options.allow.clone(),
+            extra_folders: options.add_dirs.clone(),
+            trusts_project: options.trust,
+            task: Some(bounds),
+            ..Permissions::new(self.git.folder.clone(), options.policy.max(Policy::Edits))
+        }
     }
 
     pub fn is_in_place(&self) -> bool {

@@ -19,7 +19,7 @@ const DEPTH_LIMIT: u32 = 3;
 pub enum Source {
     Tower(Extension),
     /// A client that no tower started. Its one turn lasts as long as its connection.
-    Alone(Caller, watch::Receiver<()>),
+    Alone(Box<Caller>, watch::Receiver<()>),
 }
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Call {
     pub async fn begin(home: &Home, source: &Source, input: &Value) -> Result<Self> {
         let (caller, turn) = match source {
             Source::Tower(extension) => extension.identify(input.clone()).await?,
-            Source::Alone(caller, turn) => (caller.clone(), turn.clone()),
+            Source::Alone(caller, turn) => (Caller::clone(caller), turn.clone()),
         };
         Ok(Self { home: home.clone(), caller, source: source.clone(), turn })
     }
@@ -51,7 +51,28 @@ impl Call {
     pub fn may_record(&self) -> Result<()> {
         let denied =
             || Error::new(Kind::PermissionDenied, "the user denies everything", "go on without it");
-        (self.caller.policy > Policy::DenyAll).then_some(()).ok_or_else(denied)
+        (self.caller.permissions.policy > Policy::DenyAll).then_some(()).ok_or_else(denied)
+    }
+
+    pub fn may_use_notes(&self, to_write: bool) -> Result<()> {
+        let denied = || {
+            Error::new(
+                Kind::PermissionDenied,
+                "work for another party cannot reach the project's notes",
+                "go on without it",
+            )
+        };
+        // A note would go ahead of the user's own prompts.
+        let permissions = &self.caller.permissions;
+        (!(permissions.is_party && to_write || permissions.hides_project()))
+            .then_some(())
+            .ok_or_else(denied)
+    }
+
+    pub fn report_denial(&self, error: Error) {
+        if let Source::Tower(extension) = &self.source {
+            extension.report_denial(self.caller.turn, error);
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -74,11 +95,11 @@ impl Call {
 
     /// `call` is the JSON of an ACP tool call.
     pub async fn ask(&self, call: String) -> bool {
-        let Caller { agent, session, cwd, turn, may_ask, policy, .. } = self.caller.clone();
+        let Caller { agent, session, cwd, turn, may_ask, permissions, .. } = self.caller.clone();
         match &self.source {
             _ if !may_ask => false,
             Source::Tower(extension) => extension.ask(turn, call).await,
-            Source::Alone(..) if policy == Policy::DenyAll => false,
+            Source::Alone(..) if permissions.policy == Policy::DenyAll => false,
             Source::Alone(..) => {
                 let patience =
                     Config::load(&self.home).ok().and_then(|config| config.approval_wait);
@@ -101,7 +122,7 @@ impl Call {
     pub async fn require(&self, needs: Policy, call: Value) -> Result<()> {
         let message =
             format!("permission was denied: {}", call["title"].as_str().unwrap_or_default());
-        match self.caller.policy >= needs || self.ask(call.to_string()).await {
+        match self.caller.permissions.policy >= needs || self.ask(call.to_string()).await {
             true => Ok(()),
             false => Err(Error::new(Kind::PermissionDenied, message, "go on without it")),
         }

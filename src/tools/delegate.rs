@@ -151,12 +151,8 @@ async fn carry_out(
 ) -> Result<String> {
     let caller = &call.caller;
     agent.iter().try_for_each(|name| super::check_callable(&call.home, &caller.cwd, name))?;
-    let asks = if caller.may_ask { Asks::Person } else { Asks::Nobody };
-    let job = Job {
-        target: agent,
-        depth,
-        ..Job::new(caller.folder.clone(), prompt, caller.policy, asks)
-    };
+    let asks = if caller.may_ask && caller.is_attended { Asks::Person } else { Asks::Nobody };
+    let job = Job { target: agent, depth, ..Job::new(caller.permissions.clone(), prompt, asks) };
     let stop = async {
         tokio::select! { () = call.ended() => {}, _ = stopped.wait_for(|stop| *stop) => {} }
         client::cancelled()
@@ -182,6 +178,12 @@ async fn carry_out(
     };
     let Report { agent, text, error, .. } = client::oversee(turn, stop, show, ask).await;
     let (agent, text) = (agent.unwrap_or_default(), clip(&hide(text.trim()), ANSWER_LIMIT));
+    if let Some(denied) = error.as_ref().filter(|own| own.kind == Kind::PermissionDenied) {
+        call.report_denial(Error {
+            message: format!("in the delegate {agent}, {}", denied.message),
+            ..denied.clone()
+        });
+    }
     match error {
         None => Ok(format!("{agent} answered:\n{text}")),
         Some(error) if text.is_empty() => Err(error),

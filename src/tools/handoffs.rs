@@ -81,8 +81,7 @@ pub fn create(call: &Call, new: Create, handed: &Handed) -> Result<Value> {
     }
     let terms = Terms {
         cwd: caller.cwd.clone(),
-        folder: caller.folder.clone(),
-        policy: caller.policy,
+        permissions: caller.permissions.clone(),
         may_ask: caller.may_ask,
         depth: call.deeper()?,
     };
@@ -91,13 +90,22 @@ pub fn create(call: &Call, new: Create, handed: &Handed) -> Result<Value> {
     Ok(brief(&handoff))
 }
 
+/// Work for a party sees the handoff that it carries out, and those that such work has made.
+fn may_see(call: &Call, handoff: &Handoff) -> bool {
+    let caller = &call.caller;
+    let is_its_own =
+        handoff.session.as_ref() == Some(&caller.session) || handoff.request.sender == caller.agent;
+    !caller.permissions.is_party || (handoff.terms.permissions.is_party && is_its_own)
+}
+
 fn own(call: &Call, handoffs: &mut Handoffs, id: &str) -> Result<Handoff> {
     let handoff = handoffs.get(id)?;
     handoff.check_party(&call.caller.agent)?;
     let elsewhere = Error::new(Kind::NotFound, "that handoff is another project's", "leave it");
-    (project::scope(&handoff.terms.cwd) == project::scope(&call.caller.cwd))
-        .then_some(handoff)
-        .ok_or(elsewhere)
+    (may_see(call, &handoff)
+        && project::scope(&handoff.terms.cwd) == project::scope(&call.caller.cwd))
+    .then_some(handoff)
+    .ok_or(elsewhere)
 }
 
 pub fn update(call: &Call, Update { id, status, text, revision }: Update) -> Result<Value> {
@@ -133,5 +141,11 @@ pub fn list(call: &Call, List { id }: List) -> Result<Value> {
             .entry(own.terms.cwd.clone())
             .or_insert_with(|| project::scope(&own.terms.cwd) == here)
     };
-    Ok(all.iter().filter(is_here).take(LISTED).map(brief).collect())
+    Ok(all
+        .iter()
+        .filter(|own| may_see(call, own))
+        .filter(is_here)
+        .take(LISTED)
+        .map(brief)
+        .collect())
 }

@@ -63,7 +63,8 @@ fn serve_in_tower(home: &Home, stream: &UnixStream, extension: Extension) {
 pub async fn serve_alone(home: &Home, caller: Caller) -> Result<()> {
     let (session, (lasts, turn)) = (caller.session.clone(), tokio::sync::watch::channel(()));
     let served =
-        serve(home, Source::Alone(caller, turn), tokio::io::stdin(), tokio::io::stdout()).await;
+        serve(home, Source::Alone(caller.into(), turn), tokio::io::stdin(), tokio::io::stdout())
+            .await;
     drop(lasts);
     leftovers(home, &session).into_iter().for_each(|work| work());
     served

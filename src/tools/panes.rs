@@ -54,6 +54,11 @@ pub async fn call(call: Call, arguments: Arguments) -> Result<String> {
     if !matches!(action, Action::List | Action::Read | Action::Wait) {
         call.may_record()?;
     }
+    // Nothing confines what runs in a pane, so a confined agent may not start one by itself.
+    if action == Action::Start && call.caller.is_confined {
+        let title = format!("Start {text} in a pane, outside the sandbox");
+        call.require(Policy::All, json!({"title": title, "kind": "other"})).await?;
+    }
     // A TUI's own commands can lift its limits.
     if action == Action::Run
         || (action == Action::Prompt && crate::text::sanitize(&text).trim_start().starts_with('/'))
@@ -76,7 +81,7 @@ pub async fn call(call: Call, arguments: Arguments) -> Result<String> {
 
 fn act(call: &Call, action: Action, pane: &str, text: &str) -> Result<Value> {
     let (caller, room) = (&call.caller, Room::of(&call.caller.session)?);
-    let asks = caller.policy != Policy::All;
+    let asks = caller.permissions.policy != Policy::All;
     if !caller.may_ask && matches!(action, Action::Start | Action::Prompt) {
         return Err(Error::new(
             Kind::PermissionDenied,

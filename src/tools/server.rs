@@ -225,12 +225,14 @@ impl ServerHandler for Server {
 }
 
 fn search(call: &Call, Search { query, limit }: Search) -> Result<Value> {
+    call.may_use_notes(false)?;
     let limit = limit.unwrap_or(8).min(MOST_FOUND);
     Ok(json!(Memory::open(&call.home, &call.caller.cwd)?.search(&query, limit)?))
 }
 
 fn add(call: &Call, Add { text, kind, tags, supersedes }: Add) -> Result<Value> {
     call.may_record()?;
+    call.may_use_notes(true)?;
     let (kind, tags) = (kind.unwrap_or_default(), tags.unwrap_or_default());
     let draft = Draft { kind, tags, supersedes, ..Draft::new(&call.author(), &text) };
     let added = Memory::open(&call.home, &call.caller.cwd)?.add(draft)?;

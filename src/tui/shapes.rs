@@ -11,6 +11,8 @@ pub struct Tui {
     pub args: Vec<String>,
     /// Beside the manifest's own `ask`. Without it, the TUI cannot be held to a policy.
     pub ask_args: Option<Vec<String>>,
+    /// In the place of the manifest's `ask.env`.
+    pub ask_env: Option<std::collections::BTreeMap<String, String>>,
     pub cancel: Vec<String>,
     /// Empties the composer.
     pub clear: Vec<String>,

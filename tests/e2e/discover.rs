@@ -162,6 +162,8 @@ fn the_tower_is_never_its_own_agent() {
 #[test]
 fn a_loop_through_a_headless_wrapper_ends() {
     let world = World::new();
+    // A sandbox ends it sooner, by hiding the agents from the inner tower.
+    world.config("sandbox = 'off'");
     let script = world.script(
         "bin/loop",
         &format!("exec {} router route --target loop x", world.tower_path().display()),

@@ -259,7 +259,7 @@ fn each_run_is_told_and_only_another_hand_stops_it() {
     assert_eq!(closed["is_being_carried_out"], true);
     agent.say("Closed it.");
     agent.end(&prompt, "end_turn");
-    assert_eq!(run(&world, &["wait", id]).exits(0).stdout, "used plainsecretvalue\n");
+    assert_eq!(run(&world, &["wait", id]).exits(0).stdout, "used [hidden]\n");
     assert_has(&world.json(&["memory", "list"])[0]["text"], "used [hidden]");
 }
 

@@ -60,7 +60,8 @@ fn a_session_stays_warm_is_scoped_to_its_project_and_closes() {
 #[test]
 fn prompts_queue_in_order_each_under_its_own_policy() {
     let world = World::new();
-    world.config("approval_wait = 'off'");
+    // With a command allowed, each prompt needs the same sandbox, and so one process serves all.
+    world.config("approval_wait = 'off'\nallow = ['make']");
     let (_stage, mut agent) = warm(&world);
     let first = send(&world, &["--approve-edits", "first"]);
     let mut prompt = agent.prompt();

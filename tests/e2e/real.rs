@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
+pub fn in_rig(name: &str, test: impl FnOnce(&mut World)) {
     let rig = std::env::var("TOWER_RIG").expect("set TOWER_RIG: see docs/testing.md");
     if std::env::var_os("MODEL_LOG").is_none() {
         let mut command = Command::new("python3");
@@ -33,7 +33,7 @@ pub fn in_rig(name: &str, test: impl FnOnce(&World)) {
     }
     let mut world = World::new();
     std::env::vars().for_each(|(name, value)| world.set_env(&name, value));
-    test(&world);
+    test(&mut world);
     drop(world);
     // What runs in a pane is Herdr's to end, and the browser's helpers are the browser's.
     assert!(
@@ -91,7 +91,7 @@ macro_rules! once {
             #[test]
             #[ignore = "needs the rig"]
             fn $scenario() {
-                crate::real::in_rig(concat!(module_path!(), "::", stringify!($scenario)), super::$scenario);
+                crate::real::in_rig(concat!(module_path!(), "::", stringify!($scenario)), |world| super::$scenario(world));
             }
         )*}
     };

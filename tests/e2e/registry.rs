@@ -62,7 +62,7 @@ fn a_catalog_agent_on_path_needs_no_set_up() {
     let mut agent = stage.opened();
     assert_eq!(agent.launch["args"], json!(["acp"]));
     let env = &agent.launch["env"];
-    assert_has(env["OPENCODE_PERMISSION"].as_str().unwrap(), r#""edit":"ask""#);
+    assert_has(env["OPENCODE_CONFIG_CONTENT"].as_str().unwrap(), r#""edit**":{"*":"ask"}"#);
     assert_eq!((&env["CLAUDECODE"], &env["SOME_API_KEY"]), (&Value::Null, &json!("kept")));
     agent.answers("ok");
     assert_eq!(running.finish().exits(0).json()["agent"], "opencode");

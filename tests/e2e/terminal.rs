@@ -25,6 +25,10 @@ impl Terminal {
         (Self { master: master.into(), screen: Vec::new() }, Running::of(&mut command))
     }
 
+    pub fn press(&mut self, keys: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+    }
+
     pub fn wait_for(&mut self, text: &str) {
         while !String::from_utf8_lossy(&self.screen).contains(text) {
             wait_readable(&self.master);
@@ -49,7 +53,7 @@ fn the_person_is_asked_and_sees_the_whole_command() {
             .ask(json!({"toolCallId": "c", "title": "ls", "kind": "execute", "rawInput": input}));
         terminal.wait_for(r"ls\u{1b}[2K; rm x");
         terminal.wait_for("Allow once?");
-        terminal.master.write_all(typed.as_bytes()).unwrap();
+        terminal.press(typed);
         assert_eq!(agent.answer(&asked)["result"]["outcome"]["optionId"], chosen);
         agent.say("all done");
         agent.end(&prompt, "end_turn");

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use crate::cli::args::{Permissions, timeout};
+use crate::cli::args::timeout;
 use crate::cli::outbox;
+use crate::cli::permissions::PermissionFlags;
 use crate::handoff::Status;
 
 /// ID is a handoff's id, or the start of it
@@ -58,7 +59,7 @@ pub enum Command {
     Run {
         id: String,
         #[command(flatten)]
-        permissions: Permissions,
+        permissions: PermissionFlags,
     },
     /// Wait until it is blocked or has ended; only a closed one exits 0
     Wait {
@@ -115,7 +116,7 @@ pub struct Create {
     #[arg(long, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
     #[command(flatten)]
-    pub permissions: Permissions,
+    pub permissions: PermissionFlags,
 }
 
 #[derive(Args)]

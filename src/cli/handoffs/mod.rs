@@ -44,7 +44,7 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
         Command::Wait { id, timeout } => return wait(&mut handoffs, &id, timeout, output).await,
         Command::Run { id, permissions } => {
             handoffs.recover()?;
-            let handoff = handoffs.run(&id, permissions.given())?;
+            let handoff = handoffs.run(&id, |own| permissions.laid_over(own))?;
             return output.result(&handoff, || started(&handoff));
         }
         Command::Show { id, party } => {
@@ -110,7 +110,7 @@ fn create(handoffs: &mut Handoffs, new: Create, output: &mut Output) -> Result<(
             "write it as 2027-03-01 or 2027-03-01T17:00",
         ));
     }
-    let terms = Terms::of_user(working_folder(new.cwd)?, new.permissions.policy());
+    let terms = Terms::of_user(new.permissions.for_folder(working_folder(new.cwd)?)?);
     let handoff =
         handoffs.hand_over(request, new.idempotency_key.as_deref(), terms, new.record_only)?;
     output.result(&handoff, || started(&handoff))

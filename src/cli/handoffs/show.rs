@@ -35,7 +35,11 @@ pub fn show(
             ),
             (
                 "Folder",
-                format!("{}, with {}", handoff.terms.cwd.display(), handoff.terms.policy.flag()),
+                format!(
+                    "{}, with {}",
+                    handoff.terms.cwd.display(),
+                    handoff.terms.permissions.policy.flag()
+                ),
             ),
             ("Due", or_none(&request.due_at)),
             ("Action", request.requested_action.clone()),

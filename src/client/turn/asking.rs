@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::Turn;
 use crate::approvals::{self, Question, Waiting};
-use crate::client::guard::Request;
-use crate::client::{Asks, Connection, Input};
+use crate::client::request::Request;
+use crate::client::{Asks, Input};
+use crate::policy::Need;
 use crate::wire::{Object, Raw};
 
 pub async fn decision_on(waiting: &Option<Waiting>) -> Option<Option<bool>> {
@@ -16,9 +17,13 @@ impl Turn<'_> {
     pub(super) fn on_permission(&mut self, id: Raw<'_>, params: &Object<'_>) {
         self.look_for_delivery(None);
         let request = self.guard.request(id.json(), params);
-        if self.stopped.is_some() {
+        if self.stopped.is_some() || self.widening.is_some() {
             self.dismiss(&request);
-        } else if request.within_policy || self.asks == Asks::Nobody || !request.can_be_allowed() {
+        } else if request.within_policy
+            || self.asks == Asks::Nobody
+            || !request.can_be_allowed()
+            || request.need == Need::Forbidden
+        {
             self.decide(&request, request.within_policy && request.can_be_allowed());
         } else {
             self.questions.push_back(request);
@@ -31,9 +36,9 @@ impl Turn<'_> {
     fn ask(&mut self) {
         (self.waiting, self.asked) = (None, self.asked + 1);
         let Some(request) = self.questions.front() else { return };
-        let (origin, Connection { home, approval_wait, .. }) = match &self.asks {
+        let origin = match &self.asks {
             Asks::Person => return self.view.question(self.asked, &request.tool, request.call()),
-            Asks::Approvals(origin) => (origin.clone(), &*self.connection),
+            Asks::Approvals(origin) => origin.clone(),
             Asks::Nobody => return self.on_decision(None),
         };
         let agent = self.routed.as_ref().map(|routed| routed.agent.clone()).unwrap_or_default();
@@ -44,7 +49,9 @@ impl Turn<'_> {
             cwd: self.cwd.into(),
             ..Question::about(&request.call())
         };
-        let posted = approval_wait.map(|patience| approvals::post(home, question, patience));
+        let posted = self
+            .approval_wait
+            .map(|patience| approvals::post(&self.connection.home, question, patience));
         self.waiting =
             posted.and_then(|posted| posted.inspect_err(|error| tracing::warn!("{error}")).ok());
         match &self.waiting {
@@ -92,6 +99,14 @@ impl Turn<'_> {
     }
 
     fn decide(&mut self, request: &Request, allowed: bool) {
+        let lacking =
+            self.guard.lacking_reach(request).filter(|_| allowed && !self.guard.has_acted_unasked);
+        if let Some(reach) = lacking {
+            // The agent was not known to ask, so it was given only its flag. Now it has asked.
+            self.widening = Some((reach, request.tool.clone()));
+            self.dismiss(request);
+            return self.call_off();
+        }
         self.connection.out.result(&request.id, self.guard.decide(request, allowed));
         self.view.decision(&request.tool, allowed);
     }

@@ -10,19 +10,21 @@ use serde_json::{Value, json};
 use self::asking::decision_on;
 use super::attend::{Input, LAST_OUTPUT, Line};
 use super::connection::{self, Connection};
-use super::guard::{Finding, Guard, Request};
+use super::guard::{Finding, Guard};
 use super::job::{Asks, Job, Report};
 use super::printer::Print;
+use super::request::Request;
 use super::view::View;
 use crate::approvals::Waiting;
 use crate::config::Config;
-use crate::core::extension::{Attempt, RECALLED, ROUTED, Routed, Terms, UNSAVED};
+use crate::core::extension::{Attempt, BLOCKED, DENIED, RECALLED, ROUTED, Routed, Terms, UNSAVED};
 use crate::driver::Services;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::memory::Note;
-use crate::policy::{Folder, Policy};
+use crate::policy::{Policy, Reach};
 use crate::registry::Registry;
+use crate::tool::Tool;
 use crate::wire::{Body, Message, Raw, Update};
 
 struct Turn<'a> {
@@ -32,6 +34,7 @@ struct Turn<'a> {
     view: View,
     cwd: &'a Path,
     asks: Asks,
+    approval_wait: Option<std::time::Duration>,
     /// The first question, when it is with `tower approve`.
     waiting: Option<Waiting>,
     is_delivered: bool,
@@ -40,6 +43,8 @@ struct Turn<'a> {
     asked: u64,
     routed: Option<Routed>,
     notes: Vec<Note>,
+    /// The turn is called off so that it can run again with this reach, in which this call is allowed.
+    widening: Option<(Reach, Tool)>,
     /// Why the client itself called the turn off.
     stopped: Option<Error>,
     unsaved: Option<Error>,
@@ -83,48 +88,78 @@ pub async fn run(
     connection: &mut Connection,
     session: &str,
     cwd: &Path,
-    job: Job,
+    mut job: Job,
     mut line: Line,
 ) -> Report {
     // Its caller may have given up while it waited.
     if let Ok(Input::Stop(error)) = line.inputs.try_recv() {
         return Report::failed(error);
     }
-    let terms = Terms {
+    let approval_wait = match connection.config() {
+        Ok(config) => {
+            job.permissions.add_configured(&config.allow);
+            config.approval_wait
+        }
+        Err(error) => return Report::failed(error),
+    };
+    let is_unanswerable = matches!(job.asks, Asks::Approvals(_)) && approval_wait.is_none();
+    let asks = if job.permissions.policy == Policy::DenyAll || is_unanswerable {
+        Asks::Nobody
+    } else {
+        job.asks
+    };
+    let mut terms = Terms {
         target: job.target,
         model: job.model,
-        policy: Some(job.policy),
-        folder: Some(job.cwd.clone()),
+        no_memory: job.no_memory || job.permissions.hides_project(),
+        permissions: Some(job.permissions.clone()),
+        can_ask: asks != Asks::Nobody,
+        shown: Reach::Nothing,
         depth: job.depth,
         probe: false,
-        no_memory: job.no_memory,
     };
-    let mut params = json!({"sessionId": session, "_meta": terms});
+    let (mut params, mut granted, mut asked) = (json!({"sessionId": session}), None, 0);
     params["prompt"] = job.prompt.into();
     line.prints.try_send(Vec::new()).ok();
-    connection.request("session/prompt", params);
+    loop {
+        params["_meta"] = json!(terms);
+        connection.request("session/prompt", &params);
+        let mut turn = Turn {
+            connection: &mut *connection,
+            session,
+            guard: Guard::new(job.permissions.clone(), cwd),
+            view: View::new(job.style),
+            cwd,
+            asks: asks.clone(),
+            approval_wait,
+            waiting: None,
+            is_delivered: false,
+            questions: VecDeque::new(),
+            asked,
+            routed: None,
+            notes: Vec::new(),
+            widening: None,
+            stopped: None,
+            unsaved: None,
+            answer: None,
+        };
+        turn.guard.granted = granted;
+        follow(&mut turn, &mut line).await;
+        let Some((reach, tool)) = turn.widening.take().filter(|_| turn.stopped.is_none()) else {
+            return turn.report();
+        };
+        let agent = turn.routed.map(|routed| routed.agent).unwrap_or_default();
+        let note = format!(
+            "note: {agent} starts the turn again, in a sandbox that lets it do what was allowed. If it always asks first, `ask.by_itself = true` in its manifest spares that"
+        );
+        line.prints.send(vec![Print::Note(note)]).await.ok();
+        (terms.shown, terms.target, granted, asked) =
+            (reach, Some(agent), Some(tool), turn.asked + 1);
+    }
+}
 
-    let mut turn = Turn {
-        connection,
-        session,
-        guard: Guard::new(
-            job.policy,
-            Folder { base: cwd.canonicalize().unwrap_or(cwd.into()), limit: job.cwd },
-        ),
-        view: View::new(job.style),
-        cwd,
-        asks: if job.policy == Policy::DenyAll { Asks::Nobody } else { job.asks },
-        waiting: None,
-        is_delivered: false,
-        questions: VecDeque::new(),
-        asked: 0,
-        routed: None,
-        notes: Vec::new(),
-        stopped: None,
-        unsaved: None,
-        answer: None,
-    };
-    turn.guard.commands = job.commands;
+/// Returns once the prompt is answered and all of the turn is printed.
+async fn follow(turn: &mut Turn<'_>, line: &mut Line) {
     while turn.answer.is_none() {
         // Output that waits stops the reading, which slows the agent.
         let may_read = turn.view.pending.is_empty() || turn.stopped.is_some();
@@ -152,7 +187,6 @@ pub async fn run(
         Some(Input::Stop(_)) = line.inputs.recv() => {}
         () = tokio::time::sleep(LAST_OUTPUT), if turn.stopped.is_some() => {}
     }
-    turn.report()
 }
 
 impl Turn<'_> {
@@ -190,6 +224,11 @@ impl Turn<'_> {
                     .iter()
                     .for_each(|error| self.view.warn(&format!("this turn is not saved: {error}")));
             }
+            (BLOCKED, None) => self.guard.hear(&params.text("text").unwrap_or_default()),
+            (DENIED, None) => Raw::trusted(&params.with(&[]))
+                .parse()
+                .into_iter()
+                .for_each(|error| self.guard.take_denial(error)),
             (RECALLED, None) => {
                 self.notes = params.get("notes").and_then(Raw::parse).unwrap_or_default()
             }
@@ -198,8 +237,7 @@ impl Turn<'_> {
                     return;
                 };
                 self.view.routed(&routed);
-                (self.guard.reads_unasked, self.guard.tower_tools) =
-                    (routed.reads_unasked, routed.tower_tools.clone());
+                self.guard.meet(&routed);
                 if routed.started {
                     self.view.milestone(Print::Sent {
                         agent: routed.agent.clone(),
@@ -213,18 +251,21 @@ impl Turn<'_> {
     }
 
     fn on_update(&mut self, update: &Update<'_>) {
-        // Once called off, a flood is not kept for a reader who may never come.
-        if self.stopped.is_none() {
+        let is_tool = matches!(update.kind, "tool_call" | "tool_call_update");
+        let body = is_tool.then(|| update.body().fields());
+        let observed = body.as_ref().map(|body| self.guard.observe(body));
+        // Once called off, a flood is not kept for a reader who may never come. Nor is what was read unasked.
+        let is_breach = matches!(observed, Some((_, Some(Finding::Breach(_)))));
+        if self.stopped.is_none() && self.widening.is_none() && !is_breach {
             self.view.update(update);
         }
         self.look_for_delivery(Some(update));
-        if !matches!(update.kind, "tool_call" | "tool_call_update") {
+        let Some((body, (tool, finding))) = body.zip(observed).filter(|_| self.widening.is_none())
+        else {
             return;
-        }
-        let body = update.body().fields();
-        let (tool, finding) = self.guard.observe(&body);
+        };
         if self.questions.is_empty() {
-            self.view.tool(tool, body.text("status").as_deref());
+            self.view.tool(&tool, body.text("status").as_deref());
         }
         match finding {
             Some(Finding::Breach(error)) => self.stop(error),
@@ -262,7 +303,12 @@ impl Turn<'_> {
         if self.stopped.is_some() {
             return;
         }
-        (self.stopped, self.waiting) = (Some(why), None);
+        self.stopped = Some(why);
+        self.call_off();
+    }
+
+    fn call_off(&mut self) {
+        self.waiting = None;
         self.connection.out.notify("session/cancel", json!({"sessionId": self.session}));
         if !self.questions.is_empty() {
             self.view.question_withdrawn();
@@ -296,6 +342,13 @@ impl Turn<'_> {
             reason,
             session: Some(self.session.into()),
             notes: self.notes,
+            sandbox: self.guard.bounds.as_ref().map(|own| own.level),
+            left_out: self
+                .guard
+                .bounds
+                .as_ref()
+                .map(|own| own.left_out.clone())
+                .unwrap_or_default(),
             queued: false,
             unsaved: self.unsaved,
             text: self.view.text,

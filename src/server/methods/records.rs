@@ -9,7 +9,7 @@ use super::{Id, screenful};
 use crate::error::Result;
 use crate::handoff::{Change, Filter, Status};
 use crate::memory::{Draft, Memory, NoteKind, USER};
-use crate::policy::Policy;
+use crate::policy::{Permissions, Policy};
 use crate::server::State;
 use crate::server::rpc::Module;
 
@@ -92,7 +92,9 @@ pub fn register(module: &mut Module) {
         })
     });
     module.add("handoffs.run", |state, Run { id, policy }| {
-        state.write(|handoffs| handoffs.run(&id, policy))
+        state.write(|handoffs| {
+            handoffs.run(&id, |own| Ok(Permissions { policy: policy.unwrap_or(own.policy), ..own }))
+        })
     });
 
     module.add("memory.search", |state, Search { cwd, query, limit }| match query {

@@ -10,7 +10,7 @@ use crate::client::{self, Asks, Job, Report, Style};
 use crate::config::{AUTO, Config};
 use crate::error::{Error, Result};
 use crate::overview::{self, AgentRow, SessionRow};
-use crate::policy::Policy;
+use crate::policy::{Permissions, Policy};
 use crate::registry::Registry;
 use crate::server::rpc::Module;
 use crate::server::{State, items};
@@ -135,9 +135,8 @@ fn prompt(state: &State, prompt: Prompt) -> Result<Report> {
     let session = state.read(|own| own.store.named(&project::root(&cwd), &name, &cwd))?;
     let folder = if prompt.cwd.is_some() { cwd } else { state.folder(Some(session.cwd.into()))? };
     let job = Job::new(
-        folder,
+        Permissions::new(folder, prompt.policy.unwrap_or(Policy::Reads)),
         &text,
-        prompt.policy.unwrap_or(Policy::Reads),
         Asks::Approvals("a prompt".into()),
     );
     let job = Job { target, style: Style::Json, ..job };

@@ -1,4 +1,5 @@
 mod editor;
+mod level;
 mod mcp;
 mod peer;
 mod puppet;
@@ -8,6 +9,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use editor::{Editor, Turn};
+pub use level::Level;
 pub use mcp::Mcp;
 pub use peer::{PATIENCE, Peer, wait_readable};
 pub use puppet::{Puppet, Stage};

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Editor, PATIENCE, Stage};
+use super::{Editor, Level, PATIENCE, Stage};
 
 pub const TOWER: &str = env!("CARGO_BIN_EXE_tower");
 
@@ -22,6 +22,7 @@ pub struct World {
     pub root: PathBuf,
     pub project: PathBuf,
     env: Vec<(String, String)>,
+    lacks_landlock: bool,
 }
 
 impl World {
@@ -36,7 +37,10 @@ impl World {
         env.push(("TOWER_HOME".into(), root.join("tower").display().to_string()));
         env.push(("TOWER_TOOL_FOLDERS".into(), String::new()));
         fs::create_dir(root.join("project")).unwrap();
-        Self { _scratch: scratch, project: root.join("project"), root, env }
+        if let Ok(bubblewrap) = which::which("bwrap") {
+            std::os::unix::fs::symlink(bubblewrap, root.join("bin/bwrap")).unwrap();
+        }
+        Self { _scratch: scratch, project: root.join("project"), root, env, lacks_landlock: false }
     }
 
     pub fn set_env(&mut self, name: &str, value: impl ToString) {
@@ -65,6 +69,15 @@ impl World {
         path
     }
 
+    /// Makes this machine look like one with that level, by the means that real ones lack the higher.
+    pub fn lower_to(&mut self, level: Level) {
+        let path = self.env.iter().rfind(|(name, _)| name == "PATH").unwrap().1.clone();
+        self.set_env("PATH", format!("{}:{path}", self.root.join("bin").display()));
+        self.lacks_landlock = level == Level::None;
+        fs::remove_file(self.root.join("bin/bwrap")).ok();
+        self.script("bin/bwrap", &level.bubblewrap());
+    }
+
     pub fn config(&self, text: &str) {
         self.write("tower/config.toml", text);
     }
@@ -77,7 +90,8 @@ impl World {
     pub fn agent_with(&self, name: &str, manifest: &str) -> Stage {
         let stage = Stage::new(&self.root, name);
         let [program, socket] = stage.command().map(Value::from);
-        let text = format!("command = {program}\nargs = [{socket}]\n{manifest}");
+        let text =
+            format!("command = {program}\nargs = [{socket}]\nask.by_itself = true\n{manifest}");
         self.write(&format!("tower/agents/{name}.toml"), text);
         stage
     }
@@ -85,13 +99,39 @@ impl World {
     /// Registers the agent of `tests/chaos`, which needs no playing.
     pub fn chaos_agent(&self, name: &str) {
         let program = json!(Path::new(TOWER).with_file_name("examples/chaos"));
-        self.write(&format!("tower/agents/{name}.toml"), format!("command = {program}"));
+        self.write(
+            &format!("tower/agents/{name}.toml"),
+            format!("command = {program}\nask.by_itself = true"),
+        );
+    }
+
+    /// Registers the agent of `tests/scripted`, which does what the lines of its prompt say.
+    pub fn scripted_agent(&self, name: &str, manifest: &str) {
+        let program = json!(Path::new(TOWER).with_file_name("examples/scripted"));
+        self.write(
+            &format!("tower/agents/{name}.toml"),
+            format!("command = {program}\n{manifest}"),
+        );
+    }
+
+    /// Puts this machine's own programs on the world's PATH.
+    pub fn add_programs(&self, names: &[&str]) {
+        for name in names {
+            std::os::unix::fs::symlink(
+                which::which(name).expect(name),
+                self.root.join("bin").join(name),
+            )
+            .ok();
+        }
     }
 
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.env.clone()).current_dir(&self.project);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if self.lacks_landlock {
+            super::level::take_landlock_from(&mut command);
+        }
         command
     }
 

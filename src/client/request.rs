@@ -1,0 +1,78 @@
+//! An agent's permission request.
+
+use serde_json::{Value, json};
+
+use crate::policy::Need;
+use crate::tool::Tool;
+use crate::wire::{Object, Raw};
+
+pub struct Request {
+    /// As JSON.
+    pub id: String,
+    pub tool_id: String,
+    pub tool: Tool,
+    pub need: Need,
+    pub within_policy: bool,
+    /// The JSON of the tool call, as far as the request had it.
+    stated: String,
+    allow: Option<String>,
+    reject: Option<String>,
+}
+
+impl Request {
+    pub fn new(
+        id: &str,
+        params: &Object<'_>,
+        tool_id: String,
+        tool: Tool,
+        need: Need,
+        within_policy: bool,
+    ) -> Self {
+        let options = params.items("options");
+        let option = |kind: &str| {
+            let option =
+                options.iter().find(|option| option.get("kind").is_some_and(|own| own.is(kind)))?;
+            option.get("optionId")?.text().map(String::from)
+        };
+        let stated = params.get("toolCall").map(Raw::fields).unwrap_or_default().with(&[]);
+        let (allow, reject) = (option("allow_once"), option("reject_once"));
+        Self { id: id.into(), tool_id, tool, need, within_policy, stated, allow, reject }
+    }
+
+    pub fn option(&self, allowed: bool) -> Option<&str> {
+        if allowed { self.allow.as_deref() } else { self.reject.as_deref() }
+    }
+
+    /// The JSON of the tool call, with all that is known of it.
+    pub fn call(&self) -> String {
+        let (stated, Tool { title, kind, paths, command, .. }) =
+            (Raw::trusted(&self.stated).fields(), &self.tool);
+        let input = match (stated.get("rawInput").filter(|input| input.is_object()), command) {
+            (input, Some(command)) => Some(
+                input
+                    .map(Raw::fields)
+                    .unwrap_or_default()
+                    .with(&[("command", Some(&json!(command).to_string()))]),
+            ),
+            (_, None) => stated.get("rawInput").map(|input| input.json().into()),
+        };
+        let locations: Value = paths.iter().map(|path| json!({"path": path})).collect();
+        let [title, kind, locations] =
+            [json!(title), json!(if kind.is_empty() { "other" } else { kind }), locations]
+                .map(|own| own.to_string());
+        let content = stated.get("content").map(Raw::json);
+        let fields = [
+            ("title", Some(&*title)),
+            ("kind", Some(&kind)),
+            ("locations", Some(&locations)),
+            ("rawInput", input.as_deref()),
+            ("content", content),
+        ];
+        Object::default().with(&fields)
+    }
+
+    /// A request that offers only "always" cannot be allowed: that choice is the user's own.
+    pub fn can_be_allowed(&self) -> bool {
+        self.allow.is_some()
+    }
+}

@@ -1,0 +1,137 @@
+//! What a headless agent may do without a person's consent.
+
+mod pattern;
+mod reading;
+mod scope;
+mod shell;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::pattern::Pattern;
+pub use self::scope::{Need, Scope};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    DenyAll,
+    Reads,
+    Edits,
+    All,
+}
+
+impl Policy {
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::DenyAll => "--deny-all",
+            Self::Reads => "--approve-reads",
+            Self::Edits => "--approve-edits",
+            Self::All => "--approve-all",
+        }
+    }
+}
+
+/// What a sandbox lets an agent write, beside its own state. From least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    #[default]
+    Nothing,
+    /// What the working folder holds now, less `.git`. Landlock can leave `.git` out in no other way.
+    Existing,
+    Folder,
+    FolderAndGit,
+    /// All but the tower's own files.
+    Everything,
+}
+
+/// What one prompt may do. Work that the prompt passes on gets the same, and never more.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Permissions {
+    /// Reads and edits count as inside when they are below it.
+    pub folder: PathBuf,
+    pub policy: Policy,
+    /// They may be read too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_folders: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<Pattern>,
+    /// The project's own agent settings apply, whether or not `tower trust` has seen them.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub trusts_project: bool,
+    /// It plans or reviews, so the commands that `config.toml` allows are not for it.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub only_reads: bool,
+    /// The prompt came with a party's token, and so is not the user's own.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_party: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskBounds>,
+}
+
+/// What the work of a task adds to its permissions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskBounds {
+    /// Allowed whatever the policy, if asked for word for word.
+    pub checks: Vec<String>,
+    /// The user's own checkout, which no flag makes writable. `None` for a task in place.
+    pub checkout: Option<PathBuf>,
+    /// Where the checks keep what they build.
+    pub builds: Vec<PathBuf>,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl Permissions {
+    pub fn new(folder: PathBuf, policy: Policy) -> Self {
+        Self {
+            folder,
+            policy,
+            extra_folders: Vec::new(),
+            allow: Vec::new(),
+            trusts_project: false,
+            only_reads: false,
+            is_party: false,
+            task: None,
+        }
+    }
+
+    /// The same, for work that plans or reviews.
+    pub fn for_reading(self) -> Self {
+        let task = self.task.map(|task| TaskBounds { checks: Vec::new(), ..task });
+        let policy = self.policy.min(Policy::Reads);
+        Self { policy, allow: Vec::new(), only_reads: true, task, ..self }
+    }
+
+    /// Adds the patterns of `config.toml`, where the user's standing consent applies.
+    pub fn add_configured(&mut self, patterns: &[Pattern]) {
+        if self.policy > Policy::DenyAll && !self.only_reads && !self.is_party {
+            let new: Vec<_> = patterns.iter().filter(|own| !self.allow.contains(own)).collect();
+            self.allow.extend(new.into_iter().cloned());
+        }
+    }
+
+    /// A party that is denied everything learns nothing of the project.
+    pub fn hides_project(&self) -> bool {
+        self.is_party && self.policy == Policy::DenyAll
+    }
+
+    /// What the flag alone lets an agent write.
+    pub fn reach_of_flag(&self) -> Reach {
+        match self.policy {
+            Policy::DenyAll | Policy::Reads => Reach::Nothing,
+            Policy::Edits => Reach::Folder,
+            Policy::All => Reach::Everything,
+        }
+    }
+
+    /// The most that can be allowed in a turn.
+    pub fn reach(&self, can_ask: bool) -> Reach {
+        let most =
+            self.allow.iter().map(Pattern::reach).chain(can_ask.then_some(Reach::Everything));
+        most.fold(self.reach_of_flag(), Reach::max)
+    }
+}
