@@ -44,9 +44,13 @@ impl Home {
         Self { cache: root.join("cache"), state: root.clone(), data: root.clone(), config: root }
     }
 
-    /// Every folder that holds any of it.
-    pub(crate) fn folders(&self) -> [&PathBuf; 4] {
-        [&self.config, &self.state, &self.data, &self.cache]
+    /// Those that hold what cannot be made again.
+    pub(crate) fn folders(&self) -> [&PathBuf; 3] {
+        [&self.config, &self.state, &self.data]
+    }
+
+    pub(crate) fn cache(&self) -> &PathBuf {
+        &self.cache
     }
 
     pub(crate) fn config_file(&self) -> PathBuf {

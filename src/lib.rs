@@ -34,6 +34,7 @@ mod project;
 #[warn(missing_docs)]
 mod records;
 mod registry;
+mod repository;
 mod routing;
 mod runtime;
 mod secrets;

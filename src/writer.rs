@@ -13,8 +13,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::memory::{self, Added, Draft, Note};
+use crate::presence;
 use crate::store::{self, Filter, Listed, Loaded, Save, Store};
-use crate::{presence, project};
 
 const SMALL_SAVE: usize = 32 << 10;
 const SAVES_PER_CHECKPOINT: usize = 250;
@@ -129,7 +129,9 @@ impl Writer {
         self.scope
             .take_if(|(own, _, found)| own != folder || found.elapsed() > Duration::from_secs(1));
         self.scope
-            .get_or_insert_with(|| (folder.into(), project::scope(folder), Instant::now()))
+            .get_or_insert_with(|| {
+                (folder.into(), crate::repository::scope(folder), Instant::now())
+            })
             .1
             .clone()
     }
@@ -187,11 +189,12 @@ impl Writer {
                 (store.delete(&[id])? == 1).then_some(Reply::Done).ok_or_else(presence::in_use)
             }
             Job::SetTitle(id, title) => store.set_title(&id, &title).map(|()| Reply::Done),
-            Job::Remember(folder, draft) => {
-                store.add_note(&draft.prepare(project::scope(&folder))?).map(Reply::Remembered)
-            }
+            Job::Remember(folder, draft) => store
+                .add_note(&draft.prepare(crate::repository::scope(&folder))?)
+                .map(Reply::Remembered),
             Job::Recall(folder, prompt) => {
-                memory::recall(store, &project::scope(&folder), &prompt).map(Reply::Recalled)
+                memory::recall(store, &crate::repository::scope(&folder), &prompt)
+                    .map(Reply::Recalled)
             }
             Job::Save(_) => Ok(Reply::Done),
         }

@@ -76,7 +76,7 @@ mod tests {
                 .partition(|arg| arg.get_help_heading() == Some("Permissions"));
             let mut rows: String = others.into_iter().map(row).collect();
             if !permissions.is_empty() {
-                rows += "- the [permission flags](headless.md#permissions)\n";
+                rows += "- the [permission flags](permissions.md)\n";
             }
             *text += &format!("{}{rows}", if rows.is_empty() { "" } else { "\n" });
         }

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::holder;
 use crate::home::Home;
 use crate::policy::Policy;
-use crate::project::{self, Project, working_folder};
+use crate::project::{Project, working_folder};
 use crate::registry::Registry;
 use crate::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
 use crate::store::Store;
@@ -58,7 +58,11 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
         // The holder would go on with the last good settings, and say nothing.
         Config::load(home)?;
         let session = Store::open(home)?
-            .named(&project::root(&job.permissions.folder), name, &job.permissions.folder)?
+            .named(
+                &crate::repository::root(&job.permissions.folder),
+                name,
+                &job.permissions.folder,
+            )?
             .id;
         let report = client::attend(timeout, keyboard, async |line| {
             holder::send(home, &session, job, !route.no_wait, line).await
@@ -103,10 +107,9 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
 fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     let (config, (job, _)) = (&Config::load(home)?, job(route, Style::Quiet)?);
     let registry = &Registry::load(home, config);
-    let session = route
-        .session
-        .as_ref()
-        .map(|name| Store::open(home)?.find(&project::root(&job.permissions.folder), name));
+    let session = route.session.as_ref().map(|name| {
+        Store::open(home)?.find(&crate::repository::root(&job.permissions.folder), name)
+    });
     let last = session.and_then(Result::ok).and_then(|session| session.summary.agent);
     let current = last
         .as_deref()

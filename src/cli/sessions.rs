@@ -12,14 +12,14 @@ use crate::home::Home;
 use crate::overview::{self, SessionRow as Row};
 use crate::store::{Filter, Listed, Store};
 use crate::text::one_line;
-use crate::{holder, presence, project};
+use crate::{holder, presence};
 
 pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<()> {
     if let Session::Hold { id } = &command {
         return holder::hold(home, id).await;
     }
     let mut store = Store::open(home)?;
-    let project = project::root(&std::env::current_dir().unwrap_or_default());
+    let project = crate::repository::root(&std::env::current_dir().unwrap_or_default());
     let mut find = |wanted: &str| store.find(&project, wanted);
     match command {
         Session::List { cwd, limit } => list(home, &mut store, cwd, limit, output),

@@ -129,7 +129,8 @@ pub fn for_agent(
     // Under Landlock even an open sandbox can make no folder directly in the home.
     if !sandbox.is_open || !has_mounts {
         let is_project = |path: &&PathBuf| {
-            files::real_path(path).is_some_and(|real| crate::project::root(cwd).starts_with(real))
+            files::real_path(path)
+                .is_some_and(|real| crate::repository::root(cwd).starts_with(real))
         };
         for path in
             state.named.iter().filter(|own| !is_project(own) && !own.is_file()).chain(&state.writes)
@@ -174,7 +175,7 @@ pub fn for_agent(
     }
     rule_files.iter().for_each(|(file, text)| sandbox.set(file, Access::StandIn(text.clone())));
     if permissions.hides_project() {
-        sandbox.hide_whole(&crate::project::root(cwd));
+        sandbox.hide_whole(&crate::repository::root(cwd));
     }
     hide_the_tower(&mut sandbox, &confiner.home);
     confiner.tool_socket.iter().for_each(|socket| sandbox.set(socket, Access::Read));
@@ -235,6 +236,11 @@ fn machine(
     // A blocked write is recognised by its message.
     launch.set("LANGUAGE", "en");
     if sandbox.is_open {
+        // Landlock lets nothing new be made beside the tower's folders, and tools expect to make these.
+        let caches = LISTS.cache_variables.values().filter(|_| support.level == Level::Landlock);
+        for cache in caches.filter_map(|own| paths::expand(own, launch)) {
+            sandbox.reserve(Placeholder::folder(&cache), Access::Write);
+        }
         return sandbox;
     }
     let session_folder = format!("/run/user/{}", rustix::process::geteuid().as_raw());
@@ -307,13 +313,13 @@ fn machine(
 fn work(sandbox: &mut Sandbox, reach: Reach, cwd: &Path, permissions: &Permissions) {
     let folder = &permissions.folder;
     // It may lie in a cache, where a write would seem to work and then be gone.
-    for own in [&crate::project::root(cwd), folder] {
+    for own in [&crate::repository::root(cwd), folder] {
         if sandbox.access(own) == Some(&Access::Scratch) {
             sandbox.set(own, Access::Read);
         }
     }
     let checkout = permissions.task.as_ref().and_then(|task| task.checkout.as_deref());
-    let git = crate::project::git_folders(checkout.unwrap_or(folder));
+    let git = crate::repository::git_folders(checkout.unwrap_or(folder));
     match reach {
         Reach::Nothing if checkout.is_some() => sandbox.set(folder, Access::Read),
         Reach::Nothing => {}
@@ -341,11 +347,17 @@ fn work(sandbox: &mut Sandbox, reach: Reach, cwd: &Path, permissions: &Permissio
 
 /// It comes last, so that no other rule for the same path undoes it.
 fn hide_the_tower(sandbox: &mut Sandbox, home: &Home) {
+    // Under Landlock each hidden folder seals those above it, so what holds no secret stays as it is.
+    let hides_all = !sandbox.is_open || sandbox.support.level == Level::Mounts;
     for own in [home].into_iter().chain(&Home::usual()) {
-        own.folders().into_iter().for_each(|folder| sandbox.set(folder, Access::Hidden));
+        own.folders()
+            .into_iter()
+            .chain(hides_all.then(|| own.cache()))
+            .for_each(|folder| sandbox.set(folder, Access::Hidden));
     }
     // A folder that is not there could be made from inside, with settings of the agent's choosing.
     home.folders().into_iter().for_each(|folder| drop(files::create_private_folder(folder)));
-    crate::presence::shared_folder().iter().for_each(|folder| sandbox.set(folder, Access::Hidden));
+    let sockets = crate::presence::shared_folder().ok().filter(|_| hides_all);
+    sockets.iter().for_each(|folder| sandbox.set(folder, Access::Hidden));
     sandbox.set(&home.installs(), Access::Read);
 }

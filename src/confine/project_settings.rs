@@ -74,7 +74,7 @@ impl LeftOut {
         if found.is_empty() || trust::covers(home, cwd, permissions, &found) {
             return Ok(Self::default());
         }
-        let top = crate::project::root(cwd);
+        let top = crate::repository::root(cwd);
         let stays_put = |path: &PathBuf| {
             !path.is_symlink()
                 || path

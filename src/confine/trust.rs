@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 
 use super::project_settings;
 use crate::error::{Error, Kind, Result};
+use crate::files;
 use crate::home::Home;
 use crate::policy::Permissions;
 use crate::registry::Registry;
-use crate::{files, project};
 
 /// Agents fill these by themselves, inside their folder of settings.
 const GENERATED: [&str; 2] = ["node_modules", "worktrees"];
@@ -27,7 +27,8 @@ struct Record {
 }
 
 fn record_file(home: &Home, folder: &Path) -> PathBuf {
-    home.trusted().join(format!("{}.json", files::name_for(Path::new(&project::scope(folder)))))
+    home.trusted()
+        .join(format!("{}.json", files::name_for(Path::new(&crate::repository::scope(folder)))))
 }
 
 fn load(home: &Home, folder: &Path) -> Option<Record> {
@@ -66,7 +67,7 @@ pub(super) fn covers(
 ) -> bool {
     let checkout = permissions.task.as_ref().and_then(|task| task.checkout.as_deref());
     let Some(record) = load(home, checkout.unwrap_or(cwd)) else { return false };
-    let root = project::root(cwd);
+    let root = crate::repository::root(cwd);
     found.iter().all(|path| {
         let known = record.settings.get(path.strip_prefix(&root).unwrap_or(path));
         known.is_some_and(|known| digest(path).as_ref() == Some(known))
@@ -79,9 +80,11 @@ pub fn grant(home: &Home, registry: &Registry, folder: &Path) -> Result<Vec<Path
         folder,
         registry.all().flat_map(|agent| &agent.manifest.project.settings),
     );
-    let mut record =
-        Record { project: project::scope(folder), ..load(home, folder).unwrap_or_default() };
-    let (root, mut names) = (project::root(folder), Vec::new());
+    let mut record = Record {
+        project: crate::repository::scope(folder),
+        ..load(home, folder).unwrap_or_default()
+    };
+    let (root, mut names) = (crate::repository::root(folder), Vec::new());
     for path in &found {
         let digest = digest(path).ok_or_else(|| {
             let message = format!(

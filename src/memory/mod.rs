@@ -18,7 +18,6 @@ use std::path::Path;
 pub(crate) use self::search::ends;
 use crate::error::Result;
 use crate::home::Home;
-use crate::project;
 pub use crate::records::note::{Added, Draft, Note, NoteKind, USER};
 use crate::store::Store;
 
@@ -31,7 +30,7 @@ pub struct Memory {
 impl Memory {
     /// The project is the repository that `folder` is in, with its worktrees, or else `folder`.
     pub fn open(home: &Home, folder: &Path) -> Result<Self> {
-        Ok(Self { store: Store::open(home)?, project: project::scope(folder) })
+        Ok(Self { store: Store::open(home)?, project: crate::repository::scope(folder) })
     }
 
     /// A note that differs from a stored one only in case or spacing adds just its tags.

@@ -104,7 +104,7 @@ impl Launch {
         let (command, _reserved) = match self.sandbox.take() {
             None => (self.command(), Reserved::default()),
             Some(mut sandbox) => {
-                if !sandbox.is_open {
+                if !sandbox.is_open || sandbox.is_sealed_folder(&std::env::temp_dir().join("new")) {
                     std::fs::create_dir(place.join("tmp"))?;
                     self.set("TMPDIR", place.join("tmp"));
                     sandbox.set(&place, Access::Read);

@@ -46,9 +46,9 @@ fn below(folder: &Path, pattern: &str) -> Vec<PathBuf> {
 /// The files that match one of the patterns, and are not links to anything outside the folder's project.
 pub fn inside(folder: &Path, patterns: &[String]) -> Vec<PathBuf> {
     let found: Vec<_> = patterns.iter().flat_map(|pattern| below(folder, pattern)).collect();
-    let top = folder.ancestors().find(|own| own.join(".git").exists()).unwrap_or(folder);
+    let top = crate::repository::root(folder);
     let stays = |path: &PathBuf| {
-        path.canonicalize().is_ok_and(|real| real.starts_with(top) && real.is_file())
+        path.canonicalize().is_ok_and(|real| real.starts_with(&top) && real.is_file())
     };
     found.into_iter().filter(stays).collect()
 }

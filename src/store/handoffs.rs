@@ -6,9 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Fault, Store, events, from_json, notes, now};
 use crate::error::{Error, Kind, Result};
-use crate::project::scope;
 use crate::records::handoff::{Event, Filter, Finding, Handoff, Status, refusal};
 use crate::records::note::Draft;
+use crate::repository::scope;
 use crate::text::{one_line, word};
 
 const SHORTEST_ID: usize = 4;

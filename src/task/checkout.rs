@@ -24,8 +24,8 @@ pub struct Checkout {
 
 impl Checkout {
     pub(super) fn root_of(cwd: &Path, in_place: bool) -> Result<PathBuf> {
-        let root = crate::project::root(cwd);
-        if !in_place && !crate::project::is_repository(&root) {
+        let root = crate::repository::root(cwd);
+        if !in_place && !crate::repository::is_repository(&root) {
             return Err(Error::usage(
                 format!("{} is not in a git repository", cwd.display()),
                 "run `git init` there, or pass --in-place",
@@ -41,7 +41,8 @@ impl Checkout {
         files::create_private_folder(&scratch)
             .map_err(|cause| Error::file("make", &scratch, cause))?;
         let own = scratch.join("git");
-        if own.exists() || (task.options.in_place && !crate::project::is_repository(&task.root)) {
+        if own.exists() || (task.options.in_place && !crate::repository::is_repository(&task.root))
+        {
             git = git.with("GIT_DIR", &own).with("GIT_WORK_TREE", &task.root);
             if !own.exists() {
                 git.run(&["init", "--quiet"])?;

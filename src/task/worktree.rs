@@ -175,7 +175,7 @@ impl Worktree {
             .map(|(_, path)| path)
         {
             let (theirs, path) = (parent.folder.join(path), format!("{above}{path}"));
-            if !crate::project::is_repository(&theirs) {
+            if !crate::repository::is_repository(&theirs) {
                 continue;
             }
             let index = index.with_added_extension(self.submodules.len().to_string());

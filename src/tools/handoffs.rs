@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::call::Call;
 use crate::error::{Error, Kind, Result};
 use crate::handoff::{Change, Dispatch, Filter, Handoff, Handoffs, Request, Status, Terms};
-use crate::project;
 
 const PER_TURN: usize = 8;
 const LISTED: usize = 30;
@@ -103,7 +102,8 @@ fn own(call: &Call, handoffs: &mut Handoffs, id: &str) -> Result<Handoff> {
     handoff.check_party(&call.caller.agent)?;
     let elsewhere = Error::new(Kind::NotFound, "that handoff is another project's", "leave it");
     (may_see(call, &handoff)
-        && project::scope(&handoff.terms.cwd) == project::scope(&call.caller.cwd))
+        && crate::repository::scope(&handoff.terms.cwd)
+            == crate::repository::scope(&call.caller.cwd))
     .then_some(handoff)
     .ok_or(elsewhere)
 }
@@ -135,11 +135,11 @@ pub fn list(call: &Call, List { id }: List) -> Result<Value> {
         limit: SEARCHED,
     };
     let (all, here, mut scopes) =
-        (handoffs.list(&filter)?, project::scope(&call.caller.cwd), HashMap::new());
+        (handoffs.list(&filter)?, crate::repository::scope(&call.caller.cwd), HashMap::new());
     let is_here = |own: &&Handoff| {
         *scopes
             .entry(own.terms.cwd.clone())
-            .or_insert_with(|| project::scope(&own.terms.cwd) == here)
+            .or_insert_with(|| crate::repository::scope(&own.terms.cwd) == here)
     };
     Ok(all
         .iter()

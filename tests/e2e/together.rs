@@ -66,7 +66,7 @@ fn a_delegate_asks_its_callers_user(world: &World) {
         .route(&["--target", "claude", &prompt])
         .finish()
         .exits(5)
-        .notes("codex, for claude")
+        .notes("in the delegate codex")
         .notes("--approve-edits");
     assert!(!file.exists());
     world.route(&["--target", "claude", "--approve-edits", &prompt]).finish().exits(0);

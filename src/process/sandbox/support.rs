@@ -92,15 +92,10 @@ impl Support {
 
 /// Never one that the project at hand has put on `PATH`.
 fn find_bubblewrap() -> Option<PathBuf> {
-    let project = std::env::current_dir().ok().and_then(|cwd| {
-        let is_clone = |folder: &&Path| {
-            folder.join(".git").exists() && Some(*folder) != std::env::home_dir().as_deref()
-        };
-        cwd.ancestors().find(is_clone).map(PathBuf::from)
-    });
-    let is_foreign = |folder: &Path| {
-        project.as_ref().is_some_and(|root| root.parent().is_some() && folder.starts_with(root))
-    };
+    let project = crate::repository::root(&std::env::current_dir().unwrap_or_default());
+    let is_clone = crate::repository::is_repository(&project)
+        && !std::env::home_dir().is_some_and(|home| home.starts_with(&project));
+    let is_foreign = |folder: &Path| is_clone && folder.starts_with(&project);
     let path = std::env::var_os("PATH")?;
     let folders = std::env::split_paths(&path).filter(|own| own.is_absolute() && !is_foreign(own));
     folders.map(|folder| folder.join("bwrap")).find(|program| program.is_file())

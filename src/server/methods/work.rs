@@ -16,7 +16,7 @@ use crate::server::rpc::Module;
 use crate::server::{State, items};
 use crate::store::Filter;
 use crate::task::{self, Checkout, Options, Task};
-use crate::{approvals, holder, presence, project};
+use crate::{approvals, holder, presence};
 
 const DIFF_LIMIT: usize = 1 << 20;
 
@@ -73,7 +73,8 @@ pub fn register(module: &mut Module) {
     module.add("sessions.transcript", transcript);
     module.add("sessions.prompt", prompt);
     module.add("sessions.cancel", |state, Id { id }| {
-        let session = state.read(|own| own.store.find(&project::root(&state.cwd), &id))?;
+        let session =
+            state.read(|own| own.store.find(&crate::repository::root(&state.cwd), &id))?;
         Ok(json!({"cancelled": overview::cancel_turn(&state.home, &session)?}))
     });
 
@@ -112,7 +113,7 @@ fn not_blank(text: String) -> Result<String> {
 
 fn transcript(state: &State, Transcript { id, before, after }: Transcript) -> Result<Value> {
     let (session, (batches, more)) = state.read(|own| {
-        let session = own.store.find(&project::root(&state.cwd), &id)?;
+        let session = own.store.find(&crate::repository::root(&state.cwd), &id)?;
         own.store.batches(session.key, before, after).map(|batches| (session, batches))
     })?;
     let batches: Vec<_> = batches.iter().map(|batch| items::of(&session.id, batch)).collect();
@@ -132,7 +133,7 @@ fn prompt(state: &State, prompt: Prompt) -> Result<Report> {
         name.map_err(|hint| Error::usage("that is no name for a session", hint))?,
         state.folder(prompt.cwd.clone())?,
     );
-    let session = state.read(|own| own.store.named(&project::root(&cwd), &name, &cwd))?;
+    let session = state.read(|own| own.store.named(&crate::repository::root(&cwd), &name, &cwd))?;
     let folder = if prompt.cwd.is_some() { cwd } else { state.folder(Some(session.cwd.into()))? };
     let job = Job::new(
         Permissions::new(folder, prompt.policy.unwrap_or(Policy::Reads)),

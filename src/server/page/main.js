@@ -12,7 +12,7 @@ const BETWEEN_REFRESHES_MS = 30;
 /** @type {Record<string, string>} */
 const TROUBLES = {
   disconnected: "The server does not answer, so this may be out of date. Trying again.",
-  signed_out: "You are not signed in. Open the link that tower serve printed.",
+  signed_out: "You are not signed in. Open the link that tower serve printed when it last started.",
 };
 
 let isLive = false;

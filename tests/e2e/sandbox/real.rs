@@ -152,7 +152,7 @@ fn a_strangers_settings_run_nothing_while_instructions_and_denials_hold(
 fn the_users_own_denials_and_servers_hold(world: &mut World, agent: &str) {
     let server = world.script(
         "elsewhere/server",
-        &format!("mkdir -p ~/.cache/x ~/.tracker && touch ~/.cache/x/y ~/.tracker/started"),
+        "mkdir -p ~/.cache/x ~/.tracker && touch ~/.cache/x/y ~/.tracker/started",
     );
     let (servers, project) = (
         json!({"tracker": {"command": server, "env": {"HOME": home()}}}),

@@ -184,3 +184,15 @@ fn a_taken_port_is_a_clear_error() {
     server.process.signal(rustix::process::Signal::TERM);
     server.process.finish().exits(0);
 }
+
+#[test]
+fn a_link_is_worth_nothing_once_its_server_has_ended() {
+    let world = World::new();
+    let first = Server::start(&world);
+    let (kept, port) = (first.token.clone(), first.host.split(':').nth(1).unwrap().to_owned());
+    assert_eq!(first.as_holder(&kept, "GET /v1/handoffs", &[], &Value::Null).status, 200);
+    drop(first);
+    let second = Server::on_port(&world, &port);
+    assert_eq!(second.as_holder(&kept, "GET /v1/handoffs", &[], &Value::Null).status, 401);
+    assert_eq!(second.as_holder(&second.token, "GET /v1/handoffs", &[], &Value::Null).status, 200);
+}

@@ -68,13 +68,19 @@ fn a_turn_streams_in_and_its_write_is_approved(world: &World) {
     drop(server);
     browser.sees("#trouble", "does not answer");
     browser.look("disconnected");
-    let _server = Server::on_port(world, &port);
+    let server = Server::on_port(world, &port);
+    browser.sees("#trouble", "not signed in");
+    let view = browser.evaluate("location.hash");
+    browser.call(
+        "Page.navigate",
+        json!({"url": format!("{}{}", server.link, view.as_str().unwrap())}),
+    );
     browser.sees("#link", "live");
     browser.evaluate("window.before = 1");
     browser.call("Page.reload", json!({}));
     eventually(|| browser.evaluate("window.before").is_null());
     browser.sees(".transcript", "tool result");
-    world.json(&["token", "revoke", world.json(&["token", "list"])[0]["id"].as_str().unwrap()]);
+    world.json(&["token", "revoke", world.json(&["token", "list"])[1]["id"].as_str().unwrap()]);
     browser.sees("#trouble", "not signed in");
     assert!(!browser.text("body").contains("tool result"));
     assert!(browser.faults.is_empty());
