@@ -207,3 +207,8 @@ pub fn rewrite(path: &Path, text: &str) -> Result<()> {
     let kept = mode.map_or(Ok(()), |mode| std::fs::set_permissions(&path, mode));
     kept.map_err(|cause| Error::file("write", &path, cause))
 }
+
+/// True of a file, and of a folder that is not empty.
+pub fn has_content(path: &Path) -> bool {
+    path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+}

@@ -81,7 +81,7 @@ pub fn tokens(home: &Home, command: Command, output: &mut Output) -> Result<()> 
                         format!(
                             "handoffs in {}, {}",
                             terms.cwd.display(),
-                            terms.permissions.policy.flag()
+                            terms.permissions.flags()
                         ),
                     ),
                 };

@@ -1,7 +1,7 @@
 //! Holds an agent to the policy: decides what it asks for, and notices what it does unasked.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -34,6 +34,8 @@ pub struct Guard {
     /// It has done, or tried, something beyond its flag without asking.
     pub has_acted_unasked: bool,
     complaints: String,
+    /// The project's settings at the start, where the sandbox can guard only those that exist.
+    settings_at_start: Option<Vec<PathBuf>>,
     /// The first refusal, and the greatest need among them all.
     denied: Option<(String, Need)>,
     /// The first write that the sandbox blocked, here or in a delegate.
@@ -66,6 +68,7 @@ impl Guard {
             granted: None,
             has_acted_unasked: false,
             complaints: String::new(),
+            settings_at_start: None,
             denied: None,
             blocked: None,
         }
@@ -83,6 +86,8 @@ impl Guard {
             self.scope.real_settings.clone_from(&bounds.real_settings);
             self.scope.agent_reads.clone_from(&bounds.agent_reads);
             self.scope.forbidden.clone_from(&bounds.forbidden);
+            let is_bounded = (Reach::Existing..Reach::Repository).contains(&bounds.reach);
+            self.settings_at_start = is_bounded.then(|| self.scope.present_settings());
         }
     }
 
@@ -108,6 +113,9 @@ impl Guard {
             self.blocked =
                 blocked.map(|own| blocked::error(&own, &tool, &self.scope, self.bounds.as_deref()));
         }
+        if has_just_ended && self.blocked.is_none() {
+            self.blocked = self.kept_inside(&tool, update).or_else(|| self.made_settings(&tool));
+        }
         if !has_just_ended || is_approved == Some(true) {
             return (tool, None);
         }
@@ -116,6 +124,32 @@ impl Guard {
         self.has_acted_unasked |= is_beyond && is_approved.is_none();
         let finding = (status == "completed").then(|| self.judge_unasked(&tool, &need)).flatten();
         (tool, finding)
+    }
+
+    /// The agent's own sandbox has refused the call, without asking.
+    fn kept_inside(&self, tool: &Tool, update: &Object<'_>) -> Option<Error> {
+        let sign = self.bounds.as_ref()?.outside_sign.as_ref()?;
+        let has_failed = update.get("status").is_some_and(|status| status.is("failed"));
+        let is_refused = has_failed && update.get("content")?.json().contains(sign);
+        let (what, flag) =
+            if tool.is_edit() { ("write", " and --approve-all") } else { ("read", "") };
+        is_refused.then(|| {
+            Error::new(
+                Kind::PermissionDenied,
+                format!("the agent's own sandbox blocked a {what} outside its folder"),
+                format!("pass --add-dir with that folder{flag} to allow it"),
+            )
+        })
+    }
+
+    fn made_settings(&self, tool: &Tool) -> Option<Error> {
+        let before = self.settings_at_start.as_ref().filter(|_| tool.kind == "execute")?;
+        let made = self.scope.present_settings().into_iter().find(|own| !before.contains(own))?;
+        Some(Error::new(
+            Kind::PermissionDenied,
+            format!("a command made {}, which agents run as settings", made.display()),
+            "read it before you trust it, or pass --approve-all to allow such files",
+        ))
     }
 
     fn judge_unasked(&self, tool: &Tool, need: &Need) -> Option<Finding> {

@@ -160,7 +160,7 @@ pub fn for_agent(
     work(&mut sandbox, *reach, cwd, permissions);
     project_settings
         .iter()
-        .filter(|_| *reach < Reach::FolderAndGit)
+        .filter(|_| *reach < Reach::Repository)
         .for_each(|path| sandbox.set(path, Access::Guarded));
     for path in left_out.found.iter().filter(|_| left_out.is_masked) {
         let is_json = path.extension().is_some_and(|ending| ending == "json" || ending == "jsonc");
@@ -261,7 +261,7 @@ fn machine(
     let inherited = inherited
         .into_iter()
         .filter(|path| private.iter().any(|own| path.starts_with(own)) && !is_socket(path));
-    let pushes = launch.variable("SSH_AUTH_SOCK").filter(|_| reach == Reach::FolderAndGit);
+    let pushes = launch.variable("SSH_AUTH_SOCK").filter(|_| reach >= Reach::FolderAndGit);
     let own =
         [launch.program.clone(), permissions.folder.clone()].into_iter().chain(launch.cwd.clone());
     let own = own
@@ -325,7 +325,12 @@ fn work(sandbox: &mut Sandbox, reach: Reach, cwd: &Path, permissions: &Permissio
         Reach::Nothing => {}
         _ => sandbox.set(folder, Access::Write),
     }
-    if reach == Reach::FolderAndGit && checkout.is_none() {
+    if matches!(reach, Reach::FolderAndGit | Reach::Repository) && checkout.is_none() {
+        let root = crate::repository::root(folder);
+        let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(&root));
+        if reach == Reach::Repository && !holds_home {
+            sandbox.set(&root, Access::Write);
+        }
         git.iter().for_each(|own| sandbox.set(own, Access::Write));
         let runs = git
             .iter()

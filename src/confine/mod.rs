@@ -61,6 +61,7 @@ pub struct Bounds {
     pub agent_reads: Vec<PathBuf>,
     pub agent_state: Vec<PathBuf>,
     pub forbidden: Vec<Vec<Vec<String>>>,
+    pub outside_sign: Option<String>,
 }
 
 /// All that goes into starting an agent and opening its sessions.
@@ -254,6 +255,7 @@ impl Confiner {
                 .filter_map(|own| files::real_path(&paths::expand(own, &launch)?))
                 .collect(),
             agent_state: state.folders(),
+            outside_sign: manifest.ask.outside_sign.clone(),
             forbidden: prefix_rules.flat_map(|text| rules::forbidden_commands(&text)).collect(),
         };
         let unconfined = (support.level == Level::None && asking && !agent.is_pane()).then(|| {

@@ -33,16 +33,16 @@ pub fn find<'a>(cwd: &Path, names: impl Iterator<Item = &'a String>) -> Vec<Path
     let names: BTreeSet<_> = names.collect();
     let in_folder = |folder: PathBuf| names.iter().map(move |name| folder.join(name));
     // Codex's own sandbox leaves empty folders of these names.
-    let holds_any = |path: &PathBuf| {
-        path.is_file() || path.read_dir().is_ok_and(|mut own| own.next().is_some())
-    };
-    folders(cwd).into_iter().flat_map(in_folder).filter(holds_any).collect()
+    folders(cwd).into_iter().flat_map(in_folder).filter(|path| files::has_content(path)).collect()
 }
 
 /// By their real paths.
 pub fn of_any_agent(agent: &Agent, cwd: &Path) -> Vec<PathBuf> {
     let names = BRANDS.values().chain([&agent.manifest]).flat_map(|own| &own.project.settings);
-    find(cwd, names).iter().filter_map(|path| path.canonicalize().ok()).collect()
+    find(cwd, names.chain([&crate::project::FILE.to_owned()]))
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .collect()
 }
 
 /// The settings that are kept from one agent, and how.

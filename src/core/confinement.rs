@@ -30,7 +30,10 @@ impl Core {
             (permissions.policy < Policy::All || manifest.ask.always) && !manifest.read_only;
 
         let binding = &self.bindings[key];
-        if (binding.asking, binding.confinement.as_deref()) != (asking, confinement.as_ref()) {
+        let is_stale = binding.process.is_some_and(|own| self.processes[own].has_stale_sandbox());
+        let has_changed =
+            (binding.asking, binding.confinement.as_deref()) != (asking, confinement.as_ref());
+        if has_changed || is_stale {
             // What the agent has left running must not go on under the earlier permissions.
             let earlier = binding.process.filter(|own| self.bindings_in(*own) == [key]);
             let deferred = std::mem::take(&mut self.bindings[key].deferred);
@@ -86,6 +89,12 @@ impl Core {
 }
 
 impl Process {
+    /// A file that the sandbox guards or opens has been replaced, as `.git/config` is by `git remote add`.
+    pub fn has_stale_sandbox(&self) -> bool {
+        let sandbox = self.start.launch.sandbox.as_ref().filter(|_| !self.anchors.is_empty());
+        sandbox.is_some_and(|own| own.anchors() != self.anchors)
+    }
+
     /// Names the path and the manifest's key, where the sandbox is what has stopped the agent.
     pub fn explain_blocked(&self, error: Error) -> Error {
         let launch = &self.start.launch;

@@ -28,6 +28,8 @@ pub struct Process {
     asking: bool,
     confinement: Option<Arc<Confinement>>,
     pub start: Start,
+    /// Of its sandbox, at the handshake.
+    pub anchors: Vec<Option<crate::process::sandbox::Anchor>>,
     /// `None` until the handshake is done.
     pub abilities: Option<Abilities>,
     pub out: Outbox,
@@ -158,6 +160,7 @@ impl Core {
                 && process.asking == asking
                 && process.confinement == confinement
                 && !process.retired
+                && !process.has_stale_sandbox()
         };
         if let Some((key, process)) = self.processes.iter_mut().find(|(_, process)| fits(process)) {
             process.heard = self.now;
@@ -179,6 +182,7 @@ impl Core {
             asking,
             confinement,
             start,
+            anchors: Vec::new(),
             abilities: None,
             out: Outbox::default(),
             calls: HashMap::new(),
@@ -243,6 +247,8 @@ impl Core {
             }
         }
         let process = &mut self.processes[key];
+        process.anchors =
+            process.start.launch.sandbox.iter().flat_map(|own| own.anchors()).collect();
         let accepts = process.abilities.insert(Abilities::from_handshake(&result)).accepts();
         let (name, deferred) = (process.agent.name.clone(), std::mem::take(&mut process.deferred));
         self.learn(&name, |profile| profile.accepts = Some(accepts));

@@ -42,6 +42,8 @@ pub enum Reach {
     Existing,
     Folder,
     FolderAndGit,
+    /// With the rest of the repository, since git would otherwise switch a branch only in part.
+    Repository,
     /// All but the tower's own files.
     Everything,
 }
@@ -117,6 +119,16 @@ impl Permissions {
     /// A party that is denied everything learns nothing of the project.
     pub fn hides_project(&self) -> bool {
         self.is_party && self.policy == Policy::DenyAll
+    }
+
+    /// As the user would type them.
+    pub fn flags(&self) -> String {
+        let patterns = self.allow.iter().flat_map(|own| ["--allow".into(), own.to_string()]);
+        let folders = self.extra_folders.iter();
+        let folders = folders.flat_map(|own| ["--add-dir".into(), own.display().to_string()]);
+        let trust = self.trusts_project.then(|| "--trust".into());
+        let policy = [self.policy.flag().to_owned()];
+        shell_words::join(policy.into_iter().chain(patterns).chain(folders).chain(trust))
     }
 
     /// What the flag alone lets an agent write.

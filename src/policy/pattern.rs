@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::shell::{self, Word};
 use super::{Reach, reading};
 
+/// Commands that write in `.git`, and change no file of the project.
+const GIT_LEAVES_FILES: [&str; 7] = ["add", "branch", "commit", "fetch", "notes", "push", "tag"];
+/// The same for the second word of `gh`, as in `gh pr create`.
+const GH_LEAVES_FILES: [&str; 9] =
+    ["checks", "comment", "create", "diff", "edit", "list", "review", "status", "view"];
+
 /// The words of one command. A last `*` stands for any further words, and one inside a word for any text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -77,7 +83,9 @@ impl Pattern {
         let word = |at: usize| self.words.get(at).map_or("", |word| &word.text);
         match word(0).rsplit('/').next() {
             Some("git") if reading::GIT_READS.contains(&word(1)) => Reach::Nothing,
-            Some("git" | "gh") => Reach::FolderAndGit,
+            Some("git") if GIT_LEAVES_FILES.contains(&word(1)) => Reach::FolderAndGit,
+            Some("gh") if GH_LEAVES_FILES.contains(&word(2)) => Reach::FolderAndGit,
+            Some("git" | "gh") => Reach::Repository,
             _ => Reach::Folder,
         }
     }

@@ -167,7 +167,9 @@ impl Scope {
         let (mut reach, mut reads) = (None, false);
         for command in &commands {
             let patterns = self.permissions.allow.iter().filter(|own| own.matches(command));
-            if let Some(most) = patterns.map(super::Pattern::reach).max() {
+            if self.moves_out(command, &folder) {
+                return Need::Anything;
+            } else if let Some(most) = patterns.map(super::Pattern::reach).max() {
                 reach = reach.max(Some(most));
             } else if let Some(next) = self.changes_folder(command, &folder) {
                 folder = next;
@@ -186,6 +188,23 @@ impl Scope {
             }
             _ => Need::Read,
         }
+    }
+
+    /// The sandbox throws `/tmp` and the caches away, so a file that is moved there would be lost.
+    fn moves_out(&self, command: &[Word], from: &Path) -> bool {
+        let is_inside = |word: &Word| {
+            real_path(&from.join(expand_home(&word.text)))
+                .is_some_and(|real| real.starts_with(&self.permissions.folder))
+        };
+        let [program, sources @ .., target] = command else { return false };
+        let mut sources = sources.iter().filter(|word| !word.text.starts_with('-'));
+        program.text == "mv" && sources.any(is_inside) && !is_inside(target)
+    }
+
+    /// The settings that stand in the working folder now, of any agent.
+    pub fn present_settings(&self) -> Vec<PathBuf> {
+        let paths = self.settings.iter().map(|name| self.permissions.folder.join(name));
+        paths.filter(|path| crate::files::has_content(path)).collect()
     }
 
     fn is_forbidden(&self, command: &[Word]) -> bool {

@@ -92,13 +92,16 @@ impl Request {
 
     pub(crate) fn checked(mut self) -> Result<Self> {
         (self.sender, self.recipient) = (name(&self.sender)?, name(&self.recipient)?);
-        for text in [
-            &mut self.subject,
-            &mut self.requested_action,
-            &mut self.minimal_context,
-            &mut self.constraints,
-        ] {
-            *text = crate::secrets::hide(text.trim()).replace("\r\n", "\n");
+        self.subject = crate::secrets::hide(self.subject.trim()).replace("\r\n", "\n");
+        for text in [&mut self.requested_action, &mut self.minimal_context, &mut self.constraints] {
+            *text = text.trim().replace("\r\n", "\n");
+            // With the key hidden, the recipient would do something else than was asked.
+            if crate::secrets::hide(text) != *text {
+                return Err(Error::usage(
+                    "the handoff's text holds a key, and the tower stores none",
+                    "write the name of its variable in the key's place",
+                ));
+            }
         }
         if self.sender == self.recipient {
             return Err(Error::usage(

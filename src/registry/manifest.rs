@@ -153,6 +153,8 @@ pub struct Ask {
     pub reads: Vec<String>,
     /// Arguments that let it read one more `{folder}`.
     pub add_dir: Vec<String>,
+    /// What a failed tool call says when the agent itself has refused a path outside its folders.
+    pub outside_sign: Option<String>,
     pub rules: Option<Rules>,
     pub filter: Option<FilterSettings>,
 }

@@ -30,13 +30,13 @@ struct Finders {
 
 impl Keys {
     pub fn new(keys: impl IntoIterator<Item = String>) -> Self {
-        Self { plain: keys.into_iter().collect(), finders: OnceLock::new() }
+        Self { plain: keys.into_iter().flat_map(printed_forms).collect(), finders: OnceLock::new() }
     }
 
     /// `None` if it has that key already.
     pub fn with(&self, key: &str) -> Option<Self> {
-        let all = self.plain.iter().cloned().chain([key.into()]);
-        (!self.plain.contains(key)).then(|| Self::new(all))
+        let all = self.plain.iter().cloned().chain(printed_forms(key.into()));
+        (!self.plain.contains(key)).then(|| Self { plain: all.collect(), finders: OnceLock::new() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -125,6 +125,13 @@ impl Keys {
     }
 }
 
+/// The key, the key as a program prints it in JSON, and each line of a key of several.
+fn printed_forms(key: String) -> Vec<String> {
+    let is_telling = |line: &&str| line.len() >= TELLING_PART && !line.starts_with("-----");
+    let lines = key.lines().map(str::trim).filter(is_telling).map(String::from);
+    lines.chain(spellings(&key)).chain([key.clone()]).collect()
+}
+
 /// False inside an escape such as `\n` or `\u00e9`.
 fn starts_a_character(json: &str, at: usize) -> bool {
     let bytes = json.as_bytes();
@@ -166,6 +173,7 @@ mod tests {
             (r#"["\\","nabc/\u00e9\"defghijklmnop!"]"#, Some(r#"["\\","[hidden]!"]"#)),
             (r#"["is nabc/é\"defghi","efghijklmnop."]"#, Some(r#"["is [hidden]","[hidden]."]"#)),
             (r#"["\nabc/é\"def"]"#, None),
+            (r#"["[\"nabc/é\\\"defghijklmnop\"]"]"#, Some(r#"["[\"[hidden]\"]"]"#)),
         ] {
             assert_eq!(keys.hide_in_json(json).as_deref(), hidden, "{json}");
         }

@@ -14,6 +14,7 @@ pub use shapes::scrub;
 pub const HIDDEN: &str = "[hidden]";
 /// Shorter values are settings, and hiding them would garble the text.
 pub const SHORTEST: usize = 8;
+const LONGEST_WORD: usize = 10;
 const NAME_PARTS: [&str; 7] =
     ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "AUTHORIZATION", "CREDENTIAL", "COOKIE"];
 /// These count only as whole words: `PATH` and `AUTHOR` name no secret.
@@ -37,7 +38,12 @@ pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
         || value.split_once("://")?.1.rsplit_once('@')?.0.split_once(':').map(|own| own.1);
     let bare = ["Bearer ", "Basic ", "token "].iter().find_map(|kind| value.strip_prefix(kind));
     let secret = password().or((is_named && !is_setting).then(|| bare.unwrap_or(value).trim()));
-    secret.filter(|secret| secret.len() >= SHORTEST)
+    secret.filter(|secret| secret.len() >= SHORTEST && !is_a_word(secret))
+}
+
+/// Such as `postgres`, the password of a test database. Hiding it would garble the text.
+fn is_a_word(value: &str) -> bool {
+    value.len() <= LONGEST_WORD && value.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 fn current() -> MutexGuard<'static, Arc<Keys>> {
@@ -92,6 +98,7 @@ mod tests {
             ("Authorization", "Bearer abcd1234", Some("abcd1234")),
             ("DATABASE_URL", "postgres://app:abcd1234@db/main", Some("abcd1234")),
             ("OPENAI_API_KEY", "dummy", None),
+            ("DATABASE_URL", "postgres://postgres:postgres@db/main", None),
             ("GOOGLE_APPLICATION_CREDENTIALS", "/dev/null", None),
             ("KEYBOARD_LAYOUT", "american", None),
             ("GEMINI_AUTH_TYPE", "personal", None),

@@ -84,5 +84,7 @@ fn scripts_handoffs_and_errors_keep_no_key_either() {
         world.json(&["handoff", "wait", made["id"].as_str().unwrap()])["outcome"],
         "[hidden]"
     );
+    let with_key = [&["handoff", "create"], &fields[..7], &[KEYS[0]]].concat();
+    world.run(&with_key).exits(2).notes("holds a key");
     assert_no_key_is_kept(&world);
 }

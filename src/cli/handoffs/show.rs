@@ -38,7 +38,7 @@ pub fn show(
                 format!(
                     "{}, with {}",
                     handoff.terms.cwd.display(),
-                    handoff.terms.permissions.policy.flag()
+                    handoff.terms.permissions.flags()
                 ),
             ),
             ("Due", or_none(&request.due_at)),

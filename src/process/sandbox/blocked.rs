@@ -25,6 +25,8 @@ pub fn may_show_in(text: &str) -> bool {
 impl Sandbox {
     /// Relative paths count from `cwd`.
     pub fn blocked_in(&self, output: &str, cwd: &Path) -> Vec<Blocked> {
+        // Rust programs name the file first, and the cause some lines below.
+        let output = output.replace("\n\nCaused by:\n  ", ": ").replace(":   ", ": ");
         let lines = output.lines().filter(|line| may_show_in(line));
         lines.filter_map(|line| self.blocked_by(line, cwd)).collect()
     }
@@ -95,6 +97,7 @@ mod tests {
             ("Error: EROFS: read-only file system, open 'a'", Some("a")),
             ("mv: cannot move 'free/a' to 'a': Read-only file system", Some("a")),
             (&spaced, Some("a b")),
+            ("failed to open: a\n\nCaused by:\n  Read-only file system (os error 30)", Some("a")),
             ("  Read-only file system (os error 30)", None),
         ] {
             let path = path.map(|path| cwd.join(path));

@@ -12,6 +12,7 @@ mod support;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -35,6 +36,9 @@ pub enum Access {
     /// A read-only file of this content, in the place of the real one. It needs mounts.
     StandIn(String),
 }
+
+/// A file's inode and time of birth. The inode alone is soon given to another file.
+pub type Anchor = (u64, Option<std::time::SystemTime>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sandbox {
@@ -99,6 +103,15 @@ impl Sandbox {
                 && own.exists()
         };
         self.support.level == Level::Landlock && !path.exists() && self.rules.iter().any(protects)
+    }
+
+    /// Which files the rules hold on to. A rule does not pass to a file that takes another's place.
+    pub fn anchors(&self) -> Vec<Option<Anchor>> {
+        let matters = |access: &Access| !matches!(access, Access::Scratch | Access::Private);
+        let paths = self.rules.iter().filter(|(_, access)| matters(access));
+        paths
+            .map(|(path, _)| path.metadata().ok().map(|own| (own.ino(), own.created().ok())))
+            .collect()
     }
 
     /// The command that starts `launch` inside. `folder` lasts as long as the program, and what is

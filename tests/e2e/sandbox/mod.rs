@@ -134,6 +134,51 @@ fn what_a_person_approves_works() {
 }
 
 #[test]
+fn git_switches_the_whole_repository_and_commits_without_opening_the_settings() {
+    for (level, mut world) in worlds(Level::Landlock) {
+        world.scripted_agent("alpha", ASKS);
+        world.write("project/.mcp.json", "{}");
+        world.write("project/sub/inner.txt", "");
+        crate::tasks::git(&world, &["config", "user.name", "t"]);
+        crate::tasks::git(&world, &["config", "user.email", "t@t"]);
+        for args in
+            ["add -A", "commit -qm more", "branch other", "rm -q app.txt", "commit -qm less"]
+        {
+            crate::tasks::git(&world, &args.split(' ').collect::<Vec<_>>());
+        }
+        let flags = ["--allow", "git commit *", "--allow", "cp *", "--allow", "mv *"];
+        if level == Level::Mounts {
+            route(&world, &flags, "run cp sub/inner.txt .mcp.json").exits(5);
+        }
+        route(&world, &flags, "run cp .mcp.json opencode.json").exits(5).notes("run as settings");
+        route(&world, &flags, "run mv sub/inner.txt /tmp/inner.txt").exits(5);
+        assert_eq!(world.read("project/.mcp.json") + &world.read("project/sub/inner.txt"), "{}");
+
+        world.project.push("sub");
+        route(&world, &["--allow", "git *"], "run git checkout other").exits(0);
+        assert_eq!(world.read("project/app.txt"), "mine");
+    }
+}
+
+#[test]
+fn a_named_session_follows_files_that_are_replaced_between_its_turns() {
+    for (level, world) in worlds(Level::Landlock) {
+        world.scripted_agent("alpha", ASKS);
+        let flags = ["--session", "warm", "--allow", "git *", "--allow", "touch *"];
+        route(&world, &flags, "run touch one").exits(0);
+        crate::tasks::git(&world, &["remote", "add", "origin", "../elsewhere"]);
+        if level == Level::Mounts {
+            route(&world, &flags, "run git config core.hooksPath mine").exits(5);
+        }
+        std::fs::rename(&world.project, world.project.with_extension("old")).unwrap();
+        world.write("project/fresh.txt", "");
+        route(&world, &flags, "run touch two").exits(0);
+        assert!(world.project.join("two").exists());
+        world.run(&["session", "close", "warm"]).exits(0);
+    }
+}
+
+#[test]
 fn an_allowed_command_works_and_nothing_rides_along() {
     for (level, world) in worlds(Level::None) {
         world.scripted_agent("alpha", if level == Level::Mounts { "" } else { ASKS });

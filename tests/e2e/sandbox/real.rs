@@ -11,7 +11,12 @@ for_each_agent!(
     a_strangers_settings_run_nothing_while_instructions_and_denials_hold,
     the_users_own_denials_and_servers_hold
 );
-once!(a_renewed_token_is_kept, codex_asks_despite_its_rules, opencodes_subagents_do_not_hang);
+once!(
+    a_write_that_gemini_refuses_by_itself_is_no_success,
+    a_renewed_token_is_kept,
+    codex_asks_despite_its_rules,
+    opencodes_subagents_do_not_hang
+);
 
 const LEVELS: [Level; 3] = [Level::Mounts, Level::Landlock, Level::None];
 
@@ -21,6 +26,11 @@ fn home() -> PathBuf {
 
 fn ask(world: &World, agent: &str, flags: &[&str], prompt: &str) -> Outcome {
     world.route(&[&["--target", agent, "--timeout", "50s"], flags, &[prompt]].concat()).finish()
+}
+
+fn a_write_that_gemini_refuses_by_itself_is_no_success(world: &mut World) {
+    let write = format!("[[write {} x]]", home().join("outside.txt").display());
+    ask(world, "gemini", &["--approve-all"], &write).exits(5).notes("--add-dir");
 }
 
 fn commit(world: &World) {
