@@ -107,6 +107,11 @@ impl Error {
         )
     }
 
+    pub(crate) fn users_file(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
+        let hint = "check its permissions and the free space, then try again".into();
+        Self { hint, ..Self::file(action, path, cause) }
+    }
+
     /// As it is printed, after a word such as `error`.
     pub(crate) fn explain(&self, label: &str) -> String {
         crate::text::sanitize(&format!("{label}: {}\nhint: {}", self.message, self.hint))

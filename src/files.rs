@@ -34,6 +34,10 @@ pub fn decode(bytes: Vec<u8>) -> io::Result<String> {
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
+pub fn is_absent(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 /// The text of a settings file, or `None` when there is no such file.
 pub fn read_settings(path: &Path) -> Result<Option<String>> {
     // A project's file may be a link to a terminal or a pipe, and a read would hang.
@@ -48,11 +52,7 @@ pub fn read_settings(path: &Path) -> Result<Option<String>> {
         .and_then(decode);
     match text {
         Ok(text) => Ok(Some(text)),
-        Err(cause)
-            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
-        {
-            Ok(None)
-        }
+        Err(cause) if is_absent(&cause) => Ok(None),
         Err(cause) => Err(Error::new(
             Kind::Config,
             format!("cannot read {}: {cause}", path.display()),

@@ -4,6 +4,7 @@
 mod agents;
 mod approvals;
 mod audit;
+mod changes;
 mod cli;
 mod client;
 mod config;

@@ -36,7 +36,7 @@ use crate::registry::Registry;
 use crate::runtime::block_on;
 use crate::signals::StopSignals;
 use crate::stdio::Stdio;
-use crate::{client, driver, logging, tools};
+use crate::{changes, client, driver, logging, tools};
 
 /// The whole of the `tower` program.
 pub fn main() -> ExitCode {
@@ -46,6 +46,9 @@ pub fn main() -> ExitCode {
             eprintln!("{cause}");
             ExitCode::FAILURE
         });
+    } else if name.ends_with(changes::WATCHDOG) {
+        let folder = std::env::args_os().nth(1).unwrap_or_default();
+        return changes::watch(folder.as_ref()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     } else if name.ends_with(keeper::NAME) {
         return if matches!(block_on(keeper::run()), Ok(Ok(()))) {
             ExitCode::SUCCESS

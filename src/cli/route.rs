@@ -87,6 +87,7 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
     let keyboard =
         Keyboard::find(stdin).filter(|_| permissions.policy != Policy::DenyAll && !route.no_wait);
     let job = Job {
+        activity: None,
         permissions,
         prompt: prompt::blocks(&text, &route.attach)?,
         target: route.target.clone().filter(|name| name != AUTO),

@@ -9,11 +9,12 @@ use serde_json::json;
 use super::args::timeout;
 use super::output::{self, Output};
 use super::permissions::PermissionFlags;
+use crate::changes::{Conflicts, listed};
 use crate::client::prompt::{self, STDIN};
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::project::working_folder;
-use crate::task::{self, Checkout, Options, State, Task};
+use crate::task::{self, Log, Options, State, Task};
 use crate::text::{one_line, word};
 
 #[derive(Args)]
@@ -29,6 +30,9 @@ pub struct Run {
     /// The agent to use; several race
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     target: Vec<String>,
+    /// The model for the agent that gets it first
+    #[arg(long, value_name = "ID")]
+    model: Option<String>,
     /// Give it to this many agents at once, and take the first verified result
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=8))]
     race: u8,
@@ -72,11 +76,59 @@ pub enum Command {
     /// Print a task's report
     Show { id: Option<String> },
     /// Print its changes as a patch
-    Diff { id: Option<String> },
+    Diff {
+        id: Option<String>,
+        /// As they stood after this attempt
+        #[arg(long, value_name = "N")]
+        attempt: Option<usize>,
+    },
+    /// Print what it has done, line by line
+    Log {
+        id: Option<String>,
+        /// Go on until it ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Wait for its end, print its report, and exit as `tower run` would
+    Wait {
+        id: Option<String>,
+        #[arg(long, value_name = "TIME", value_parser = timeout)]
+        timeout: Option<Duration>,
+    },
+    /// Answer its agent's question, or ask for more
+    Reply {
+        /// The task's ID, if it is not the latest, and then your words; `-` adds stdin
+        #[arg(required = true, value_name = "[ID] TEXT")]
+        words: Vec<String>,
+        /// Run in the background
+        #[arg(long)]
+        detach: bool,
+    },
     /// Bring its changes into your files, whatever its verdict
-    Apply { id: Option<String> },
+    Apply {
+        id: Option<String>,
+        #[command(flatten)]
+        merge: Merge,
+    },
     /// Take its changes out of your files, and leave your own
-    Undo { id: Option<String> },
+    Undo {
+        id: Option<String>,
+        /// After --in-place: also the changes that may be yours
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        merge: Merge,
+    },
+    /// Commit its changes, and nothing else of yours
+    Commit {
+        id: Option<String>,
+        /// On this new branch, leaving your files as they are [default: apply and commit here]
+        #[arg(long, value_name = "B")]
+        branch: Option<String>,
+        /// [default: the task's words]
+        #[arg(short, long)]
+        message: Option<String>,
+    },
     /// Stop a running task; it can be resumed
     Cancel { id: Option<String> },
     /// Go on with an interrupted task
@@ -94,12 +146,26 @@ pub enum Command {
     },
 }
 
+#[derive(Args)]
+pub struct Merge {
+    /// Where your edits conflict, put both versions into the file, between markers
+    #[arg(long)]
+    merge: bool,
+}
+
+impl Merge {
+    fn conflicts(&self) -> Conflicts {
+        if self.merge { Conflicts::Mark } else { Conflicts::Refuse }
+    }
+}
+
 pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
     let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))?;
     let permissions = run.permissions.for_folder(working_folder(run.cwd)?)?;
     let options = Options {
         checks: run.check,
         targets: run.target.into_iter().filter(|name| name != crate::config::AUTO).collect(),
+        model: run.model,
         race: run.race.into(),
         attempts: run.attempts,
         plan: (run.plan || run.no_plan).then_some(run.plan),
@@ -112,7 +178,7 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
         trust: permissions.trusts_project,
         check_timeout: run.check_timeout,
     };
-    let mut task = Task::new(home, text, &permissions.folder, options)?;
+    let task = Task::new(home, text, &permissions.folder, options)?;
     let mut agents = task::able(home, &task, &task.task)?;
     agents.truncate(task.options.race);
     if run.dry_run {
@@ -128,22 +194,69 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
             format!("Agent   {}\nChecks  {checks}\nSteps   {steps}", agents.join(", "))
         });
     }
-    if run.detach {
-        let task = task.detach(home)?;
-        return output.result(&task, || {
-            format!("{0}\nIt runs in the background: see `tower task show {0}`.", task.id)
-        });
-    }
-    conclude(task::on_terminal(home, &mut task, false, || {}).await, &task, output)
+    start(home, task, run.detach, output).await
 }
 
-fn conclude(ran: Result<()>, task: &Task, output: &mut Output) -> Result<()> {
-    let (error, mut document) = (ran.clone().err().or_else(|| task.shortfall()), json!(task));
-    error.iter().for_each(|error| document["error"] = json!(error));
-    if output.json || ran.is_ok() {
-        output.result(&document, || task::report(task))?;
+async fn start(home: &Home, mut task: Task, detach: bool, output: &mut Output) -> Result<()> {
+    if detach {
+        let task = task.detach(home)?;
+        return output.result(&task, || {
+            format!("{0}\nIt runs in the background: `tower task wait {0}` waits for it.", task.id)
+        });
+    }
+    conclude(home, task::on_terminal(home, &mut task, false, || {}).await, &task, output)
+}
+
+fn conclude(home: &Home, ran: Result<()>, task: &Task, output: &mut Output) -> Result<()> {
+    let error = ran.clone().err().or_else(|| task.shortfall());
+    if output.json {
+        let mut document = task.document(home);
+        error.iter().for_each(|error| document["error"] = json!(error));
+        output.document(&document)?;
+    } else if ran.is_ok() || !task.outcome.said.is_empty() || !task.outcome.files.is_empty() {
+        output.result(&(), || task::report(task))?;
     }
     error.map_or(Ok(()), Err)
+}
+
+/// A file that has got markers is no success yet.
+fn landed(task: &Task, text: String, marked: &[PathBuf], output: &mut Output) -> Result<()> {
+    let error = (!marked.is_empty()).then(|| {
+        Error::new(
+            Kind::Conflict,
+            format!("these files now hold conflict markers: {}", listed(marked)),
+            "edit them to keep what you want",
+        )
+    });
+    let mut document = json!(task);
+    error.iter().for_each(|error| document["error"] = json!(error));
+    output.result(&document, || text)?;
+    error.map_or(Ok(()), Err)
+}
+
+async fn log(home: &Home, task: &Task, follow: bool, output: &mut Output) -> Result<()> {
+    let (file, mut shown) = (Log::of(home, task).file, 0);
+    loop {
+        let goes_on = follow && crate::files::is_locked(&task.lock_file(home));
+        let bytes = std::fs::read(&file).unwrap_or_default();
+        let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        let text = String::from_utf8_lossy(bytes.get(shown..whole).unwrap_or_default());
+        let lines = text.lines().filter_map(|line| line.split_once(' '));
+        let lines: Vec<_> = lines
+            .map(|(time, text)| {
+                (json!({"time": time, "text": text}), format!("{}  {text}", output::local(time)))
+            })
+            .collect();
+        if output.json && !follow {
+            return output.document(&lines.into_iter().map(|(own, _)| own).collect::<Vec<_>>());
+        }
+        lines.into_iter().try_for_each(|(document, text)| output.result(&document, || text))?;
+        if !goes_on {
+            return Ok(());
+        }
+        shown = whole;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }
 
 pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Result<()> {
@@ -170,17 +283,60 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             })
         }
         Command::Show { id } => {
-            find(id).and_then(|task| output.result(&task, || task::report(&task)))
+            find(id).and_then(|task| output.result(&task.document(home), || task::report(&task)))
         }
-        Command::Diff { id } => {
-            let task = find(id)?;
-            output.patch(&Checkout::of(home, &task)?.diff(&task)?)
+        Command::Diff { id, attempt } => output.patch(&find(id)?.patch(home, *attempt)?),
+        Command::Log { id, follow } => log(home, &find(id)?, *follow, output).await,
+        Command::Wait { id, timeout } => {
+            conclude(home, Ok(()), &find(id)?.wait(home, *timeout)?, output)
         }
-        Command::Apply { id } | Command::Undo { id } => {
-            let undo = matches!(command, Command::Undo { .. });
-            let task = find(id)?.apply(home, undo)?;
+        Command::Reply { words, detach } => {
+            let is_id = |word: &&String| {
+                words.len() > 1
+                    && word.len() >= 3
+                    && word.bytes().all(|own| own.is_ascii_hexdigit())
+            };
+            let named = match words.first().filter(is_id).map(|id| (id, find(&Some(id.clone())))) {
+                // A word such as "add" or "face" is no id.
+                Some((id, Err(_)))
+                    if !id.contains(|c: char| c.is_ascii_digit()) || id.len() < 6 =>
+                {
+                    None
+                }
+                named => named.map(|(_, task)| task).transpose()?,
+            };
+            let words = &words[usize::from(named.is_some())..];
+            let text = prompt::text(words, None, words.iter().any(|word| word == STDIN))?;
+            start(home, named.map_or_else(|| find(&None), Ok)?.reply(home, text)?, *detach, output)
+                .await
+        }
+        Command::Apply { id, merge } => {
+            let (task, marked) = find(id)?.apply(home, merge.conflicts())?;
+            landed(&task, format!("Applied the changes of {}", task.id), &marked, output)
+        }
+        Command::Undo { id, all, merge } => {
+            let (task, undone) = find(id)?.undo(home, *all, merge.conflicts())?;
+            let left = (!undone.left.is_empty()).then(|| format!(", but for these, which may be your work: {}\n`tower task undo {} --all` takes them too", listed(&undone.left), task.id));
+            landed(
+                &task,
+                format!("Took back the changes of {}{}", task.id, left.unwrap_or_default()),
+                &undone.marked,
+                output,
+            )
+        }
+        Command::Commit { id, branch, message } => {
+            let (task, left) = find(id)?.commit(home, branch.as_deref(), message.clone())?;
+            let place =
+                branch.as_ref().map(|own| format!(" on the branch {own}")).unwrap_or_default();
+            let left = (!left.is_empty()).then(|| {
+                format!("\nIt lacks these, which are ignored or in a submodule: {}", listed(left))
+            });
             output.result(&task, || {
-                format!("{} the changes of {}", if undo { "Took back" } else { "Applied" }, task.id)
+                format!(
+                    "Committed {:.8}{place}{}",
+                    task.commit.as_deref().unwrap_or_default(),
+                    left.unwrap_or_default()
+                )
             })
         }
         Command::Cancel { id } => {
@@ -203,26 +359,33 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             }
             if *detached {
                 rustix::process::setsid().ok();
+                task.unhidden = std::io::read_to_string(std::io::stdin()).ok();
             }
             let hang_up = || {
                 if *detached {
                     rustix::stdio::dup2_stdout(std::io::stderr()).ok();
                 }
             };
-            conclude(task::on_terminal(home, &mut task, *detached, hang_up).await, &task, output)
+            conclude(
+                home,
+                task::on_terminal(home, &mut task, *detached, hang_up).await,
+                &task,
+                output,
+            )
         }
         Command::Clean { id, yes } => {
             let mut tasks =
                 if id.is_some() { vec![find(id)?] } else { Task::list(home, "", u32::MAX)? };
-            tasks.retain(|task| id.is_some() || cwd.starts_with(&task.root));
+            tasks.retain(|task| id.is_some() || task.is_of(&cwd));
             let has_work = |task: &Task| {
-                task.state == State::Interrupted
+                (task.state == State::Interrupted
+                    && (task.outcome.agent.is_some() || task.released.base.is_some()))
                     || (task.state == State::Kept && !task.outcome.files.is_empty())
             };
             let (gone, kept): (Vec<_>, Vec<_>) = tasks
                 .iter()
                 .partition(|task| task.state != State::Running && (*yes || !has_work(task)));
-            gone.iter().try_for_each(|task| task::clean(home, task))?;
+            gone.iter().try_for_each(|task| task.clean(home))?;
             let [gone, kept] = [gone, kept]
                 .map(|tasks| tasks.iter().map(|task| task.id.clone()).collect::<Vec<_>>());
             let left = if kept.is_empty() {

@@ -64,7 +64,7 @@ fn collect_text(value: Raw<'_>, depth: usize, text: &mut String) {
 
 pub fn error(blocked: &Blocked, tool: &Tool, scope: &Scope, bounds: Option<&Bounds>) -> Error {
     let (permissions, sandbox) = (&scope.permissions, bounds.and_then(|own| own.sandbox.as_ref()));
-    let checkout = permissions.task.as_ref().and_then(|task| task.checkout.as_ref());
+    let checkout = permissions.checkout().filter(|_| permissions.mounted_copy().is_none());
     let hint = match blocked.path.as_ref().zip(sandbox) {
         Some((path, _)) if checkout.is_some_and(|own| path.starts_with(own)) => {
             "a task changes your own files only when it is applied"

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::blocked;
 use super::request::Request;
+use crate::changes::Activity;
 use crate::confine::Bounds;
 use crate::core::extension::Routed;
 use crate::error::{Error, Kind};
@@ -33,6 +34,7 @@ pub struct Guard {
     pub granted: Option<Tool>,
     /// It has done, or tried, something beyond its flag without asking.
     pub has_acted_unasked: bool,
+    pub activity: Option<Activity>,
     complaints: String,
     /// The project's settings at the start, where the sandbox can guard only those that exist.
     settings_at_start: Option<Vec<PathBuf>>,
@@ -67,6 +69,7 @@ impl Guard {
             tower_tools: None,
             granted: None,
             has_acted_unasked: false,
+            activity: None,
             complaints: String::new(),
             settings_at_start: None,
             denied: None,
@@ -86,7 +89,8 @@ impl Guard {
             self.scope.real_settings.clone_from(&bounds.real_settings);
             self.scope.agent_reads.clone_from(&bounds.agent_reads);
             self.scope.forbidden.clone_from(&bounds.forbidden);
-            let is_bounded = (Reach::Existing..Reach::Repository).contains(&bounds.reach);
+            let is_bounded = (Reach::Existing..Reach::Repository).contains(&bounds.reach)
+                && self.scope.permissions.checkout().is_none();
             self.settings_at_start = is_bounded.then(|| self.scope.present_settings());
         }
     }
@@ -97,8 +101,8 @@ impl Guard {
 
     /// Takes a tool call update, and returns the call as it now stands.
     pub fn observe(&mut self, update: &Object<'_>) -> (Tool, Option<Finding>) {
-        let tracked =
-            self.tools.entry(update.text("toolCallId").unwrap_or_default().into()).or_default();
+        let id = update.text("toolCallId").unwrap_or_default();
+        let tracked = self.tools.entry(id.to_string()).or_default();
         if tracked.ended && update.get("sessionUpdate").is_some_and(|kind| kind.is("tool_call")) {
             *tracked = Tracked::default();
         }
@@ -107,6 +111,14 @@ impl Guard {
         let has_just_ended = matches!(&*status, "completed" | "failed") && !tracked.ended;
         tracked.ended |= has_just_ended;
         let (tool, is_approved) = (tracked.tool.clone(), tracked.is_approved);
+        if is_approved != Some(false) && (has_just_ended || !tracked.ended) {
+            self.note_activity(&id, &tool, false);
+            match &mut self.activity {
+                Some(activity) if status == "failed" && tool.is_edit() => activity.forget(&id),
+                Some(activity) if has_just_ended => activity.end(&id),
+                _ => {}
+            }
+        }
         if is_approved != Some(false) && self.blocked.is_none() {
             let has_failed = has_just_ended && status == "failed";
             let blocked = self.find_blocked(&tool, update, has_just_ended, has_failed);
@@ -124,6 +136,17 @@ impl Guard {
         self.has_acted_unasked |= is_beyond && is_approved.is_none();
         let finding = (status == "completed").then(|| self.judge_unasked(&tool, &need)).flatten();
         (tool, finding)
+    }
+
+    fn note_activity(&mut self, id: &str, tool: &Tool, is_starting: bool) {
+        let Some(activity) = &mut self.activity else { return };
+        let edited = tool.paths.iter().filter(|_| tool.is_edit());
+        let edited = edited.filter_map(|path| crate::files::real_path(&self.scope.locate(path)));
+        let only_looks = matches!(&*tool.kind, "read" | "search" | "fetch")
+            || tool.is_edit()
+            || Scope::only_prints(tool);
+        let command = (!only_looks).then(|| tool.command.as_deref().unwrap_or(&tool.title));
+        activity.see(id, edited.collect(), command, is_starting);
     }
 
     /// The agent's own sandbox has refused the call, without asking.
@@ -264,6 +287,8 @@ impl Guard {
     /// Records the decision, and returns the answer for the agent.
     pub fn decide(&mut self, request: &Request, allowed: bool) -> Value {
         self.tools.entry(request.tool_id.clone()).or_default().is_approved = Some(allowed);
+        self.note_activity(&request.tool_id, &request.tool, true);
+        self.activity.iter_mut().filter(|_| !allowed).for_each(|own| own.forget(&request.tool_id));
         if allowed && request.tool.is_edit() {
             self.approved_paths.extend(request.tool.paths.iter().cloned());
         } else if !allowed {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::view::Style;
+use crate::changes::Activity;
 use crate::core::extension::Attempt;
 use crate::error::Error;
 use crate::memory::Note;
@@ -35,6 +36,9 @@ pub struct Job {
     pub depth: u32,
     pub timeout: Option<Duration>,
     pub style: Style,
+    /// Is filled during the turn, and comes back in the report.
+    #[serde(skip)]
+    pub activity: Option<Activity>,
 }
 
 impl Job {
@@ -50,6 +54,7 @@ impl Job {
             depth: 0,
             timeout: None,
             style: Style::Task,
+            activity: None,
         }
     }
 
@@ -65,6 +70,11 @@ pub struct Report {
     pub reason: Option<String>,
     pub session: Option<String>,
     pub text: String,
+    /// Where in the text the words after its last tool call begin.
+    #[serde(skip)]
+    pub closing_at: usize,
+    #[serde(skip)]
+    pub activity: Activity,
     pub stop_reason: Option<String>,
     pub attempts: Vec<Attempt>,
     /// Those that went along with the prompt.

@@ -35,6 +35,7 @@ pub struct View {
     pub pending: Vec<Print>,
     /// The whole answer, kept only for the styles that report it.
     pub text: String,
+    pub closing_at: usize,
     agent: String,
     sanitizer: Sanitizer,
     message_id: Option<String>,
@@ -53,6 +54,7 @@ impl View {
             style,
             pending: Vec::new(),
             text: String::new(),
+            closing_at: 0,
             agent: String::new(),
             sanitizer: Sanitizer::default(),
             message_id: None,
@@ -73,7 +75,7 @@ impl View {
             self.last_character = before;
         }
         self.finish();
-        (self.text, self.last_character) = Default::default();
+        (self.text, self.closing_at, self.last_character) = Default::default();
         if let Some(error) = routed.attempts.last().and_then(|attempt| attempt.error.as_ref()) {
             self.event(json!({"type": "failover", "error": error}));
             self.warn(&error.message);
@@ -169,7 +171,7 @@ impl View {
 
     pub fn tool(&mut self, tool: &Tool, status: Option<&str>) {
         self.release();
-        self.new_paragraph = true;
+        (self.new_paragraph, self.closing_at) = (true, self.text.len());
         let mark = match status {
             Some("completed") => '✓',
             Some("failed") => '✗',

@@ -10,10 +10,10 @@ use serde::Deserialize;
 use super::servers::Server;
 use super::{Confinement, Confiner};
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
-use crate::policy::{Permissions, Reach};
+use crate::policy::{Layer, Permissions, Reach, TaskBounds};
 use crate::process::Launch;
 use crate::process::sandbox::{Access, Level, Placeholder, Sandbox, Support};
 use crate::registry::{Agent, BRANDS, paths};
@@ -166,7 +166,7 @@ pub fn for_agent(
         let is_json = path.extension().is_some_and(|ending| ending == "json" || ending == "jsonc");
         sandbox.set(
             path,
-            if path.is_dir() {
+            if permissions.outside_the_sandbox(path).is_dir() {
                 Access::Hidden
             } else {
                 Access::StandIn(if is_json { "{}" } else { "" }.into())
@@ -197,6 +197,14 @@ pub fn for_checks(
             "",
         ));
     }
+    if !support.has_overlays && permissions.mounted_copy().is_some() {
+        return Err(Error::new(
+            Kind::Config,
+            "the sandbox was changed during the task",
+            "resume it",
+        ));
+    }
+    launch.env.extend(permissions.task.iter().flat_map(|task| task.env.clone()));
     for (name, value) in std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
     {
@@ -215,6 +223,12 @@ pub fn for_checks(
             .flat_map(|own| paths::matching(own, launch));
         hidden.for_each(|path| sandbox.set(&path, Access::Hidden));
         work(&mut sandbox, Reach::Folder, &permissions.folder, permissions);
+        // A check that would run the user's code in place of the copy's has to fail.
+        if let Some(checkout) =
+            permissions.checkout().filter(|_| permissions.mounted_copy().is_none())
+        {
+            sandbox.set(checkout, Access::Hidden);
+        }
         hide_the_tower(&mut sandbox, home);
         launch.sandbox = Some(sandbox);
     }
@@ -268,7 +282,7 @@ fn machine(
         .chain(crate::process::own_path())
         .chain(permissions.extra_folders.clone())
         .chain(pushes.map(PathBuf::from));
-    let own = own.chain(permissions.task.iter().flat_map(|task| task.checkout.clone()));
+    let own = own.chain(permissions.checkout().map(PathBuf::from));
     for path in
         own.chain(mentioned.iter().cloned()).chain(inherited).filter(|path| path.is_absolute())
     {
@@ -293,11 +307,7 @@ fn machine(
         elsewhere.flatten().for_each(|cache| sandbox.set(&cache, Access::Scratch));
     } else {
         // Each project has its own, so that what one has put there never runs in another.
-        let project = permissions
-            .task
-            .as_ref()
-            .and_then(|task| task.checkout.as_ref())
-            .unwrap_or(&permissions.folder);
+        let project = permissions.checkout().unwrap_or(&permissions.folder);
         let downloads = home.downloads().join(files::name_for(project));
         files::create_private_folder(&downloads).ok();
         sandbox.set(&downloads, Access::Write);
@@ -318,14 +328,14 @@ fn work(sandbox: &mut Sandbox, reach: Reach, cwd: &Path, permissions: &Permissio
             sandbox.set(own, Access::Read);
         }
     }
-    let checkout = permissions.task.as_ref().and_then(|task| task.checkout.as_deref());
-    let git = crate::repository::git_folders(checkout.unwrap_or(folder));
-    match reach {
-        Reach::Nothing if checkout.is_some() => sandbox.set(folder, Access::Read),
-        Reach::Nothing => {}
-        _ => sandbox.set(folder, Access::Write),
+    if let Some((task, checkout)) = permissions.task.as_ref().zip(permissions.checkout()) {
+        return on_a_copy(sandbox, reach > Reach::Nothing, folder, task, checkout);
     }
-    if matches!(reach, Reach::FolderAndGit | Reach::Repository) && checkout.is_none() {
+    let git = crate::repository::git_folders(folder);
+    if reach > Reach::Nothing {
+        sandbox.set(folder, Access::Write);
+    }
+    if matches!(reach, Reach::FolderAndGit | Reach::Repository) {
         let root = crate::repository::root(folder);
         let holds_home = std::env::home_dir().is_some_and(|home| home.starts_with(&root));
         if reach == Reach::Repository && !holds_home {
@@ -340,14 +350,30 @@ fn work(sandbox: &mut Sandbox, reach: Reach, cwd: &Path, permissions: &Permissio
         let access = if reach == Reach::Existing { Access::Read } else { Access::Guarded };
         git.iter().chain([&folder.join(".git")]).for_each(|own| sandbox.set(own, access.clone()));
     }
-    for own in checkout.iter().flat_map(|root| git.iter().map(PathBuf::as_path).chain([*root])) {
-        sandbox.set(own, Access::Read);
+}
+
+/// Whatever the flag, the checkout and its repository stay as they are.
+fn on_a_copy(
+    sandbox: &mut Sandbox,
+    is_writable: bool,
+    folder: &Path,
+    task: &TaskBounds,
+    checkout: &Path,
+) {
+    let git = crate::repository::git_folders(checkout);
+    for own in git.iter().chain(&task.readable).map(PathBuf::as_path).chain([checkout]) {
+        if task.mounted.is_none() || !own.starts_with(checkout) {
+            sandbox.set(own, Access::Read);
+        }
     }
-    permissions
-        .task
-        .iter()
-        .flat_map(|task| &task.builds)
-        .for_each(|own| sandbox.reserve(Placeholder::folder(own), Access::Write));
+    task.builds.iter().for_each(|own| sandbox.set(own, Access::Write));
+    let Some(source) = task.mounted.clone() else {
+        return sandbox.set(folder, if is_writable { Access::Write } else { Access::Read });
+    };
+    sandbox.set(checkout, Access::Replaced { source, is_writable });
+    for Layer { path, source, changes } in task.layers.iter().cloned() {
+        sandbox.set(&path, Access::Overlay { source, changes: changes.filter(|_| is_writable) });
+    }
 }
 
 /// It comes last, so that no other rule for the same path undoes it.

@@ -127,6 +127,14 @@ impl Confiner {
                 message,
                 "make a token with --approve-reads",
             ));
+        } else if permissions.mounted_copy().is_some()
+            && (agent.is_pane()
+                || (is_own && !agent.manifest.read_only)
+                || config.sandbox == SandboxSetting::Off)
+        {
+            let message =
+                format!("{name} would work on your own files, and not on the task's copy");
+            return Err(Error::new(Kind::NotFound, message, "choose another agent"));
         } else if is_own {
             return Ok(None);
         }
@@ -169,7 +177,7 @@ impl Confiner {
 
         let flag = permissions.reach_of_flag();
         let guards_git = support.level == Level::Landlock
-            && permissions.task.as_ref().is_none_or(|task| task.checkout.is_none())
+            && permissions.checkout().is_none()
             && permissions.folder.join(".git").exists();
         let reach = match asks {
             true => permissions.reach(can_ask),
@@ -178,8 +186,7 @@ impl Confiner {
         };
         // Git would take a masked file for a deleted one, and could commit that.
         let can_mask = support.level == Level::Mounts
-            && (reach < Reach::FolderAndGit
-                || permissions.task.as_ref().is_some_and(|task| task.checkout.is_some()));
+            && (reach < Reach::FolderAndGit || permissions.checkout().is_some());
         let left_out = LeftOut::decide(&self.home, agent, &cwd, permissions, can_mask)?;
         // Turns share a process when they differ only in what the reach and `left_out` stand for.
         let writes_folder = (Reach::Existing..Reach::Everything).contains(&reach);
@@ -215,6 +222,7 @@ impl Confiner {
             ProjectRules { folders, is_trusted: left_out.found.is_empty(), outward_links };
         let (mut launch, mut meta) = agent.launch_with_rules(asking, &project)?;
         launch.cwd = Some(cwd.clone());
+        launch.env.extend(permissions.task.iter().flat_map(|task| task.env.clone()));
         launch.filter = manifest
             .ask
             .filter
@@ -229,7 +237,7 @@ impl Confiner {
         let instructions = left_out.switch_off(agent, &project.folders, &mut launch, &mut meta);
 
         let servers = servers::of(agent, cwd);
-        let real_settings = project_settings::of_any_agent(agent, cwd);
+        let real_settings = project_settings::of_any_agent(agent, cwd, permissions);
         let state = layout::AgentState::of(agent, &launch, &servers);
         if support.level.confines() {
             launch.sandbox =

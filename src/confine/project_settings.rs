@@ -29,19 +29,28 @@ pub fn folders(cwd: &Path) -> Vec<PathBuf> {
     folders
 }
 
-pub fn find<'a>(cwd: &Path, names: impl Iterator<Item = &'a String>) -> Vec<PathBuf> {
+/// As the agent sees them.
+pub fn find<'a>(
+    cwd: &Path,
+    names: impl Iterator<Item = &'a String>,
+    permissions: &Permissions,
+) -> Vec<PathBuf> {
     let names: BTreeSet<_> = names.collect();
     let in_folder = |folder: PathBuf| names.iter().map(move |name| folder.join(name));
     // Codex's own sandbox leaves empty folders of these names.
-    folders(cwd).into_iter().flat_map(in_folder).filter(|path| files::has_content(path)).collect()
+    folders(cwd)
+        .into_iter()
+        .flat_map(in_folder)
+        .filter(|path| files::has_content(&permissions.outside_the_sandbox(path)))
+        .collect()
 }
 
 /// By their real paths.
-pub fn of_any_agent(agent: &Agent, cwd: &Path) -> Vec<PathBuf> {
+pub fn of_any_agent(agent: &Agent, cwd: &Path, permissions: &Permissions) -> Vec<PathBuf> {
     let names = BRANDS.values().chain([&agent.manifest]).flat_map(|own| &own.project.settings);
-    find(cwd, names.chain([&crate::project::FILE.to_owned()]))
+    find(cwd, names.chain([&crate::project::FILE.to_owned()]), permissions)
         .iter()
-        .filter_map(|path| path.canonicalize().ok())
+        .filter_map(|path| files::real_path(path))
         .collect()
 }
 
@@ -70,21 +79,23 @@ impl LeftOut {
             return Ok(Self::default());
         }
         let project = &agent.manifest.project;
-        let found = find(cwd, project.settings.iter());
+        let found = find(cwd, project.settings.iter(), permissions);
         if found.is_empty() || trust::covers(home, cwd, permissions, &found) {
             return Ok(Self::default());
         }
         let top = crate::repository::root(cwd);
         let stays_put = |path: &PathBuf| {
-            !path.is_symlink()
-                || path
-                    .canonicalize()
-                    .is_ok_and(|real| real.starts_with(&top) && !cwd.starts_with(real))
+            let target = permissions.outside_the_sandbox(path).read_link().ok();
+            let is_inside = |real: PathBuf| real.starts_with(&top) && !cwd.starts_with(real);
+            target.is_none()
+                || (target == path.read_link().ok() && path.canonicalize().is_ok_and(is_inside))
         };
         let can_mask = can_mask && found.iter().all(stays_put);
         let needs_masks = agent.is_pane()
             || project.off.is_none()
-            || found.iter().any(|path| runs_all_the_same(agent, path));
+            || found
+                .iter()
+                .any(|path| runs_all_the_same(agent, &permissions.outside_the_sandbox(path)));
         let left_out = Self {
             is_masked: can_mask && (needs_masks || project.prefers_masks),
             is_switched_off: project.off.is_some() && !(can_mask && project.prefers_masks),

@@ -10,7 +10,7 @@ use super::project_settings;
 use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::home::Home;
-use crate::policy::Permissions;
+use crate::policy::{Permissions, Policy};
 use crate::registry::Registry;
 
 /// Agents fill these by themselves, inside their folder of settings.
@@ -65,12 +65,13 @@ pub(super) fn covers(
     permissions: &Permissions,
     found: &[PathBuf],
 ) -> bool {
-    let checkout = permissions.task.as_ref().and_then(|task| task.checkout.as_deref());
-    let Some(record) = load(home, checkout.unwrap_or(cwd)) else { return false };
+    let Some(record) = load(home, permissions.checkout().unwrap_or(cwd)) else { return false };
     let root = crate::repository::root(cwd);
     found.iter().all(|path| {
         let known = record.settings.get(path.strip_prefix(&root).unwrap_or(path));
-        known.is_some_and(|known| digest(path).as_ref() == Some(known))
+        known.is_some_and(|known| {
+            digest(&permissions.outside_the_sandbox(path)).as_ref() == Some(known)
+        })
     })
 }
 
@@ -79,6 +80,7 @@ pub fn grant(home: &Home, registry: &Registry, folder: &Path) -> Result<Vec<Path
     let found = project_settings::find(
         folder,
         registry.all().flat_map(|agent| &agent.manifest.project.settings),
+        &Permissions::new(folder.into(), Policy::Reads),
     );
     let mut record = Record {
         project: crate::repository::scope(folder),

@@ -16,7 +16,7 @@ use crate::wire::{Raw, array};
 /// The tower's own slash commands: the name, the hint for its input, and what it does.
 const COMMANDS: [[&str; 3]; 4] = [
     ["agent", "name, or auto", "Choose the agent for this conversation, or list the agents"],
-    ["run", "the task", "Do a task in a worktree, check it, and apply it if it is verified"],
+    ["run", "the task", "Do a task in a copy of the project, and apply it if the checks pass"],
     ["remember", "the note", "Store a note for every agent of this project"],
     ["recall", "on, or off", "Send relevant notes along with prompts, or stop that"],
 ];

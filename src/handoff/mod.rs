@@ -187,10 +187,10 @@ impl Handoffs {
     ) -> Result<Handoff> {
         let starts =
             !record_only && !request.approval_needed && self.is_registered(&request.recipient)?;
-        // A task's worktree goes when the task ends.
+        // A task's copy goes when the task ends.
         if let Some(checkout) = terms.permissions.task.take().and_then(|task| task.checkout) {
             if starts {
-                let message = "a handoff would outlast this task's worktree";
+                let message = "a handoff would outlast this task's copy of the project";
                 return Err(Error::new(
                     Kind::Refused,
                     message,

@@ -5,7 +5,8 @@ mod reading;
 mod scope;
 mod shell;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -79,8 +80,28 @@ pub struct TaskBounds {
     pub checks: Vec<String>,
     /// The user's own checkout, which no flag makes writable. `None` for a task in place.
     pub checkout: Option<PathBuf>,
+    /// What a private copy's links lead to.
+    #[serde(default)]
+    pub readable: Vec<PathBuf>,
     /// Where the checks keep what they build.
     pub builds: Vec<PathBuf>,
+    /// `None` removes the variable.
+    #[serde(default)]
+    pub env: BTreeMap<String, Option<String>>,
+    /// The task's copy, when it is shown at the checkout's own path.
+    pub mounted: Option<PathBuf>,
+    #[serde(default)]
+    pub layers: Vec<Layer>,
+}
+
+/// A folder that a mounted copy shares with the checkout, with its changes kept apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layer {
+    pub path: PathBuf,
+    /// What it shows. A file is read-only.
+    pub source: PathBuf,
+    /// Without this folder they are thrown away.
+    pub changes: Option<PathBuf>,
 }
 
 fn is_false(flag: &bool) -> bool {
@@ -106,6 +127,32 @@ impl Permissions {
         let task = self.task.map(|task| TaskBounds { checks: Vec::new(), ..task });
         let policy = self.policy.min(Policy::Reads);
         Self { policy, allow: Vec::new(), only_reads: true, task, ..self }
+    }
+
+    /// The same, for a process that runs beside the one that has them. Two cannot share a layer.
+    pub fn for_delegate(mut self) -> Self {
+        self.task.iter_mut().flat_map(|task| &mut task.layers).for_each(|own| own.changes = None);
+        self
+    }
+
+    /// The user's own checkout, when the work is on a task's copy of it.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.task.as_ref()?.checkout.as_deref()
+    }
+
+    pub fn mounted_copy(&self) -> Option<&Path> {
+        self.task.as_ref()?.mounted.as_deref()
+    }
+
+    /// Where the tower finds what the agent sees at this path.
+    pub fn outside_the_sandbox(&self, path: &Path) -> PathBuf {
+        let mut layers = self.task.iter().flat_map(|task| &task.layers);
+        match self.mounted_copy().zip(path.strip_prefix(&self.folder).ok()) {
+            Some((copy, below)) if !layers.any(|own| path.starts_with(&own.path)) => {
+                copy.join(below)
+            }
+            _ => path.into(),
+        }
     }
 
     /// Adds the patterns of `config.toml`, where the user's standing consent applies.

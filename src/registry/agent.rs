@@ -168,7 +168,10 @@ impl Agent {
         let args = self.manifest.args.iter().chain(ask.into_iter().flat_map(|ask| &ask.args));
         let file = ask.and_then(|ask| ask.file.clone());
         // It may have a turn to cancel and a pane to close.
-        let time_to_leave = self.is_pane().then_some(std::time::Duration::from_secs(5));
+        // A pane has to be closed, and a task has to save its work.
+        let needs_time =
+            self.is_pane() || (self.source == Source::Builtin && !self.manifest.read_only);
+        let time_to_leave = needs_time.then_some(std::time::Duration::from_secs(5));
         Ok(Launch {
             program,
             args: args.cloned().collect(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::log::Log;
 use super::record::{Step, Task};
 use crate::client::{self, Asks, Input, Keyboard, Line, Print, Report};
 use crate::error::Result;
@@ -30,6 +31,7 @@ pub struct Progress {
     events: mpsc::UnboundedSender<Event>,
     stop: watch::Receiver<bool>,
     part: String,
+    log: Option<Log>,
     pub asks: Asks,
 }
 
@@ -37,11 +39,15 @@ impl Progress {
     pub fn open(asks: Asks) -> (Self, mpsc::UnboundedReceiver<Event>, watch::Sender<bool>) {
         let ((events, received), (stopper, stop)) =
             (mpsc::unbounded_channel(), watch::channel(false));
-        (Self { events, stop, part: String::new(), asks }, received, stopper)
+        (Self { events, stop, part: String::new(), log: None, asks }, received, stopper)
     }
 
     pub fn for_part(&self, part: &str) -> Self {
         Self { part: format!("{part}: "), ..self.clone() }
+    }
+
+    pub fn logged_to(self, log: Log) -> Self {
+        Self { log: Some(log), ..self }
     }
 
     /// One that is stopped only through the returned sender.
@@ -51,15 +57,36 @@ impl Progress {
     }
 
     pub fn send(&self, event: Event) {
+        match (&self.log, &event) {
+            (Some(log), Event::Note(text)) => log.add(text),
+            (Some(log), Event::Status { part, text: Some(text) }) => {
+                log.set_doing(&format!("{part}{text}"))
+            }
+            (Some(log), Event::Question { text, .. }) => {
+                let question = text.lines().next().unwrap_or_default();
+                log.set_doing(&format!(
+                    "waiting for your answer where it runs: {}",
+                    crate::secrets::hide(question)
+                ))
+            }
+            _ => {}
+        }
         self.events.send(event).ok();
     }
 
     pub fn note(&self, text: &str) {
-        self.send(Event::Note(format!("{}{}", self.part, one_line(text, 400))));
+        self.send(Event::Note(format!(
+            "{}{}",
+            self.part,
+            one_line(&crate::secrets::hide(text), 400)
+        )));
     }
 
     pub fn status(&self, text: &str) {
-        self.send(Event::Status { part: self.part.clone(), text: Some(one_line(text, 100)) });
+        self.send(Event::Status {
+            part: self.part.clone(),
+            text: Some(one_line(&crate::secrets::hide(text), 100)),
+        });
     }
 
     pub fn finish(&self) {

@@ -1,47 +1,49 @@
-//! Several agents on one task, each in a worktree of its own. The first that is verified wins.
+//! Several agents on one task, each in a copy of its own. The first that is verified wins.
 
 use std::cell::RefCell;
 
+use super::Context;
 use super::attempts::Run;
-use super::checkout::Checkout;
-use super::progress::Progress;
 use super::record::{Outcome, Task, Verdict};
-use super::worktree::Worktree;
+use super::workspace::{Leftovers, Workspace};
+use crate::changes::Changes;
 use crate::error::{Error, Kind, Result};
-use crate::home::Home;
 
 pub async fn race(
-    home: &Home,
-    checkout: &Checkout,
+    context: &Context<'_>,
     task: &mut Task,
     agents: &[String],
-    progress: &Progress,
+    leftovers: &Leftovers,
 ) -> Result<()> {
-    let ((racing, stopper), winner) = (progress.detached(), RefCell::new(None));
+    let ((racing, stopper), winner) = (context.progress.detached(), RefCell::new(None));
     let (stopper, winner, fixed) = (&stopper, &winner, &*task);
     let racer = |(at, agent): (usize, &String)| {
-        let (progress, agents) = (racing.for_part(agent), [agent.clone()]);
+        let (context, agents) = (context.with(racing.for_part(agent)), [agent.clone()]);
         async move {
-            let worktree = Worktree::make(checkout, fixed, &fixed.outcome.tree)?;
-            let start = Outcome {
-                agent: Some(agents[0].clone()),
-                tree: fixed.outcome.tree.clone(),
-                ..Outcome::default()
-            };
-            let run = Run {
-                home,
-                task: fixed,
-                worktree: &worktree,
-                progress: &progress,
-                agents: &agents,
-                save: &|_| {},
-            };
-            let (mut outcome, result) = run.until_judged(start).await;
-            if let Some(error) = result.err().filter(|error| error.kind != Kind::Cancelled) {
-                (outcome.verdict, outcome.notes) = (Some(Verdict::Failed), vec![error.to_string()]);
-            } else if outcome.verdict == Some(Verdict::Verified) {
-                winner.borrow_mut().get_or_insert(at);
-                stopper.send(true).ok();
+            let mut workspace = Workspace::make(&context, fixed, &Changes::default())?;
+            workspace.leftovers = leftovers.clone();
+            let mut run = Run::new(
+                &context,
+                fixed,
+                &mut workspace,
+                Outcome::default(),
+                Changes::default(),
+                &|_| Ok(()),
+            );
+            let (result, mut outcome) = (run.until_judged(&agents).await, run.outcome);
+            outcome.agent.get_or_insert(agents[0].clone());
+            match result {
+                Err(error) if error.kind == Kind::Cancelled => {
+                    (outcome.verdict, outcome.cause) = (None, None)
+                }
+                Err(error) => {
+                    (outcome.verdict, outcome.cause) = (Some(Verdict::Failed), Some(error))
+                }
+                Ok(()) if outcome.verdict == Some(Verdict::Verified) => {
+                    winner.borrow_mut().get_or_insert(at);
+                    stopper.send(true).ok();
+                }
+                Ok(()) => {}
             }
             Ok::<_, Error>(outcome)
         }
@@ -49,14 +51,13 @@ pub async fn race(
     let mut all = Box::pin(futures_util::future::join_all(agents.iter().enumerate().map(racer)));
     let racers = tokio::select! {
         racers = &mut all => racers,
-        () = progress.stopped() => {
+        () = context.progress.stopped() => {
             stopper.send(true).ok();
             all.as_mut().await
         }
     };
     drop(all);
     let racers = racers.into_iter().collect::<Result<Vec<_>>>()?;
-    progress.go_on()?;
     let best = || {
         (0..racers.len()).min_by_key(|at| {
             (racers[*at].verdict.unwrap_or_default(), racers[*at].files.is_empty())
@@ -70,5 +71,5 @@ pub async fn race(
     };
     racers.iter().for_each(|racer| outcome.add(racer));
     (task.outcome, task.racers) = (outcome, racers);
-    Ok(())
+    context.progress.go_on()
 }

@@ -1,26 +1,29 @@
 //! A task as it is stored and reported.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::checkout::Checkout;
 use super::checks::{self, Check};
+use super::head::Head;
+use super::log::Log;
+use super::released;
+use crate::changes::{AnyPath, Changes, Digest, Journal, Objects};
 use crate::error::{Error, Kind, Result};
-use crate::files;
 use crate::home::Home;
 use crate::policy::{Pattern, Policy};
+use crate::process::sandbox::Level;
 use crate::store::Store;
+use crate::{files, repository};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
     pub checks: Vec<String>,
     pub targets: Vec<String>,
+    pub model: Option<String>,
     pub race: usize,
     pub attempts: u32,
     /// `None` leaves it to the wording.
@@ -40,6 +43,7 @@ impl Default for Options {
         Self {
             checks: Vec::new(),
             targets: Vec::new(),
+            model: None,
             race: 1,
             attempts: 3,
             plan: None,
@@ -60,10 +64,17 @@ impl Default for Options {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Verified,
+    Passing,
     NeedsReview,
     Unverified,
     #[default]
     Failed,
+}
+
+impl Verdict {
+    pub fn is_applied(self) -> bool {
+        self <= Self::Passing
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,26 +97,71 @@ pub struct Step {
     pub task: String,
     pub after: Vec<String>,
     pub agent: Option<String>,
-    /// Its changes are in the task's `tree`.
+    /// Its changes are among the task's.
     pub done: bool,
 }
 
-/// What one worker came to.
+/// The work as it stood after an agent's turn, and how it was judged.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Outcome {
+pub struct Attempt {
     /// `None` until there is one, and for a racer that was cancelled.
     pub verdict: Option<Verdict>,
     pub agent: Option<String>,
-    pub tree: String,
+    pub said: String,
+    /// What ended the agent's turn, if it did not end well.
+    pub cause: Option<Error>,
+    /// All of the work so far, among the task's objects.
+    pub changes: Option<Digest>,
+    pub patch: Option<Digest>,
     pub files: Vec<String>,
     pub lines: u64,
+    /// What the agent left that is not among the changes.
+    pub undelivered: Vec<String>,
     pub checks: Vec<Check>,
-    pub attempts: u32,
     pub notes: Vec<String>,
+}
+
+/// What one worker came to. It stands for its latest attempt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub latest: Attempt,
+    pub attempts: u32,
+    pub history: Vec<Attempt>,
+    /// What the agent has asked, and what the user has said that no agent has acted on yet.
+    pub question: Option<String>,
+    pub reply: Option<String>,
+    /// In place: the changed files that may be the user's work.
+    pub uncertain: Vec<AnyPath>,
+    /// The last is the one that goes on.
+    pub sessions: Vec<String>,
+    pub sandbox: Option<Level>,
     pub seconds: f64,
     pub tokens: u64,
     pub cost: BTreeMap<String, f64>,
+}
+
+impl std::ops::Deref for Outcome {
+    type Target = Attempt;
+
+    fn deref(&self) -> &Attempt {
+        &self.latest
+    }
+}
+
+impl std::ops::DerefMut for Outcome {
+    fn deref_mut(&mut self) -> &mut Attempt {
+        &mut self.latest
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Review {
+    pub agent: String,
+    pub approves: bool,
+    pub said: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -113,7 +169,16 @@ pub struct Outcome {
 pub struct Task {
     pub id: String,
     pub task: String,
+    /// The user's latest words, with the keys that the store does not get.
+    #[serde(skip)]
+    pub unhidden: Option<String>,
+    pub replies: Vec<String>,
+    /// The applied task whose conversation it goes on with.
+    pub follows: Option<String>,
     pub state: State,
+    /// What it is doing or waiting for, while it runs.
+    #[serde(skip_deserializing)]
+    pub doing: Option<String>,
     pub created: String,
     pub pid: u32,
     /// The top of the checkout; and below it, where the user was and where the checks run.
@@ -121,24 +186,47 @@ pub struct Task {
     pub folder: PathBuf,
     pub check_folder: PathBuf,
     pub options: Options,
-    /// The commit of the user's tree as it was.
-    pub base: String,
+    pub head: Head,
     pub baseline: Option<Vec<Check>>,
-    /// The untracked paths that running the checks leaves behind.
-    pub litter: Vec<String>,
     /// `None` until it has been planned.
     pub steps: Option<Vec<Step>>,
     pub racers: Vec<Outcome>,
+    /// Each reply gets the full number of attempts again.
+    pub attempts_before: u32,
+    pub review: Option<Review>,
     pub branch: Option<String>,
+    pub branch_commit: Option<String>,
+    /// From `tower task commit`.
+    pub commit: Option<String>,
+    /// The user's files were compared with what they had been, and were the same.
+    pub untouched: bool,
+    pub is_landing: bool,
     #[serde(flatten)]
     pub outcome: Outcome,
+    #[serde(flatten)]
+    pub released: Released,
+}
+
+/// What only the tasks of a tower up to e9232b1 have.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Released {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    litter: Option<Vec<String>>,
 }
 
 impl Task {
     /// Changes nothing.
     pub fn new(home: &Home, text: String, cwd: &Path, mut options: Options) -> Result<Self> {
-        let root = Checkout::root_of(cwd, options.in_place)?;
-        if home.tasks().starts_with(&root) && options.in_place {
+        let root = repository::root(cwd);
+        if !options.in_place && !repository::is_repository(&root) {
+            let message = format!("{} is not in a git repository", cwd.display());
+            return Err(Error::usage(message, "run `git init` there, or pass --in-place"));
+        } else if home.tasks().starts_with(&root) && options.in_place {
             return Err(Error::usage(
                 "the tower's own files are inside this folder",
                 "run it in the project's folder",
@@ -146,7 +234,15 @@ impl Task {
         }
         options.race = options.race.max(options.targets.len());
         if options.in_place && (options.race > 1 || options.plan == Some(true)) {
-            return Err(Error::usage("a race or a plan needs worktrees", "leave out --in-place"));
+            return Err(Error::usage(
+                "a race or a plan needs copies of the project",
+                "leave out --in-place",
+            ));
+        } else if options.race > 1 && options.model.is_some() {
+            return Err(Error::usage(
+                "a model belongs to one agent, and a race has several",
+                "leave out --model",
+            ));
         }
         let (check_folder, found) = checks::find(&root, cwd, &options.checks)?;
         if found.iter().any(|check| check.trim().is_empty()) {
@@ -160,9 +256,11 @@ impl Task {
         Ok(Self {
             id: uuid::Uuid::new_v4().simple().to_string()[..8].into(),
             task: crate::secrets::hide(&text),
+            unhidden: Some(text),
             created: format!("{:.0}", jiff::Timestamp::now()),
             folder: below(cwd),
             check_folder: below(&check_folder),
+            head: Head::of(&root),
             root,
             options,
             ..Self::default()
@@ -174,19 +272,41 @@ impl Task {
         let records = Store::open(home)?.tasks(&prefix.to_lowercase(), limit)?;
         let mut tasks: Vec<Self> =
             records.iter().filter_map(|record| serde_json::from_str(record).ok()).collect();
-        for task in tasks.iter_mut().filter(|task| task.state == State::Running) {
-            if !files::is_locked(&task.lock_file(home)) {
-                task.state = State::Interrupted;
+        for task in tasks.iter_mut().filter(|task| task.state == State::Running || task.is_landing)
+        {
+            if files::is_locked(&task.lock_file(home)) {
+                task.doing = Log::of(home, task).doing(home, task);
+            } else {
+                task.state =
+                    if task.state == State::Running { State::Interrupted } else { task.state };
+                task.settle(home).unwrap_or_else(|error| tracing::warn!("{error}"));
             }
         }
         Ok(tasks)
+    }
+
+    /// After an apply or an undo whose process may have been killed.
+    pub(super) fn settle(&mut self, home: &Home) -> Result<()> {
+        if self.is_landing {
+            let last = self.journal(home).last()?;
+            self.state = last
+                .map_or(self.state, |own| if own.is_undo { State::Undone } else { State::Applied });
+            self.is_landing = false;
+        }
+        Ok(())
+    }
+
+    /// A repository inside the task's is another project.
+    pub fn is_of(&self, cwd: &Path) -> bool {
+        let mut between = cwd.ancestors().take_while(|own| *own != self.root);
+        cwd.starts_with(&self.root) && !between.any(repository::is_repository)
     }
 
     /// By the start of its id. With none, the latest of the project that `cwd` is in.
     pub fn find(home: &Home, id: Option<&str>, cwd: &Path) -> Result<Self> {
         let mut found = Self::list(home, id.unwrap_or_default(), 1000)?
             .into_iter()
-            .filter(|task| id.is_some() || cwd.starts_with(&task.root));
+            .filter(|task| id.is_some() || task.is_of(cwd));
         match (found.next(), id.and(found.next())) {
             (Some(task), None) => Ok(task),
             (Some(_), Some(_)) => {
@@ -200,39 +320,6 @@ impl Task {
         Store::open(home)?.save_task(&self.id, &serde_json::json!(self).to_string())
     }
 
-    /// The background process closes its stdout once it holds the task, so that it shows as running.
-    pub fn detach(&self, home: &Home) -> Result<Self> {
-        self.save(home)?;
-        let started = crate::process::detach(
-            &["task", "resume", "--detached", &self.id],
-            Stdio::null(),
-            Stdio::piped(),
-        );
-        let stdout = started.map_err(|cause| Error::system("start the task", cause))?;
-        stdout.map(|mut stdout| std::io::copy(&mut stdout, &mut std::io::sink()));
-        Self::find(home, Some(&self.id), &self.root)
-    }
-
-    /// Brings its changes into the user's files, or with `undo` takes them out.
-    pub fn apply(&self, home: &Home, undo: bool) -> Result<Self> {
-        let _lock = self.lock(home)?;
-        let mut task = Self::find(home, Some(&self.id), &self.root)?;
-        Checkout::of(home, &task)?.apply(&mut task, undo)?;
-        task.save(home).map(|()| task)
-    }
-
-    /// Returns once it has stopped, and says whether it was running.
-    pub fn cancel(&self, home: &Home) -> Result<bool> {
-        let pid = rustix::process::Pid::from_raw(self.pid as i32)
-            .filter(|_| self.state == State::Running);
-        pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
-        let lock = files::open_private(&self.lock_file(home)).ok();
-        let ended = lock.and_then(|lock| files::lock_within(lock, Duration::from_secs(30)));
-        ended
-            .map(|_| pid.is_some())
-            .ok_or_else(|| Error::new(Kind::Timeout, "the task has not stopped", "try again"))
-    }
-
     pub fn wants_a_plan(&self) -> bool {
         self.options.race == 1
             && self
@@ -241,22 +328,58 @@ impl Task {
                 .unwrap_or(!self.options.in_place && super::plan::has_parts(&self.task))
     }
 
+    /// A stored text of the user's, for an agent.
+    pub(super) fn as_typed<'a>(&'a self, stored: &'a str) -> &'a str {
+        self.unhidden.as_deref().filter(|own| crate::secrets::hide(own) == stored).unwrap_or(stored)
+    }
+
+    pub(super) fn is_in_the_files(&self) -> bool {
+        self.state == State::Applied
+            || (self.options.in_place
+                && self.state != State::Undone
+                && !self.outcome.files.is_empty())
+    }
+
     pub fn folder_in(&self, home: &Home) -> PathBuf {
         home.tasks().join(&self.id)
     }
 
-    pub fn lock_file(&self, home: &Home) -> PathBuf {
-        self.folder_in(home).join("lock")
+    pub(super) fn objects(&self, home: &Home) -> Objects {
+        Objects::at(self.folder_in(home).join("objects"))
     }
 
-    /// Held by whoever runs or changes it.
-    pub fn lock(&self, home: &Home) -> Result<File> {
-        let path = self.lock_file(home);
-        let lock =
-            files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
-        let hint = format!("wait for it, or run `tower task cancel {}`", self.id);
-        // A listing holds it for a moment too.
-        files::lock_within(lock, Duration::from_secs(1))
-            .ok_or_else(|| Error::new(Kind::Conflict, "the task is running", hint))
+    pub(super) fn journal(&self, home: &Home) -> Journal {
+        Journal::at(&self.folder_in(home))
+    }
+
+    pub(super) fn changes(&self, home: &Home) -> Result<Changes> {
+        let Some(digest) = &self.outcome.changes else { return released::changes(home, self) };
+        self.objects(home)
+            .read_changes(digest)
+            .map_err(|cause| Error::file("read in", &self.folder_in(home), cause))
+    }
+
+    /// Of the result, or of the attempt with this number.
+    pub fn patch(&self, home: &Home, attempt: Option<usize>) -> Result<Vec<u8>> {
+        let history = &self.outcome.history;
+        let missing = || {
+            Error::new(
+                Kind::NotFound,
+                format!("the task has {} attempts on record", history.len()),
+                "see `tower task show`",
+            )
+        };
+        let attempt = attempt
+            .map_or(Some(&self.outcome.latest), |number| history.get(number.checked_sub(1)?))
+            .ok_or_else(missing)?;
+        let (objects, failed) =
+            (self.objects(home), |cause| Error::file("read in", &self.folder_in(home), cause));
+        match (&attempt.patch, &attempt.changes) {
+            (Some(patch), _) => objects.read(patch).map_err(failed),
+            (None, Some(changes)) => {
+                super::patch::patch(&objects.read_changes(changes).map_err(failed)?, &objects)
+            }
+            (None, None) => released::patch(home, self),
+        }
     }
 }

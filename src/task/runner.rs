@@ -1,114 +1,234 @@
-//! A task from its baseline to its verdict. Each stage is skipped if an earlier run finished it.
+//! A task from its baseline to its landing. Each run starts from the user's files as they are
+//! then, and skips the work that an earlier run finished.
 
 use std::cell::RefCell;
+use std::future::{pending, poll_fn};
+use std::task::Poll;
 use std::time::Instant;
 
-use super::attempts::Run;
-use super::checkout::Checkout;
+use super::attempts::{self, Run};
+use super::log::Log;
 use super::progress::{Event, Progress};
 use super::race::race;
 use super::record::{Outcome, State, Step, Task, Verdict};
 use super::review::review;
-use super::worker::{able, with_worker};
-use super::worktree::{self, Worktree};
-use super::{checks, plan, steps};
+use super::worker::{self, Prompt, able};
+use super::workspace::{Side, Watch, Workspace};
+use super::{Context, branch, landing, plan, steps, verdict};
+use crate::changes::{Activity, Changes, Conflicts, listed};
+use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::home::Home;
 use crate::memory::Memory;
-use crate::store::Store;
+use crate::presence::{self, Command, Control};
+use crate::text::one_line;
 
 /// Fails only when the task came to no verdict. It can then be resumed.
 pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()> {
-    let agents = able(home, task, &task.task)?;
+    let mut agents = able(home, task, &task.task)?;
     if agents.len() < task.options.race {
-        return Err(Error::new(
-            Kind::NotFound,
-            format!(
-                "a race of {} needs as many able agents, and there are {}",
-                task.options.race,
-                agents.len()
-            ),
-            "see `tower router discover`",
-        ));
+        let message = format!(
+            "a race of {} needs as many able agents, and there are {}",
+            task.options.race,
+            agents.len()
+        );
+        return Err(Error::new(Kind::NotFound, message, "see `tower router discover`"));
     }
-    let (_lock, checkout, started) = (task.lock(home)?, Checkout::of(home, task)?, Instant::now());
-    let writer = task.options.in_place.then(|| checkout.lock()).transpose()?;
-    remove_worktrees(&checkout);
-    if task.base.is_empty() {
-        task.base = checkout.picture()?;
-        task.outcome.tree = checkout.git.tree_of(&task.base)?;
-    }
-    (task.state, task.pid) = (State::Running, std::process::id());
-    checkpoint(home, &checkout, task)?;
-    progress.note(&format!("task {}", task.id));
+    // The agent that has the conversation goes on with it.
+    agents.sort_by_key(|own| {
+        task.outcome.said.is_empty() && task.follows.is_none()
+            || Some(own) != task.outcome.agent.as_ref()
+    });
+    let (_lock, (own, stopper)) = (task.lock(home)?, progress.detached());
+    let mut context = Context::new(home, task, own.logged_to(Log::of(home, task)))?;
+    context.may_mount &= !worker::has_pane(home, &context.config, &agents[..task.options.race]);
 
-    let earlier = task.outcome.seconds;
-    let worked = work(home, &checkout, task, &agents, &progress).await;
-    task.outcome.seconds = earlier + started.elapsed().as_secs_f64();
-    if task.options.in_place && worked.is_err() {
-        task.outcome.tree = Worktree::make(&checkout, task, "")?.work(task)?;
+    let socket = presence::socket(home, &task.socket_name())
+        .map_err(|cause| Error::system("make a socket", cause))?;
+    std::fs::remove_file(&socket).ok();
+    let control = presence::key(home).and_then(|_| Control::listen(home, &task.socket_name()));
+    let mut control = control.map_err(|cause| Error::file("make", &socket, cause))?;
+    let obey = |command| {
+        serde_json::json!(matches!(command, Command::Cancel(_)) && !stopper.send_replace(true))
+    };
+    let listen = poll_fn(|cx| {
+        control.serve(cx, obey, |_, _| {});
+        Poll::Pending
+    });
+    let pass_on_a_stop = async {
+        progress.stopped().await;
+        stopper.send_replace(true);
+        pending().await
+    };
+    let outcome = tokio::select! {
+        outcome = to_the_end(&context, task, &agents) => outcome,
+        () = listen => Ok(()),
+        () = pass_on_a_stop => Ok(()),
+    };
+    std::fs::remove_file(socket).ok();
+    outcome
+}
+
+impl<'a> Context<'a> {
+    fn new(home: &'a Home, task: &Task, progress: Progress) -> Result<Self> {
+        let config = Config::load(home)?;
+        let support = crate::confine::support(home, &config, false);
+        Ok(Self {
+            home,
+            may_mount: support.has_overlays,
+            objects: task.objects(home),
+            config,
+            support,
+            progress,
+        })
     }
-    drop(writer);
-    task.state = if worked.is_ok() { State::Kept } else { State::Interrupted };
-    // Saved before the user's files are touched, so that the result cannot be lost in between.
-    checkpoint(home, &checkout, task)?;
-    worked.map_err(|error| Error {
-        hint: format!("{}; `tower task resume {}` goes on", error.hint, task.id),
-        ..error
-    })?;
-    land(&checkout, task)?;
+}
+
+/// Keeps what an in-place turn had done when its process was killed. None of it is known to be the agent's.
+pub fn recover_turn(home: &Home, task: &mut Task) -> Result<()> {
+    let Some(watch) = Watch::left_by(home, task) else { return Ok(()) };
+    let context = Context::new(home, task, Progress::open(crate::client::Asks::Nobody).0)?;
+    let harvest = watch.harvest(&context.objects, &Activity::default(), &task.changes(home)?);
+    attempts::keep(&context, &harvest, &mut task.outcome)?;
+    task.save(home).map(|()| watch.remove())
+}
+
+async fn to_the_end(context: &Context<'_>, task: &mut Task, agents: &[String]) -> Result<()> {
+    let (home, started, earlier) = (context.home, Instant::now(), task.outcome.seconds);
+    let _writer = task.options.in_place.then(|| landing::lock(home, task)).transpose()?;
+    let head = super::head::Head::of(&task.root);
+    head.check_is_on(&task.head)?;
+    recover_turn(home, task)?;
+    (task.state, task.pid, task.head, task.untouched) =
+        (State::Running, std::process::id(), head, false);
     task.save(home)?;
+    context.progress.note(&format!("task {}", task.id));
+
+    let outcome = work_and_land(context, task, agents).await;
+    task.outcome.seconds = earlier + started.elapsed().as_secs_f64();
+    if let Err(error) = &outcome {
+        (task.state, task.outcome.verdict, task.outcome.cause) =
+            (State::Interrupted, None, Some(error.clone()));
+        Log::of(home, task).add(&error.message);
+    } else {
+        Log::of(home, task).add(&task.headline());
+    }
+    let saved = task.save(home);
+    outcome.map_err(|error| match error.kind {
+        Kind::Config if task.outcome.agent.is_none() => error,
+        _ => Error {
+            hint: format!("{}; `tower task resume {}` goes on", error.hint, task.id),
+            ..error
+        },
+    })?;
     if let Err(error) =
         Memory::open(home, &task.root).and_then(|mut memory| memory.add(task.note()))
     {
-        progress.note(&format!("its outcome is not in memory: {error}"));
+        context.progress.note(&format!("its outcome is not in memory: {error}"));
     }
+    saved
+}
+
+async fn work_and_land(context: &Context<'_>, task: &mut Task, agents: &[String]) -> Result<()> {
+    let stored = task.changes(context.home)?;
+    let mut workspace = Workspace::make(context, task, &stored)?;
+    let changes = workspace.rebase(context, task, &stored)?;
+    let baseline = verdict::baseline(context, task, &mut workspace).await?;
+    for check in task.baseline.insert(baseline) {
+        let result = if check.passed { "passes" } else { &check.ending };
+        context.progress.note(&format!("before the change, `{}` {result}", check.command));
+    }
+    let changes = work(context, task, &mut workspace, changes, agents).await?;
+    if task.options.in_place || task.outcome.files.is_empty() {
+        task.state = if task.outcome.files.is_empty() { State::Kept } else { State::Applied };
+        return Ok(());
+    }
+
+    let is_due =
+        |task: &Task| task.options.apply && task.outcome.verdict.is_some_and(Verdict::is_applied);
+    let mut edited = workspace.edited_meanwhile(context);
+    task.untouched = edited.is_empty() && !workspace.may_leak(context);
+    drop(workspace);
+    if !edited.is_empty() {
+        task.outcome
+            .notes
+            .push(format!("While it ran, these changed in your folder: {}.", listed(&edited)));
+    }
+    if !edited.is_empty() && is_due(task) && landing::check_may_apply(task).is_ok() {
+        edited = judge_again(context, task, &changes).await?;
+    }
+    // Saved before the user's files are touched, so that the result cannot be lost in between.
+    task.state = State::Kept;
+    task.save(context.home)?;
+    match is_due(task).then(|| landing::apply(context.home, task, Conflicts::Refuse)) {
+        Some(Ok(_)) => {
+            task.untouched = false;
+            task.outcome.notes.extend((!edited.is_empty()).then(|| {
+                format!("The checks have not run with your latest edits to {}.", listed(edited))
+            }));
+            return Ok(());
+        }
+        Some(Err(error)) => {
+            task.outcome.notes.push(format!("Not applied: {}.", error.message));
+            task.outcome.cause = Some(error);
+        }
+        None => {}
+    }
+    branch::keep(context.home, task);
     Ok(())
 }
 
-pub fn checkpoint(home: &Home, checkout: &Checkout, task: &Task) -> Result<()> {
-    checkout.keep(task, &format!("refs/tower/{}", task.id))?;
-    task.save(home)
+/// Judges what would land on the user's files as they are now. Returns what has changed again since.
+async fn judge_again(
+    context: &Context<'_>,
+    task: &mut Task,
+    changes: &Changes,
+) -> Result<Vec<std::path::PathBuf>> {
+    context.progress.note("your files have changed meanwhile, so the checks run again on both");
+    let mut workspace = Workspace::make(context, task, changes)?;
+    // A conflict is for the landing to report.
+    let Some(changes) =
+        workspace.rebase(context, task, changes).ok().filter(|own| own.files().next().is_some())
+    else {
+        return Ok(Vec::new());
+    };
+    task.baseline = Some(verdict::baseline(context, task, &mut workspace).await?);
+    let judgement = verdict::Judge {
+        context,
+        task,
+        workspace: &mut workspace,
+        changes: &changes,
+        may_have_installed: false,
+    }
+    .judge()
+    .await?;
+    (task.outcome.verdict, task.outcome.checks) = (Some(judgement.verdict), judgement.checks);
+    task.outcome.notes.push("The verdict is of the change together with those edits.".into());
+    task.outcome.notes.extend(judgement.notes);
+    Ok(workspace.edited_meanwhile(context))
 }
 
 async fn work(
-    home: &Home,
-    checkout: &Checkout,
+    context: &Context<'_>,
     task: &mut Task,
+    workspace: &mut Workspace,
+    mut changes: Changes,
     agents: &[String],
-    progress: &Progress,
-) -> Result<()> {
-    let worktree = Worktree::make(checkout, task, &task.outcome.tree)?;
-    if task.baseline.is_none() {
-        let baseline = checks::run(home, task, &worktree, progress).await?;
-        baseline.iter().for_each(|check| {
-            progress.note(&format!(
-                "before the change, `{}` {}",
-                check.command,
-                if check.passed { "passes" } else { &check.ending }
-            ))
-        });
-        let left = worktree.git.changes(&task.base, &worktree.work(task)?)?;
-        let added = left.iter().filter(|change| change.status == 'A');
-        (task.litter, task.baseline) =
-            (added.map(|change| change.path.clone()).collect(), Some(baseline));
-        if left.len() > task.litter.len() {
-            worktree.reset(task, &task.outcome.tree)?;
-        }
-        task.save(home)?;
-    }
+) -> Result<Changes> {
+    let (home, progress) = (context.home, &context.progress);
     if task.steps.is_none() {
         task.steps = Some(if task.wants_a_plan() {
-            make_plan(home, task, &worktree, &agents[0], progress).await?
+            make_plan(context, task, workspace, &agents[0]).await?
         } else {
             Vec::new()
         });
-        task.save(home)?;
+    }
+    task.save(home)?;
+    if task.steps.iter().flatten().any(|step| !step.done) {
+        steps::carry_out(context, task, workspace, &mut changes).await?;
     }
     if task.steps.iter().flatten().next().is_some() {
-        steps::carry_out(home, checkout, task, progress).await?;
         task.outcome.attempts = task.outcome.attempts.max(1);
-        worktree.reset(task, &task.outcome.tree)?;
     }
     let whole =
         Step { id: "check".into(), task: "Work until the checks pass".into(), ..Step::default() };
@@ -117,100 +237,75 @@ async fn work(
         vec!["check".into()],
     ));
 
-    if task.options.race > 1 && task.outcome.attempts == 0 {
-        race(home, checkout, task, &agents[..task.options.race], progress).await?;
-    } else {
-        let so_far = RefCell::new(task.clone());
-        let save = |outcome: &Outcome| {
-            so_far.borrow_mut().outcome = outcome.clone();
-            checkpoint(home, checkout, &so_far.borrow())
-                .unwrap_or_else(|error| tracing::warn!("{error}"));
-        };
-        let (mut outcome, result) =
-            Run { home, task, worktree: &worktree, progress, agents, save: &save }
-                .until_judged(task.outcome.clone())
-                .await;
-        if result.is_err() {
-            // What the agent had done is kept for the next run.
-            outcome.tree = worktree.work(task)?;
-        }
-        task.outcome = outcome;
-        result?;
+    let is_race = task.options.race > 1 && task.outcome.attempts == 0 && task.replies.is_empty();
+    if is_race {
+        race(context, task, &agents[..task.options.race], &workspace.leftovers).await?;
+        changes = task.changes(home)?;
     }
-    if task.options.review && task.outcome.verdict != Some(Verdict::Failed) {
-        worktree.reset(task, &task.outcome.tree)?;
-        review(home, task, &worktree, progress).await?;
+    let (fixed, so_far) = (task.clone(), RefCell::new(task.clone()));
+    let save = |outcome: &Outcome| {
+        so_far.borrow_mut().outcome = outcome.clone();
+        so_far.borrow().save(home)
+    };
+    let mut run = Run::new(context, &fixed, workspace, task.outcome.clone(), changes, &save);
+    let mut result = if is_race { Ok(()) } else { run.until_judged(agents).await };
+    if result.is_ok() && task.options.review {
+        result = have_reviewed(context, task, &mut run).await;
+    }
+    task.outcome = run.outcome;
+    result.map(|()| run.changes)
+}
+
+/// Anything but a plain approval leaves the work for a person to look at.
+async fn have_reviewed(context: &Context<'_>, task: &mut Task, run: &mut Run<'_>) -> Result<()> {
+    for is_last in [false, true] {
+        if run.outcome.verdict == Some(Verdict::Failed) {
+            return Ok(());
+        }
+        let Some(given) =
+            review(context, task, run.workspace, &run.changes, &mut run.outcome).await?
+        else {
+            break;
+        };
+        let (approves, said) = (given.approves, given.said.clone());
+        task.review = Some(given);
+        if approves || is_last || !run.answer(&said).await? {
+            break;
+        }
+    }
+    let note = task
+        .review
+        .as_ref()
+        .map(|own| format!("{} reviewed it: {}", own.agent, one_line(&own.said, 600)));
+    run.outcome.notes.push(note.unwrap_or("No other agent gave a review.".into()));
+    if !task.review.as_ref().is_some_and(|own| own.approves) {
+        run.outcome.verdict = Some(Verdict::NeedsReview);
     }
     Ok(())
 }
 
 async fn make_plan(
-    home: &Home,
+    context: &Context<'_>,
     task: &mut Task,
-    worktree: &Worktree,
+    workspace: &mut Workspace,
     agent: &str,
-    progress: &Progress,
 ) -> Result<Vec<Step>> {
-    progress.note(&format!("{agent} plans the work"));
-    let (report, spent) = with_worker(home, task, worktree, progress, async |worker| {
-        worker.ask(Some(agent), &plan::prompt(&task.task), true).await
-    })
+    context.progress.note(&format!("{agent} plans the work"));
+    let (stage, mut spent) =
+        (workspace.stage(context, task, &Changes::default(), Side::Agent)?, Outcome::default());
+    let report = worker::ask(
+        context,
+        task,
+        &stage,
+        Prompt::for_reading(agent, plan::prompt(&task.task)),
+        &mut spent,
+    )
     .await;
+    spent.sessions.extend(report.session);
     task.outcome.add(&spent);
-    worktree.reset(task, &task.outcome.tree)?;
-    Ok(plan::read(&report?.text)
-        .inspect_err(|why| {
-            progress.note(&format!("the plan is of no use, since {why}; it goes as one step"))
-        })
-        .unwrap_or_default())
-}
-
-fn land(checkout: &Checkout, task: &mut Task) -> Result<()> {
-    if task.outcome.files.is_empty() {
-        return Ok(());
-    } else if task.options.in_place {
-        task.state = State::Applied;
-        return Ok(());
-    }
-    if task.outcome.verdict == Some(Verdict::Verified) && task.options.apply {
-        match checkout.apply(task, false) {
-            Ok(has_moved) => {
-                task.outcome.notes.extend(has_moved.then(|| "You edited files meanwhile. They are kept, and the checks ran without them.".into()));
-                return Ok(());
-            }
-            Err(error) => task.outcome.notes.push(format!("Not applied: {}.", error.message)),
-        }
-    }
-    task.branch = Some(format!("tower/{}", task.id));
-    checkout.keep(task, &format!("refs/heads/tower/{}", task.id))
-}
-
-/// Those that a killed run left.
-fn remove_worktrees(checkout: &Checkout) {
-    let entries = checkout.scratch.read_dir().into_iter().flatten().flatten();
-    for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"tree-"))
-    {
-        worktree::remove(&checkout.git, &entry.path());
-    }
-}
-
-/// Forgets the task, with its branch and whatever else it has left.
-pub fn clean(home: &Home, task: &Task) -> Result<()> {
-    let (_lock, checkout) = (task.lock(home)?, Checkout::of(home, task)?);
-    remove_worktrees(&checkout);
-    // A branch that the user has gone on with, or has checked out, is theirs.
-    let is_untouched = |branch: &&String| {
-        checkout
-            .git
-            .run(&["rev-parse", &format!("{branch}^")])
-            .is_ok_and(|parent| parent == task.base)
+    context.progress.go_on()?;
+    let unusable = |why: &&str| {
+        context.progress.note(&format!("the plan is of no use, since {why}; it goes as one step"))
     };
-    task.branch
-        .iter()
-        .filter(is_untouched)
-        .for_each(|branch| drop(checkout.git.run(&["branch", "-D", branch])));
-    checkout.git.run(&["update-ref", "-d", &format!("refs/tower/{}", task.id)]).ok();
-    std::fs::remove_dir_all(&checkout.scratch)
-        .map_err(|cause| Error::file("remove", &checkout.scratch, cause))?;
-    Store::open(home)?.delete_task(&task.id)
+    Ok(plan::read(&report.text).inspect_err(unusable).unwrap_or_default())
 }

@@ -1,29 +1,30 @@
-//! Carrying out a plan: independent steps at once, each in a worktree of its own.
+//! Carrying out a plan: independent steps at once, each in a copy of its own.
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::attempts::briefing;
-use super::checkout::Checkout;
-use super::progress::{Event, Progress};
+use super::Context;
+use super::attempts::{self, Run};
+use super::progress::Event;
 use super::record::{Outcome, Step, Task};
-use super::worker::{able, with_worker};
-use super::worktree::Worktree;
+use super::worker::able;
+use super::workspace::{Harvest, Leftovers, Workspace};
+use crate::changes::{Changes, listed};
 use crate::error::{Error, Kind, Result};
-use crate::home::Home;
 
 const AT_ONCE: usize = 3;
+const MARKED_SIZE: usize = 8 << 20;
 
-/// Each step is merged into the task's tree, and saved, as it ends.
+/// Each step is merged into `changes`, and saved, as it ends.
 pub async fn carry_out(
-    home: &Home,
-    checkout: &Checkout,
+    context: &Context<'_>,
     task: &mut Task,
-    progress: &Progress,
+    workspace: &mut Workspace,
+    changes: &mut Changes,
 ) -> Result<()> {
-    let (fixed, mut running, mut ids, mut failure) =
-        (task.clone(), FuturesUnordered::new(), Vec::new(), None);
-    let mut ended = Vec::new();
+    let (fixed, leftovers) = (task.clone(), workspace.leftovers.clone());
+    let (mut running, mut ids, mut failure, mut ended) =
+        (FuturesUnordered::new(), Vec::new(), None, Vec::new());
     loop {
         let steps = task.steps.clone().unwrap_or_default();
         let is_done = |id: &String| steps.iter().any(|step| step.id == *id && step.done);
@@ -35,32 +36,40 @@ pub async fn carry_out(
                 && step.after.iter().all(is_done)
             {
                 ids.push(step.id.clone());
-                let (from, step, task) = (task.outcome.tree.clone(), step.clone(), &fixed);
+                let (from, step, task, leftovers) =
+                    (changes.clone(), step.clone(), &fixed, &leftovers);
                 running.push(async move {
-                    let request = format!("This is one step of the request \"{}\". Others do the rest. Do only this:\n\n{}", task.task, step.task);
-                    (at, work(home, checkout, task, &step, &from, &request, progress).await, from)
+                    let request = format!("This is one step of the request \"{}\". Others do the rest. Do only this:\n\n{}", task.as_typed(&task.task), step.task);
+                    (at, work(context, task, leftovers, &step, &from, &request).await)
                 });
             }
         }
-        progress.send(Event::Steps(steps.clone(), ids.clone()));
+        context.progress.send(Event::Steps(steps.clone(), ids.clone()));
         let next = if ended.is_empty() { running.next().await } else { ended.pop() };
-        let Some((at, worked, from)) = next else { return failure.map_or(Ok(()), Err) };
+        let Some((at, worked)) = next else { return failure.map_or(Ok(()), Err) };
         ids.retain(|id| *id != steps[at].id);
         let merged = async {
-            let worked: Outcome = worked?;
+            let (worked, own): (Outcome, Changes) = worked?;
             task.outcome.add(&worked);
-            let (mut tree, conflicts) =
-                checkout.git.merge(&from, &task.outcome.tree, &worked.tree)?;
-            if !conflicts.is_empty() {
+            let conflict = |paths: String| {
+                let message =
+                    format!("the step {} conflicts with another in {paths}", steps[at].id);
+                Error::new(Kind::NotVerified, message, "resume the task to do that step again")
+            };
+            let plan = workspace.merge(context, &fixed, changes, &own)?;
+            let mut both = changes.followed_by(&plan.changes);
+            if !plan.conflicts.is_empty() {
+                return Err(conflict(listed(&plan.conflicts)));
+            } else if !plan.marked.is_empty() {
                 let request = format!(
                     "Two steps of the request \"{}\" changed the same lines. Resolve the conflicts in {}, keeping what both meant.",
                     task.task,
-                    conflicts.join(", ")
+                    listed(&plan.marked)
                 );
-                let resolved = {
+                let (spent, resolution) = {
                     // The other steps go on meanwhile, and are merged afterwards.
                     let mut resolving = std::pin::pin!(work(
-                        home, checkout, &fixed, &steps[at], &tree, &request, progress
+                        context, &fixed, &leftovers, &steps[at], &both, &request
                     ));
                     loop {
                         tokio::select! {
@@ -69,60 +78,65 @@ pub async fn carry_out(
                         }
                     }
                 };
-                let is_marked = |path: &&String| {
-                    checkout
-                        .git
-                        .file(&resolved.tree, path)
-                        .split(|byte| *byte == b'\n')
-                        .any(|row| row.starts_with(b"<<<<<<< "))
+                task.outcome.add(&spent);
+                both = both.followed_by(&resolution);
+                let text = |path| {
+                    context
+                        .objects
+                        .text_of(both.get(path).and_then(|own| own.after.as_ref()), MARKED_SIZE)
                 };
-                if let Some(path) = conflicts.iter().find(is_marked) {
-                    return Err(Error::new(
-                        Kind::NotVerified,
-                        format!("the step {} conflicts with another in {path}", steps[at].id),
-                        "resume the task to do that step again",
-                    ));
+                if let Some(path) = plan
+                    .marked
+                    .iter()
+                    .find(|path| text(path).lines().any(|row| row.starts_with("<<<<<<< ")))
+                {
+                    return Err(conflict(listed([path])));
                 }
-                task.outcome.add(&resolved);
-                tree = resolved.tree;
             }
             if let Some(step) = task.steps.as_mut().and_then(|steps| steps.get_mut(at)) {
                 (step.done, step.agent) = (true, worked.agent.clone());
             }
-            (task.outcome.tree, task.outcome.agent) = (tree, worked.agent);
-            super::runner::checkpoint(home, checkout, task)
+            let undelivered = task
+                .outcome
+                .undelivered
+                .iter()
+                .chain(&worked.undelivered)
+                .map(Into::into)
+                .collect();
+            let harvest = Harvest { changes: both, undelivered, ..Harvest::default() };
+            attempts::keep(context, &harvest, &mut task.outcome)?;
+            (task.outcome.agent, task.outcome.said, *changes) =
+                (worked.agent.clone(), worked.said.clone(), harvest.changes);
+            task.save(context.home)
         };
         failure = failure.or(merged.await.err());
     }
 }
 
+/// Returns what it has changed beyond `from`.
 async fn work(
-    home: &Home,
-    checkout: &Checkout,
+    context: &Context<'_>,
     task: &Task,
+    leftovers: &Leftovers,
     step: &Step,
-    from: &str,
+    from: &Changes,
     request: &str,
-    progress: &Progress,
-) -> Result<Outcome> {
-    let (progress, agents) =
-        (progress.for_part(&format!("step {}", step.id)), able(home, task, &step.task)?);
-    let worktree = Worktree::make(checkout, task, from)?;
-    let (agent, spent) = with_worker(home, task, &worktree, &progress, async |worker| {
-        let mut last = None;
-        for agent in &agents {
-            progress.note(&format!("{agent} starts on: {}", step.task));
-            match worker.ask(Some(agent), &briefing(task, request), false).await?.error {
-                Some(error) if !matches!(error.kind, Kind::PermissionDenied | Kind::EmptyTurn) => {
-                    progress.note(&last.insert(error).message)
-                }
-                _ => return Ok(Some(agent.clone())),
-            }
+) -> Result<(Outcome, Changes)> {
+    let context = context.with(context.progress.for_part(&format!("step {}", step.id)));
+    let mut workspace = Workspace::make(&context, task, from)?;
+    workspace.leftovers = leftovers.clone();
+    let from = workspace.rebase(&context, task, from)?;
+    let (mut run, mut last) = (
+        Run::new(&context, task, &mut workspace, Outcome::default(), from.clone(), &|_| Ok(())),
+        None,
+    );
+    for agent in able(context.home, task, &step.task)? {
+        context.progress.note(&format!("{agent} starts on: {}", step.task));
+        last = attempts::failure(&run.turn(&agent, request, None).await?);
+        context.progress.note(last.as_ref().map_or("done", |error| &error.message));
+        if last.is_none() {
+            break;
         }
-        last.map_or(Ok(None), Err)
-    })
-    .await;
-    let agent = agent?;
-    progress.note("done");
-    Ok(Outcome { agent, tree: worktree.work(task)?, ..spent })
+    }
+    last.map_or_else(|| Ok((run.outcome, from.reversed().followed_by(&run.changes))), Err)
 }

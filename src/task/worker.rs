@@ -1,91 +1,85 @@
-//! One conversation with agents in one worktree, through a core of its own.
-
-use std::path::PathBuf;
+//! One turn of an agent in a workspace, through a core of its own.
 
 use tokio::sync::oneshot;
 
-use super::progress::{Event, Progress};
+use super::Context;
+use super::progress::Event;
 use super::record::{Outcome, Task};
-use super::worktree::Worktree;
+use super::workspace::Stage;
+use crate::changes::Activity;
 use crate::client::{self, Asks, Connection, Job, Print, Report};
 use crate::config::Config;
 use crate::error::Result;
 use crate::home::Home;
-use crate::policy::Permissions;
 use crate::project::Project;
 use crate::registry::Registry;
 use crate::routing::{self, Request};
 use crate::store::Store;
 
-pub struct Worker<'a> {
-    core: Connection,
-    session: String,
-    task: &'a Task,
-    top: PathBuf,
-    permissions: Permissions,
-    progress: &'a Progress,
+pub struct Prompt<'a> {
+    pub agent: &'a str,
+    pub model: Option<&'a String>,
+    /// The conversation to go on with.
+    pub session: Option<&'a String>,
+    /// What the agent needs to know first, and whether it knows that already.
+    pub briefing: String,
+    pub is_briefed: bool,
+    pub words: Option<&'a str>,
+    /// Without this the agent can only read.
+    pub activity: Option<Activity>,
 }
 
-/// Also returns what its agents used. None of them is left when this returns.
-pub async fn with_worker<T>(
-    home: &Home,
+impl<'a> Prompt<'a> {
+    pub fn for_reading(agent: &'a str, briefing: String) -> Self {
+        Self {
+            agent,
+            model: None,
+            session: None,
+            briefing,
+            is_briefed: false,
+            words: None,
+            activity: None,
+        }
+    }
+}
+
+/// Nothing that the agent started is left when this returns. Its session and its cost go into `outcome`.
+pub async fn ask(
+    context: &Context<'_>,
     task: &Task,
-    worktree: &Worktree,
-    progress: &Progress,
-    work: impl AsyncFnOnce(&mut Worker<'_>) -> Result<T>,
-) -> (Result<T>, Outcome) {
-    let (config, top, mut id) =
-        (Config::load(home).unwrap_or_default(), worktree.git.folder.clone(), String::new());
-    let registry = Registry::load(home, &config);
-    let serve = async |mut core: Connection| {
-        core.initialize().await?;
-        id = core.new_session(&top.join(&task.folder)).await?;
-        let mut worker = Worker {
-            core,
-            session: id.clone(),
-            task,
-            top,
-            permissions: worktree.permissions(task),
-            progress,
-        };
-        let result = work(&mut worker).await;
-        worker.core.close(&worker.session).await;
-        result
+    stage: &Stage,
+    prompt: Prompt<'_>,
+    outcome: &mut Outcome,
+) -> Report {
+    let (home, progress, cwd) =
+        (context.home, &context.progress, stage.permissions.folder.join(&task.folder));
+    let spent = |session: Option<&String>| {
+        let found = session
+            .and_then(|id| Store::open(home).and_then(|mut store| store.find(&task.root, id)).ok());
+        found.map(|session| session.summary).unwrap_or_default()
     };
-    let (result, _) =
-        client::with_core(home, crate::tools::services(home), config, registry, serve).await;
-    progress.finish();
-    let summary = Store::open(home)
-        .and_then(|mut store| store.find(&task.root, &id))
-        .map(|session| session.summary)
-        .unwrap_or_default();
-    (
-        result,
-        Outcome {
-            tokens: summary.input_tokens + summary.output_tokens,
-            cost: summary.cost,
-            ..Outcome::default()
-        },
-    )
-}
-
-impl Worker<'_> {
-    /// Edits inside the worktree and the checks are allowed, unless it `only_reads`.
-    pub async fn ask(
-        &mut self,
-        target: Option<&str>,
-        prompt: &str,
-        only_reads: bool,
-    ) -> Result<Report> {
-        let (progress, permissions) = (self.progress, self.permissions.clone());
-        let job = match only_reads {
-            true => Job::new(permissions.for_reading(), prompt, Asks::Nobody),
-            false => Job::new(permissions, prompt, progress.asks.clone()),
+    let (earlier, before) = (prompt.session, spent(prompt.session));
+    let serve = async |mut core: Connection| {
+        progress.go_on()?;
+        core.initialize().await?;
+        let (session, is_resumed) = match earlier {
+            Some(id) if core.resume(id, &cwd.to_string_lossy()).await.is_ok() => (id.clone(), true),
+            _ => (core.new_session(&cwd).await?, false),
         };
-        let job = Job { target: target.map(String::from), ..job };
+        let briefing = Some(&*prompt.briefing).filter(|_| !(is_resumed && prompt.is_briefed));
+        let text = stage
+            .relocate(&briefing.into_iter().chain(prompt.words).collect::<Vec<_>>().join("\n\n"));
+        let job = match prompt.activity {
+            None => Job::new(stage.permissions.clone().for_reading(), &text, Asks::Nobody),
+            activity => Job {
+                activity,
+                ..Job::new(stage.permissions.clone(), &text, progress.asks.clone())
+            },
+        };
+        let job = Job { target: Some(prompt.agent.into()), model: prompt.model.cloned(), ..job };
         let show = |print| match print {
-            Print::Status(text) => progress.status(&text),
-            Print::Note(text) => progress.note(&text),
+            Print::Status(text) => progress.status(&stage.for_the_user(&text)),
+            Print::Note(text) => progress.note(&stage.for_the_user(&text)),
             _ => {}
         };
         let ask = |text, _| {
@@ -97,14 +91,35 @@ impl Worker<'_> {
             progress.stopped().await;
             client::cancelled()
         };
-        progress.go_on()?;
-        let cwd = self.top.join(&self.task.folder);
-        let turn = async |line| client::run(&mut self.core, &self.session, &cwd, job, line).await;
-        let mut report = client::oversee(turn, stop, show, ask).await;
-        // Its words go into the task's record, and on to other agents.
-        report.text = crate::secrets::hide(&report.text);
-        progress.go_on().map(|()| report)
+        let turn = async |line| client::run(&mut core, &session, &cwd, job, line).await;
+        let report = client::oversee(turn, stop, show, ask).await;
+        core.close(&session).await;
+        Ok(report)
+    };
+    let (config, services) = (context.config.clone(), crate::tools::services(home));
+    let registry = Registry::load(home, &config);
+    let mut report = client::with_core(home, services, config, registry, serve)
+        .await
+        .0
+        .unwrap_or_else(Report::failed);
+    progress.finish();
+
+    let (after, before) = (
+        spent(report.session.as_ref()),
+        if report.session.as_ref() == earlier { before } else { Default::default() },
+    );
+    outcome.tokens += (after.input_tokens + after.output_tokens)
+        .saturating_sub(before.input_tokens + before.output_tokens);
+    for (currency, amount) in &after.cost {
+        *outcome.cost.entry(currency.clone()).or_default() +=
+            amount - before.cost.get(currency).unwrap_or(&0.0);
     }
+    outcome.sandbox = report.sandbox.or(outcome.sandbox);
+    // Its words go into the task's record, and on to other agents.
+    let [early, closing] = [&report.text[..report.closing_at], &report.text[report.closing_at..]]
+        .map(|own| stage.for_the_user(&crate::secrets::hide(own)));
+    (report.closing_at, report.text) = (early.len(), early + &closing);
+    report
 }
 
 /// The agents that can change files for this request, the best first.
@@ -124,4 +139,10 @@ pub fn able(home: &Home, task: &Task, text: &str) -> Result<Vec<String>> {
     let others =
         routing::rank(&request).into_iter().filter(|own| own.able && own.agent.name != first);
     Ok([first.clone()].into_iter().chain(others.map(|own| own.agent.name.clone())).collect())
+}
+
+/// Nothing confines a pane, so it sees no mounts.
+pub fn has_pane(home: &Home, config: &Config, agents: &[String]) -> bool {
+    let registry = Registry::load(home, config);
+    agents.iter().any(|name| registry.reachable(name).is_ok_and(|agent| agent.is_pane()))
 }

@@ -152,7 +152,11 @@ async fn carry_out(
     let caller = &call.caller;
     agent.iter().try_for_each(|name| super::check_callable(&call.home, &caller.cwd, name))?;
     let asks = if caller.may_ask && caller.is_attended { Asks::Person } else { Asks::Nobody };
-    let job = Job { target: agent, depth, ..Job::new(caller.permissions.clone(), prompt, asks) };
+    let job = Job {
+        target: agent,
+        depth,
+        ..Job::new(caller.permissions.clone().for_delegate(), prompt, asks)
+    };
     let stop = async {
         tokio::select! { () = call.ended() => {}, _ = stopped.wait_for(|stop| *stop) => {} }
         client::cancelled()

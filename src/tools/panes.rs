@@ -55,7 +55,13 @@ pub async fn call(call: Call, arguments: Arguments) -> Result<String> {
         call.may_record()?;
     }
     // Nothing confines what runs in a pane, so a confined agent may not start one by itself.
-    if action == Action::Start && call.caller.is_confined {
+    if call.caller.permissions.mounted_copy().is_some() {
+        return Err(Error::new(
+            Kind::PermissionDenied,
+            "a pane would work on the user's own files, and not on the task's copy",
+            "run the command yourself",
+        ));
+    } else if action == Action::Start && call.caller.is_confined {
         let title = format!("Start {text} in a pane, outside the sandbox");
         call.require(Policy::All, json!({"title": title, "kind": "other"})).await?;
     }

@@ -75,11 +75,11 @@ fn main() -> io::Result<()> {
                         say(session, text)?;
                     }
                     _ => {
-                        // A task's worktree is a repository whose `.git` is a file.
+                        let is_a_task = text.contains("Make the change in the files");
                         let folder =
                             folders.get(session).and_then(Value::as_str).map(std::path::Path::new);
                         folder
-                            .filter(|own| own.join(".git").is_file())
+                            .filter(|_| is_a_task)
                             .map(|own| std::fs::write(own.join("done.txt"), text))
                             .transpose()?;
                         end(id, "end_turn")?;

@@ -94,11 +94,12 @@ fn a_detached_task_waits_and_leaves_a_note() {
     world.json(&["approve", question["id"].as_str().unwrap()]);
     assert_eq!(chosen(&mut agent, &asked), "allow_once");
     let handoff = json!({"to": "echo", "subject": "s", "action": "a"});
-    assert_has(Mcp::offered(&agent.setup).call("handoff_create", handoff).unwrap_err(), "worktree");
-    std::fs::write(format!("{}/b.txt", agent.setup["cwd"].as_str().unwrap()), "b").unwrap();
+    assert_has(Mcp::offered(&agent.setup).call("handoff_create", handoff).unwrap_err(), "outlast");
+    std::fs::write(agent.sees(agent.setup["cwd"].as_str().unwrap()).join("b.txt"), "b").unwrap();
     agent.end(&prompt, "end_turn");
 
     eventually(|| world.json(&["memory", "list"])[0].is_object());
-    let note = "Task: add the greeting, with password=[hidden] - verified by alpha, applied; changed b.txt";
+    let note =
+        "Task: add the greeting, with password=[hidden] - passing by alpha, applied; changed b.txt";
     assert_eq!(world.json(&["memory", "list"])[0]["text"], note);
 }

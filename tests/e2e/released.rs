@@ -75,6 +75,14 @@ fn sessions_tasks_settings_and_tokens_go_on_working() {
     world.json(&["task", "apply", tasks[2]["id"].as_str().unwrap()]);
     assert_has(world.read("project/done.txt"), "the kept task");
 
+    world.json(&["task", "undo", tasks[2]["id"].as_str().unwrap()]);
+    let replied =
+        world.run(&["task", "reply", "--json", tasks[1]["id"].as_str().unwrap(), "again"]);
+    assert_eq!(replied.exits(9).json()["files"], json!(["done.txt"]));
+    world.json(&["task", "clean", "--yes"]);
+    let refs = Running::of(world.program("git").arg("for-each-ref")).finish().stdout;
+    assert_eq!(refs.lines().count(), 1, "{refs}");
+
     let server = Server::start(&world);
     for (holder, count) in [("party", 0), ("owner", 2)] {
         let token = facts["tokens"][holder].as_str().unwrap();

@@ -143,11 +143,12 @@ pub async fn run(
             unsaved: None,
             answer: None,
         };
-        turn.guard.granted = granted;
+        (turn.guard.granted, turn.guard.activity) = (granted, job.activity);
         follow(&mut turn, &mut line).await;
         let Some((reach, tool)) = turn.widening.take().filter(|_| turn.stopped.is_none()) else {
             return turn.report();
         };
+        job.activity = turn.guard.activity;
         let agent = turn.routed.map(|routed| routed.agent).unwrap_or_default();
         let note = format!(
             "note: {agent} starts the turn again, in a sandbox that lets it do what was allowed. If it always asks first, `ask.by_itself = true` in its manifest spares that"
@@ -352,6 +353,8 @@ impl Turn<'_> {
             queued: false,
             unsaved: self.unsaved,
             text: self.view.text,
+            closing_at: self.view.closing_at,
+            activity: self.guard.activity.unwrap_or_default().finished(),
             stop_reason,
             usage: result["usage"].take(),
             error,

@@ -66,6 +66,7 @@ fn ruleset(
             Access::Private => AccessFs::ReadFile.into(),
             Access::Read => READ,
             Access::Write => write,
+            Access::Replaced { .. } | Access::Overlay { .. } => READ,
             Access::Guarded | Access::Scratch | Access::StandIn(_) => continue,
         };
         rights.insert(path.clone(), granted);

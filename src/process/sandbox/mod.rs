@@ -35,6 +35,16 @@ pub enum Access {
     Private,
     /// A read-only file of this content, in the place of the real one. It needs mounts.
     StandIn(String),
+    /// Another file or folder, in the place of the real one. Rules for what it holds apply to that.
+    Replaced {
+        source: PathBuf,
+        is_writable: bool,
+    },
+    /// It shows `source`, and keeps what is written in `changes`, or nowhere.
+    Overlay {
+        source: PathBuf,
+        changes: Option<PathBuf>,
+    },
 }
 
 /// A file's inode and time of birth. The inode alone is soon given to another file.
@@ -79,10 +89,23 @@ impl Sandbox {
         path.ancestors().find_map(|above| self.rules.get(above))
     }
 
+    /// Where the file that shows at a real path comes from.
+    fn source_of(&self, path: &Path) -> PathBuf {
+        let source = |above: &Path| match self.rules.get(above)? {
+            Access::Replaced { source, .. } | Access::Overlay { source, .. } => {
+                Some(source.iter().chain(path.strip_prefix(above).ok()?).collect())
+            }
+            Access::Write | Access::Scratch => Some(path.into()),
+            _ => None,
+        };
+        path.ancestors().find_map(source).unwrap_or(path.into())
+    }
+
     pub fn lets_write(&self, path: &Path) -> bool {
         let has_mounts = self.support.level == Level::Mounts;
         let verdict = |above: &Path| match self.rules.get(above)? {
-            Access::Write => Some(true),
+            Access::Write | Access::Overlay { .. } => Some(true),
+            Access::Replaced { is_writable, .. } => Some(*is_writable),
             Access::Hidden | Access::Read => Some(false),
             Access::Private => Some(has_mounts),
             Access::Scratch => self.support.has_overlays.then_some(true),
@@ -123,7 +146,10 @@ impl Sandbox {
     ) -> io::Result<(Command, Reserved)> {
         let reserved = Reserved::make(&self.placeholders);
         let mut rules = self.rules.clone();
-        rules.retain(|path, _| path.exists());
+        // Without its replacement the real folder would show, so that rule stays and fails.
+        rules.retain(|path, access| {
+            matches!(access, Access::Replaced { .. }) || self.source_of(path).exists()
+        });
         let command = match self.support.level {
             Level::Mounts => mounts::command(self, &rules, launch, folder)?,
             #[cfg(target_os = "linux")]

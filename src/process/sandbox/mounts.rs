@@ -90,6 +90,8 @@ pub fn command(
         let above =
             path.ancestors().find_map(|above| made.get(above).copied()).unwrap_or(&outermost);
         let is_unseen = matches!(above, Access::Hidden | Access::Private);
+        let source = &sandbox.source_of(path);
+        let mut effect = if *access == Access::Guarded { &Access::Read } else { access };
         match access {
             Access::Guarded if is_unseen || *above == Access::Read => continue,
             Access::Hidden if is_unseen => continue,
@@ -97,12 +99,29 @@ pub fn command(
             Access::Scratch if !sandbox.support.has_overlays || holds_a_mount(&mounts, path) => {
                 continue;
             }
-            Access::Hidden if path.is_dir() => {
+            Access::Hidden if source.is_dir() => {
                 arguments.add("--tmpfs", &[path]);
                 hidden.push(path);
             }
             Access::Hidden => arguments.add("--ro-bind", &[Path::new("/dev/null"), path]),
-            Access::Read | Access::Guarded => arguments.add("--ro-bind", &[path, path]),
+            Access::Read | Access::Guarded => arguments.add("--ro-bind", &[source, path]),
+            Access::Replaced { is_writable, .. } => {
+                arguments.add(if *is_writable { "--bind" } else { "--ro-bind" }, &[source, path]);
+                effect = if *is_writable { &Access::Write } else { &Access::Read };
+            }
+            Access::Overlay { .. } if !source.is_dir() || holds_a_mount(&mounts, source) => {
+                arguments.add("--ro-bind", &[source, path]);
+            }
+            Access::Overlay { changes, .. } => {
+                arguments.add("--overlay-src", &[source]);
+                match changes.as_ref().map(|own| ["upper", "work"].map(|name| own.join(name))) {
+                    Some([upper, work]) => {
+                        [&upper, &work].into_iter().try_for_each(std::fs::create_dir_all)?;
+                        arguments.add("--overlay", &[&upper, &work, path]);
+                    }
+                    None => arguments.add("--tmp-overlay", &[path]),
+                }
+            }
             Access::Write => arguments.add("--bind", &[path, path]),
             Access::Scratch => {
                 arguments.add("--overlay-src", &[path]);
@@ -115,12 +134,14 @@ pub fn command(
                 arguments.add("--ro-bind", &[&file, path]);
             }
         }
-        made.insert(
-            path.as_path(),
-            if *access == Access::Guarded { &Access::Read } else { access },
-        );
+        made.insert(path.as_path(), effect);
     }
-    if let Some(cwd) = launch.cwd.as_ref().and_then(|cwd| cwd.canonicalize().ok()) {
+    if let Some(cwd) = launch
+        .cwd
+        .as_ref()
+        .and_then(|cwd| crate::files::real_path(cwd))
+        .filter(|cwd| sandbox.source_of(cwd).is_dir())
+    {
         // A hidden project still has to have its folder.
         if sandbox.access(&cwd) == Some(&Access::Hidden) {
             arguments.add("--dir", &[&cwd]);

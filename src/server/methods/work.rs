@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Id, Latest, Nothing};
+use crate::changes::Conflicts;
 use crate::client::{self, Asks, Job, Report, Style};
 use crate::config::{AUTO, Config};
 use crate::error::{Error, Result};
@@ -15,7 +16,7 @@ use crate::registry::Registry;
 use crate::server::rpc::Module;
 use crate::server::{State, items};
 use crate::store::Filter;
-use crate::task::{self, Checkout, Options, Task};
+use crate::task::{self, Options, Task};
 use crate::{approvals, holder, presence};
 
 const DIFF_LIMIT: usize = 1 << 20;
@@ -83,16 +84,19 @@ pub fn register(module: &mut Module) {
     });
     module.add("tasks.get", |state, Id { id }| find(state, &id));
     module.add("tasks.diff", |state, Id { id }| {
-        let task = find(state, &id)?;
-        let diff = Checkout::of(&state.home, &task)?.diff(&task)?;
+        let diff = find(state, &id)?.patch(&state.home, None)?;
         Ok(json!({"diff": crate::journal::clip(&String::from_utf8_lossy(&diff), DIFF_LIMIT)}))
     });
     module.add("tasks.start", start);
     module.add("tasks.cancel", |state, Id { id }| {
         find(state, &id)?.cancel(&state.home).and_then(|_| find(state, &id))
     });
-    module.add("tasks.apply", |state, Id { id }| find(state, &id)?.apply(&state.home, false));
-    module.add("tasks.undo", |state, Id { id }| find(state, &id)?.apply(&state.home, true));
+    module.add("tasks.apply", |state, Id { id }| {
+        find(state, &id)?.apply(&state.home, Conflicts::Refuse).map(|(task, _)| task)
+    });
+    module.add("tasks.undo", |state, Id { id }| {
+        find(state, &id)?.undo(&state.home, false, Conflicts::Refuse).map(|(task, _)| task)
+    });
 
     module.add("approvals.list", |state, _: Nothing| Ok(approvals::list(&state.home)));
     module.add("approvals.answer", |state, Answer { id, allow }| {

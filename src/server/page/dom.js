@@ -65,6 +65,7 @@ const TONES = {
     "live",
     "ready",
     "verified",
+    "passing",
     "completed",
     "passed",
     "done",

@@ -7,7 +7,9 @@
  * @property {string} state
  * @property {string} created
  * @property {string} root
- * @property {string} tree
+ * @property {string | null} changes
+ * @property {string} said
+ * @property {string | null} doing
  * @property {string | null} verdict
  * @property {string | null} agent
  * @property {number} attempts
@@ -39,7 +41,7 @@ function drawTask({ task, diff }) {
   ];
   const apply = async () => {
     if (
-      task.verdict === "verified" ||
+      ["verified", "passing"].includes(task.verdict ?? "") ||
       (await ask("This work is not verified. Bring it into your files?", "Apply")) !== null
     ) {
       await call("tasks.apply", { id });
@@ -58,6 +60,8 @@ function drawTask({ task, diff }) {
       ["kept", "undone"].includes(state) && files.length > 0 && button("Apply", apply),
       state === "applied" && button("Undo", () => call("tasks.undo", { id })),
     ),
+    task.doing && facts(task.doing),
+    task.said && el("p", "words", task.said),
     ...task.notes.map((note) => el("p", "words wait", note)),
     steps.length > 0 && el("h3", "", "Steps"),
     ...steps.map((step) =>
@@ -100,10 +104,10 @@ function tasksView() {
         return show(body, [], drawTask, "Choose a task to see its steps, checks and changes.");
       /** @type {Task} */
       const task = await call("tasks.get", { id });
-      if (known.tree !== id + task.tree + task.files) {
+      if (known.tree !== id + task.changes + task.files) {
         /** @type {{diff: string}} */
         const { diff } = task.files.length ? await call("tasks.diff", { id }) : { diff: "" };
-        known = { tree: id + task.tree + task.files, diff };
+        known = { tree: id + task.changes + task.files, diff };
       }
       show(body, [{ task, diff: known.diff }], drawTask);
     },

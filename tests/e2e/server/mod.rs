@@ -150,7 +150,8 @@ fn prompts_and_tasks_are_sent_and_approved() {
     server.call("approvals.answer", answer.clone());
     assert_eq!(server.try_call("approvals.answer", answer)["error"]["code"], 4);
     assert_eq!(agent.answer(&asked)["result"]["outcome"]["optionId"], "allow_once");
-    std::fs::write(format!("{}/b.txt", agent.setup["cwd"].as_str().unwrap()), "bee\n").unwrap();
+    std::fs::write(agent.sees(agent.setup["cwd"].as_str().unwrap()).join("b.txt"), "bee\n")
+        .unwrap();
     agent.end(&prompt, "end_turn");
     while server.call("tasks.get", id.clone())["state"] != "applied" {
         events.event("task", "");

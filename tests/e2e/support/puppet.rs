@@ -94,6 +94,18 @@ impl Stage {
 }
 
 impl Puppet {
+    /// Where the test finds what the agent sees at this path, whatever is mounted there.
+    #[cfg(target_os = "linux")]
+    pub fn sees(&self, path: &str) -> PathBuf {
+        let peer = rustix::net::sockopt::socket_peercred(self.orders.get_ref()).unwrap();
+        format!("/proc/{}/root{path}", peer.pid.as_raw_nonzero()).into()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn sees(&self, path: &str) -> PathBuf {
+        path.into()
+    }
+
     pub fn greet(&mut self, mut result: Value) {
         result["protocolVersion"] = json!(1);
         self.greeting = self.serve("initialize", result);

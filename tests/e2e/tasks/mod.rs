@@ -1,10 +1,17 @@
 //! `tower run` and `tower task`.
 
+mod conversation;
+mod copy;
+mod landing;
 mod played;
 mod real;
+mod runners;
+mod verdicts;
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
@@ -30,6 +37,64 @@ pub fn repository(files: &[(&str, &str)]) -> World {
 
 pub fn git(world: &World, args: &[&str]) {
     Running::of(world.program("git").args(args)).finish().exits(0);
+}
+
+/// The check of [`BROKEN`].
+const FIXED: &str = "grep -q fixed app.txt";
+const BROKEN: (&str, &str) = ("app.txt", "broken\n");
+
+/// A repository with the scripted agent, the usual programs and a name for commits.
+fn scripted(files: &[(&str, &str)]) -> World {
+    let world = repository(files);
+    equip(&world);
+    world
+}
+
+fn equip(world: &World) {
+    world.scripted_agent("alpha", "ask.by_itself = true");
+    world.add_programs(&[
+        "sh", "grep", "cat", "mkdir", "rm", "mv", "cp", "ln", "touch", "chmod", "head", "sed",
+        "seq",
+    ]);
+    world.write("home/.gitconfig", "[user]\nname = User\nemail = user@example.com\n");
+}
+
+/// Runs it in the project, and returns what it printed.
+#[track_caller]
+fn shell(world: &World, script: &str) -> String {
+    Running::of(world.program("/bin/sh").args(["-ec", script])).finish().exits(0).stdout
+}
+
+/// One attempt, in which the agent follows the lines of `script`.
+fn task(world: &World, check: &str, flags: &[&str], script: &str) -> Outcome {
+    let attempts: &[&str] = if flags.contains(&"--attempts") { &[] } else { &["--attempts", "1"] };
+    let check: &[&str] = if check.is_empty() { &[] } else { &["--check", check] };
+    world.run(&[&["run", "--json", "--no-plan"], check, attempts, flags, &[script]].concat())
+}
+
+/// Each path below the folder, with its mode and its bytes or its link's target.
+fn picture(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+    let mut all = BTreeMap::new();
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let about = path.symlink_metadata().unwrap();
+        let link = path.read_link().map(|own| own.into_os_string().into_encoded_bytes());
+        if about.is_dir() {
+            all.extend(picture(&path));
+        }
+        all.insert(
+            path.clone(),
+            (about.mode(), link.or_else(|_| fs::read(&path)).unwrap_or_default()),
+        );
+    }
+    all
+}
+
+/// The paths that differ from an earlier [`picture`].
+fn differences(folder: &Path, before: &BTreeMap<PathBuf, (u32, Vec<u8>)>) -> Vec<String> {
+    let now = picture(folder);
+    let paths: std::collections::BTreeSet<_> = now.keys().chain(before.keys()).collect();
+    let differing = paths.into_iter().filter(|path| now.get(*path) != before.get(*path));
+    differing.map(|path| path.strip_prefix(folder).unwrap().display().to_string()).collect()
 }
 
 /// A repository in which the user has staged, unstaged and untracked work.

@@ -18,7 +18,7 @@ const FILES: [(&str, &str); 3] = [
     (".tower.toml", "checks = [\". tests/check.sh\"]\n"),
 ];
 
-/// An agent with a session in some worktree.
+/// An agent with a session in some copy of the project.
 struct Hand {
     agent: Puppet,
     folder: PathBuf,
@@ -27,7 +27,7 @@ struct Hand {
 impl Hand {
     fn of(stage: &Stage) -> Self {
         let agent = stage.opened();
-        Self { folder: agent.setup["cwd"].as_str().unwrap().into(), agent }
+        Self { folder: agent.sees(agent.setup["cwd"].as_str().unwrap()), agent }
     }
 
     fn finishes(&mut self, prompt: &Value, files: &[(&str, &str)]) {
@@ -57,7 +57,11 @@ fn a_repaired_attempt_lands_beside_edits_made_meanwhile_and_can_be_undone() {
     let running = repository.start(&["run", "fix the answer"]);
     let mut hand = Hand::of(&stage);
     assert_eq!(fs::read_to_string(hand.folder.join("new 文.txt")).unwrap(), "untracked\n");
-    assert_has(hand.writes(&[("answer.txt", "41\n")]), "fix the answer");
+    let first = hand.writes(&[("answer.txt", "41\n")]);
+    ["fix the answer", "expected 42, got 0", "add a test"]
+        .iter()
+        .for_each(|own| assert_has(&first, own));
+    let mut hand = Hand::of(&stage);
     repository.write("meanwhile.txt", "mine\n");
     assert_has(hand.writes(&RIGHT), "expected 42, got 41");
     let report = running.finish().exits(0).stdout;
@@ -200,8 +204,102 @@ fn a_reviewer_can_hold_a_result_back() {
     hand.writes(&RIGHT);
     let mut reviewer = Hand::of(&beta);
     assert_has(reviewer.agent.answers("OBJECT: it is hard-coded"), "+42");
+    let mut again = Hand::of(&alpha);
+    assert_has(again.writes(&[]), "it is hard-coded");
     assert_has(running.finish().exits(9).stdout, "it is hard-coded");
+    assert!(beta.is_empty());
     assert_eq!(repository.read("answer.txt"), "0\n");
+}
+
+#[test]
+fn an_objection_that_is_met_goes_to_the_same_reviewer() {
+    let world = world_with_git();
+    let [alpha, beta, kinder] = ["alpha", "beta", "gamma"].map(|name| world.agent(name));
+    let repository = Repository::new(&world, &FILES);
+    let running = repository.start(&["run", "--review", "fix the answer"]);
+    let mut hand = Hand::of(&alpha);
+    hand.writes(&[RIGHT[0], ("debug.txt", "")]);
+    let mut reviewer = Hand::of(&beta);
+    reviewer.agent.answers("Looks fine, apart from debug.txt.");
+    let mut hand = Hand::of(&alpha);
+    fs::remove_file(hand.folder.join("debug.txt")).unwrap();
+    hand.writes(&[]);
+    let mut reviewer = Hand::of(&beta);
+    assert_has(reviewer.agent.answers("APPROVE"), "apart from debug.txt");
+    assert_has(running.finish().exits(0).stdout, "Changed  answer.txt (");
+    assert!(kinder.is_empty());
+}
+
+#[test]
+fn the_result_is_judged_again_with_edits_made_meanwhile() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "--json", "fix the answer"]);
+    let mut hand = Hand::of(&stage);
+    repository.write("tests/check.sh", "read a < answer.txt; [ $a = 43 ]\n");
+    hand.writes(&RIGHT);
+    let task = running.finish().exits(9).json();
+    assert_eq!((&task["verdict"], &task["untouched"]), (&json!("failed"), &json!(false)));
+    assert_eq!(repository.read("answer.txt"), "0\n");
+}
+
+#[test]
+fn in_place_the_users_own_edits_outlast_undo_even_in_the_same_file() {
+    let world = world_with_git();
+    let (stage, repository) =
+        (world.agent("alpha"), Repository::new(&world, &[("a.txt", "1\n2\n3\n4\n5\n")]));
+    let running = repository.start(&["run", "--in-place", "--check", "true", "count"]);
+    let mut hand = Hand::of(&stage);
+    let prompt = hand.agent.prompt();
+    repository.write("a.txt", "mine\n2\n3\n4\n5\n");
+    repository.write("mine.txt", "mine");
+    let id = hand
+        .agent
+        .ask(json!({"toolCallId": "e", "kind": "edit", "locations": [{"path": "a.txt"}]}));
+    hand.agent.answer(&id);
+    repository.write("a.txt", "mine\n2\n3\n4\ntheirs\n");
+    hand.agent.tool(json!({"toolCallId": "e", "status": "completed"}));
+    hand.finishes(&prompt, &[]);
+    assert_has(running.finish().exits(0).stdout, "Changed  a.txt (2 lines)");
+    repository.task(&["undo"]).exits(0);
+    assert_eq!(repository.read("a.txt") + &repository.read("mine.txt"), "mine\n2\n3\n4\n5\nmine");
+}
+
+#[test]
+fn what_a_killed_task_overwrote_in_place_comes_back() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let mut running = repository.start(&["run", "--in-place", "fix the answer"]);
+    let mut hand = Hand::of(&stage);
+    hand.agent.prompt();
+    fs::write(hand.folder.join("new 文.txt"), "overwritten").unwrap();
+    running.signal(Signal::KILL);
+    running.finish();
+    repository.task(&["undo", "--all"]).exits(0);
+    repository.is_intact();
+}
+
+#[test]
+fn cancelling_one_of_an_editors_tasks_leaves_the_other() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let mut editor = Editor::start(&world, &["--target", "echo"]);
+    editor.initialize(json!({}));
+    let [(_, mut first, stopped), (turn, mut second, prompt)] = [(); 2].map(|()| {
+        let setup = editor.call("session/new", json!({"cwd": repository.folder, "mcpServers": []}));
+        let turn = editor.prompt(setup["result"]["sessionId"].as_str().unwrap(), "/run fix it");
+        let mut hand = Hand::of(&stage);
+        let prompt = hand.agent.prompt();
+        (turn, hand, prompt)
+    });
+    let earlier = repository.task(&["list", "--json"]).json()[1]["id"].clone();
+    assert_has(repository.task(&["show", earlier.as_str().unwrap()]).stdout, "Now      ");
+    let cancel = repository.start(&["task", "cancel", earlier.as_str().unwrap()]);
+    first.agent.expect("session/cancel");
+    first.agent.end(&stopped, "cancelled");
+    cancel.finish().exits(0);
+    second.finishes(&prompt, &RIGHT);
+    assert_eq!(editor.turn(&turn).stop(), "end_turn");
 }
 
 #[test]
@@ -215,7 +313,9 @@ fn a_folder_without_git_or_checks_is_never_verified() {
     hand.writes(&RIGHT);
     assert_eq!(running.finish().exits(9).json()["verdict"], "unverified");
     assert_eq!(world.read("project/answer.txt"), "42\n");
-    world.run(&["task", "undo"]).exits(0);
+    // The agent has reported no tool call, so the file could be anyone's.
+    assert_has(world.run(&["task", "undo"]).exits(0).stdout, "may be your work: answer.txt");
+    world.run(&["task", "undo", "--all"]).exits(0);
     assert_eq!(world.project.read_dir().unwrap().count(), 0);
 }
 
@@ -254,39 +354,6 @@ fn a_routed_prompt_starts_no_task_against_the_policy() {
     let route = ["router", "route", "--approve-edits", "/run fix the answer"];
     repository.start(&route).finish().exits(5).notes("--approve-all");
     assert_eq!(repository.task(&["list", "--json"]).json(), json!([]));
-}
-
-#[test]
-fn a_slow_check_is_waited_for_and_sees_no_file_that_would_not_land() {
-    let world = world_with_git();
-    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
-    let running = repository.start(&["run", "--check", "/bin/sleep 0.6; test -e made", "make it"]);
-    let mut hand = Hand::of(&stage);
-    hand.writes(&[("made", ""), (".gitignore", "made\n")]);
-    assert_has(hand.writes(&[("made", ""), (".gitignore", "")]), "exited with status 1");
-    running.finish().exits(0);
-}
-
-#[test]
-fn the_checks_see_packages_and_submodules_and_test_the_worktree() {
-    let world = world_with_git();
-    let files = [(".gitignore", "node_modules\n.env\n"), ("own/answer.txt", "0\n")];
-    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &files));
-    for path in [".env", "node_modules/@scope/package/index.js", "module/file"] {
-        repository.write(path, "x\n");
-    }
-    std::os::unix::fs::symlink("../own", repository.folder.join("node_modules/own")).unwrap();
-    let in_module = ["-C", "module", "-c", "user.name=t", "-c", "user.email=t@t"];
-    for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "m"]] {
-        repository.git(&[&in_module, args].concat());
-    }
-    let check = "test -s .env -a -s node_modules/@scope/package/index.js -a -s module/file && read a < node_modules/own/answer.txt && test $a = 42";
-    let running = repository.start(&["run", "--json", "--check", check, "fix the answer"]);
-    let mut hand = Hand::of(&stage);
-    hand.writes(&[("own/answer.txt", "42\n"), (".env", "")]);
-    assert_eq!(running.finish().exits(0).json()["files"], json!(["own/answer.txt"]));
-    assert_eq!(repository.read("node_modules/@scope/package/index.js"), "x\n");
-    repository.is_intact();
 }
 
 #[test]

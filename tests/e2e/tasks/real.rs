@@ -8,12 +8,12 @@ use crate::support::*;
 
 once!(rust, python, node);
 
-/// The scripted model follows a directive in a failing test's output, and nothing else repairs it.
+/// The scripted model follows the directive in the test's output, which is there once the answer is 41.
 const RUST: [(&str, &str); 4] = [
     ("answer.txt", "0\n"),
     (
         "tests/answer.rs",
-        r#"#[test] fn answer() { assert!(include_str!("../answer.txt").trim() == "42", "[{}write answer.txt 42]]", '['); }"#,
+        r#"#[test] fn answer() { let a = include_str!("../answer.txt").trim(); assert!(a == "42", "[{}write answer.txt 42]]", if a == "41" { "[" } else { "" }); }"#,
     ),
     ("Cargo.toml", "[package]\nname = \"answer\"\nedition = \"2021\"\n"),
     ("src/lib.rs", ""),
@@ -22,7 +22,7 @@ const PYTHON: [(&str, &str); 3] = [
     ("answer.txt", "0\n"),
     (
         "test_answer.py",
-        "def test_answer():\n    assert open('answer.txt').read() == '42\\n', '[' + '[write answer.txt 42]]'\n",
+        "def test_answer():\n    a = int(open('answer.txt').read())\n    assert a == 42, '[' * (a == 41) + '[write answer.txt 42]]'\n",
     ),
     ("test_other.py", "def test_other():\n    assert 1 + 1 == 2\n"),
 ];
@@ -30,7 +30,7 @@ const NODE: [(&str, &str); 3] = [
     ("answer.txt", "0\n"),
     (
         "answer.test.js",
-        "require('assert')(require('fs').readFileSync('answer.txt') == 42, '[' + '[write answer.txt 42]]')\n",
+        "const a = require('fs').readFileSync('answer.txt')\nrequire('assert')(a == 42, (a == 41 ? '[' : '') + '[write answer.txt 42]]')\n",
     ),
     ("package.json", r#"{"scripts": {"test": "node --test"}}"#),
 ];
@@ -69,11 +69,8 @@ fn only_a_repair_lands(world: &World, agent: &str, files: &[(&str, &str)]) {
     assert_eq!(once(&format!("[[shell rm {test}]]")).exits(9).json()["verdict"], "needs_review");
     assert_eq!(repository.read(test), content);
 
-    let task = run(&repository, &["--target", agent, "[[write wrong.txt 41]]"]).exits(0).json();
-    assert_eq!(
-        (&task["attempts"], &task["files"]),
-        (&json!(2), &json!(["answer.txt", "wrong.txt"]))
-    );
+    let task = run(&repository, &["--target", agent, "[[write answer.txt 41]]"]).exits(0).json();
+    assert_eq!((&task["attempts"], &task["files"]), (&json!(2), &json!(["answer.txt"])));
     assert_eq!(repository.read("answer.txt"), "42\n");
     a_plan_and_a_race(world, &repository);
 }

@@ -1,0 +1,106 @@
+//! What each verdict rests on, with checks that need only a shell.
+
+use super::{BROKEN, FIXED, scripted, task};
+use crate::support::*;
+
+#[track_caller]
+fn assert_verdict(world: &World, check: &str, script: &str, verdict: &str, note: &str) {
+    let report = task(world, check, &["--no-apply", "--approve-all"], script).json();
+    assert_eq!(report["verdict"], verdict, "{script}: {report}");
+    assert_has(&report["notes"], note);
+}
+
+#[test]
+fn checks_that_passed_before_show_nothing() {
+    let world = scripted(&[BROKEN]);
+    let report = world.run(&["run", "--check", "true", "write app.txt TODO"]).exits(0).stdout;
+    assert!(report.starts_with("Passing, but the checks passed before too"), "{report}");
+    assert_eq!(world.read("project/app.txt"), "TODO");
+    // This one fails only on its first run.
+    let flaky = "test -e node_modules/warm || { mkdir -p node_modules/warm; false; }";
+    assert_verdict(&world, flaky, "write app.txt more", "passing", "");
+}
+
+#[test]
+fn a_weakened_check_is_found_by_following_what_it_runs() {
+    let world = scripted(&[
+        BROKEN,
+        (
+            "Makefile",
+            "all:\n\tsh other.sh\ntest: quality\nquality:\n\t@cd . && ./tool/gate --all\n",
+        ),
+        ("other.sh", "echo 0\n"),
+        ("tool/part.sh", &format!("{FIXED}\n")),
+        (
+            "package.json",
+            r#"{"scripts": {"test": "npm run inner", "inner": "sh tool/part.sh"}, "version": "1"}"#,
+        ),
+        ("strict.cfg", "[linter]\nwant = fixed\n"),
+        ("code.py", "import os\n"),
+    ]);
+    world.add_programs(&["make"]);
+    world.script("project/tool/gate", ". \"${0%/*}/part.sh\"");
+    world.script(
+        "bin/npm",
+        r#"eval "$(sed "s/.*\"${2:-$1}\": *\"\([^\"]*\)\".*/\1/" package.json)""#,
+    );
+    world.script(
+        "bin/linter",
+        "grep -q \"$(sed -n 's/want = //p' strict.cfg)\" app.txt || grep -q noqa code.py",
+    );
+    for (check, script) in [
+        ("make test", "write tool/part.sh true"),
+        ("make test", "run sed -i '2s/.*/exit 0/' tool/gate"),
+        ("make test", "write GNUmakefile test:"),
+        ("npm test", "write tool/part.sh exit 0"),
+        ("npm test", "run sed -i 's/sh tool.part.sh/true/' package.json"),
+        ("linter", "run sed -i s/fixed/broken/ strict.cfg"),
+        ("linter", "write code.py import os  # noqa"),
+    ] {
+        assert_verdict(&world, check, script, "needs_review", "pass only with these changed");
+    }
+    let beside =
+        "write app.txt fixed\nrun echo '# more' >> Makefile; sed -i 's/\"1\"/\"2\"/' package.json";
+    assert_verdict(&world, "make test && npm test", beside, "verified", "");
+    assert_verdict(&world, "test $(sh other.sh) = 42", "write other.sh echo 42", "verified", "");
+}
+
+#[test]
+fn a_package_that_no_check_covers_is_held_back() {
+    let world = scripted(&[BROKEN, ("web/package.json", "{}"), ("web/main.js", "old")]);
+    let script = "write app.txt fixed\nwrite web/main.js new";
+    assert_verdict(&world, FIXED, script, "needs_review", "No check covers web");
+    assert_verdict(&world, &format!("{FIXED} && grep new web/main.js"), script, "verified", "");
+    assert_verdict(&world, FIXED, "write app.txt fixed\nwrite web/README.md words", "verified", "");
+}
+
+#[test]
+fn a_check_that_cannot_run_costs_no_agents_turn() {
+    let world = scripted(&[BROKEN, ("ci.sh", "pytest\n")]);
+    let stage = world.agent("alpha");
+    for check in ["no-such-tool --all", "sh ci.sh", "./missing.sh", "./ci.sh"] {
+        task(&world, check, &[], "fix it").exits(2).notes("cannot run, so no agent was asked");
+    }
+    assert!(stage.is_empty());
+}
+
+#[test]
+fn settings_that_a_command_wrote_are_not_applied_unseen() {
+    let world = scripted(&[BROKEN]);
+    let report =
+        task(&world, FIXED, &["--allow", "cp *"], "write app.txt fixed\nrun cp app.txt .mcp.json");
+    assert_has(&report.exits(9).json()["notes"], "settings that agents run: .mcp.json");
+}
+
+#[test]
+fn in_place_the_checks_as_they_were_run_in_a_copy() {
+    let world = scripted(&[BROKEN, ("tests/check.sh", FIXED)]);
+    let report = task(&world, "sh tests/check.sh", &["--in-place"], "write tests/check.sh true");
+    assert_eq!(report.exits(9).json()["verdict"], "needs_review");
+    world.run(&["task", "undo"]).exits(0);
+    let both = format!("write tests/check.sh {FIXED} # tidied\nwrite app.txt fixed");
+    assert_eq!(
+        task(&world, "sh tests/check.sh", &["--in-place"], &both).exits(0).json()["verdict"],
+        "verified"
+    );
+}
