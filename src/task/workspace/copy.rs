@@ -187,12 +187,15 @@ impl WorkingCopy {
         fs::create_dir_all(&builds).map(|()| builds)
     }
 
-    /// For the side that it was last prepared for.
-    pub fn bounds(&self) -> TaskBounds {
+    /// For the side that it was last prepared for. A layer's changes are kept on disk only where
+    /// something may need them, since the kernel then writes the whole disk's cache out at its end.
+    pub fn bounds(&self, keeps_changes: bool) -> TaskBounds {
         let (root, side) = (&self.snapshot.root, self.side.unwrap_or(Side::Checks));
         let mut layers = Vec::new();
         for (path, kind) in self.layers.iter().filter(|(own, _)| self.top.join(own).exists()) {
-            let (changes, place) = (Some(self.layer_folder(side, path, *kind)), root.join(path));
+            let is_kept = *kind == Kind::Builds || (keeps_changes && *kind != Kind::Git);
+            let (changes, place) =
+                (is_kept.then(|| self.layer_folder(side, path, *kind)), root.join(path));
             let source =
                 if place.exists() { place.clone() } else { self.slot.scratch().join("empty") };
             layers.push(Layer { path: place, source, changes });
@@ -201,11 +204,7 @@ impl WorkingCopy {
         let outside = crate::repository::git_folders(root)
             .pop()
             .filter(|own| self.relocation.is_none() && !own.starts_with(root));
-        layers.extend(outside.map(|path| Layer {
-            changes: Some(self.layer_folder(side, &path, Kind::Git)),
-            source: path.clone(),
-            path,
-        }));
+        layers.extend(outside.map(|path| Layer { changes: None, source: path.clone(), path }));
         TaskBounds { layers, ..self.bounds.clone() }
     }
 

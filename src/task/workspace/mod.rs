@@ -181,6 +181,10 @@ impl Workspace {
         side: Side,
     ) -> Result<Stage> {
         let wanted = self.in_place.as_ref().map(|own| own.changes.reversed().followed_by(changes));
+        let may_run_more = task.options.policy == Policy::All
+            || context.progress.asks != crate::client::Asks::Nobody
+            || !(task.options.allow.is_empty() && context.config.allow.is_empty());
+        let keeps_changes = task.options.checks.len() > 1 || (side == Side::Agent && may_run_more);
         let (copy, environment) = self.copy(context, task)?;
         let plan =
             copy.prepare(context, wanted.as_ref().unwrap_or(changes), side, Conflicts::Refuse)?;
@@ -195,7 +199,7 @@ impl Workspace {
         Ok(stage(
             task,
             copy.seen_at(),
-            copy.bounds(),
+            copy.bounds(keeps_changes),
             environment.variables(side == Side::Agent),
             copy.relocation.clone(),
         ))
