@@ -1,20 +1,22 @@
-//! Makes two tables from the prompts in `src/routing/examples.tsv`: the router's intent model, and
+//! Makes two tables from the prompts in `src/router/routing/examples.tsv`: the router's intent model, and
 //! how usual each word is. They are compiled in, so the tower has nothing to load when it starts.
 
-#[path = "src/routing/features.rs"]
+#[path = "src/router/routing/features.rs"]
 mod features;
-#[path = "src/routing/prose.rs"]
+#[path = "src/router/routing/prose.rs"]
 mod prose;
-#[path = "src/records/terms.rs"]
+#[path = "src/store/records/terms.rs"]
 mod terms;
-#[path = "src/words.rs"]
-mod words;
+#[path = "src/base"]
+mod base {
+    pub mod words;
+}
 
 use std::collections::BTreeMap;
 
 use features::{LABELS, WEIGHT_STEPS};
 
-const EXAMPLES: &str = "src/routing/examples.tsv";
+const EXAMPLES: &str = "src/router/routing/examples.tsv";
 const ROUNDS: usize = 12;
 const RATE: f32 = 0.25;
 

@@ -9,7 +9,7 @@ use agent_client_protocol::Lines;
 use futures_util::{Sink, Stream, sink, stream};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::wire::own;
+use crate::acp::own;
 
 /// The SDK's own transport leaves a request that it cannot read without an answer.
 fn stdio() -> Lines<impl Sink<String, Error = io::Error>, impl Stream<Item = io::Result<String>>> {

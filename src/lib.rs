@@ -1,57 +1,19 @@
 //! `tower`, an Agent Client Protocol router. `docs/architecture.md` is the map of this crate.
 
+mod acp;
 #[path = "../agents/mod.rs"]
 mod agents;
-mod approvals;
-mod audit;
-mod changes;
-mod cli;
+mod base;
+mod catalog;
 mod client;
-mod config;
-mod confine;
-mod controls;
-mod core;
-mod driver;
-mod error;
-mod failure;
-mod files;
-#[warn(missing_docs)]
-pub mod handoff;
-mod holder;
-mod home;
-mod http;
-mod install;
-mod journal;
-mod logging;
-#[warn(missing_docs)]
-pub mod memory;
-mod overview;
-#[warn(missing_docs)]
-pub mod pane;
-mod policy;
-mod presence;
+mod features;
+mod host;
 mod process;
-mod project;
-#[warn(missing_docs)]
-mod records;
-mod registry;
-mod repository;
-mod routing;
-mod runtime;
-mod secrets;
-mod server;
-mod signals;
-mod stdio;
+mod router;
 mod store;
-mod task;
-mod text;
-mod tool;
-mod tools;
-mod tui;
-mod wire;
-mod words;
-mod writer;
+mod ui;
 
-pub use cli::main;
-pub use error::{Error, Kind};
-pub use home::Home;
+pub use base::error::{Error, Kind};
+pub use base::home::Home;
+pub use features::{handoff, herdr as pane, memory};
+pub use ui::cli::main;

@@ -1,7 +1,7 @@
 //! Findings as Markdown. Whatever came from a file stays inside a code span or a fence.
 
 use super::findings::{Excerpt, Findings, Place};
-use crate::text::reveal;
+use crate::base::text::reveal;
 
 const MAX_LINE_CHARS: usize = 160;
 const LINES_BEFORE: u32 = 1;

@@ -2,7 +2,7 @@
 
 use super::terms::is_telling;
 use super::vocabulary::{self, ABBREVIATIONS, THESAURUS};
-use crate::words::stem;
+use crate::base::words::stem;
 
 /// How a form comes from its term. The closest come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::forms::Form;
-use crate::words::{self, is_boundary};
+use crate::base::words::{self, is_boundary};
 
 const BLOCK: usize = 64;
 const KEYS: usize = 1 << 15;

@@ -3,7 +3,7 @@
 use super::paths::{Role, one_of};
 use super::terms;
 use super::vocabulary::is_filler;
-use crate::words::{self, is_cjk};
+use crate::base::words::{self, is_cjk};
 
 /// The rest of a longer prompt is not read.
 const MAX_QUESTION_BYTES: usize = 2000;

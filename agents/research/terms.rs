@@ -2,7 +2,7 @@
 
 use super::forms::{self, Form};
 use super::vocabulary::{self, CHINESE_FILLERS};
-use crate::words::{is_cjk, split, stem};
+use crate::base::words::{is_cjk, split, stem};
 
 /// A set of terms is the bits of a `u32`.
 pub const MAX_TERMS: usize = 24;

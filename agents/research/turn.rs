@@ -10,7 +10,7 @@ use super::findings::{Excerpt, Findings, Place};
 use super::question::Question;
 use super::workspace::Workspace;
 use super::{answer, lookup, rank};
-use crate::text::{one_line, reveal};
+use crate::base::text::{one_line, reveal};
 
 pub fn run(workspace: &Workspace, prompt: &str, send: impl Fn(SessionUpdate)) -> PromptResponse {
     let say = |text: String| send(SessionUpdate::AgentMessageChunk(ContentChunk::new(text.into())));

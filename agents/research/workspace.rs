@@ -11,7 +11,7 @@ use memchr::{memchr, memchr_iter, memmem};
 use rustix::fs::{Mode, OFlags};
 
 use super::paths;
-use crate::repository::is_repository;
+use crate::base::repository::is_repository;
 
 const MAX_FILE_BYTES: u64 = 2 << 20;
 /// Beyond this mean line length, in bytes, a file is minified or data.

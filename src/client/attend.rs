@@ -10,9 +10,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::job::Report;
 use super::printer::{self, Print};
 use super::terminal::Keyboard;
-use crate::error::{Error, Kind, Result};
-use crate::pane::{Activity, Reporter};
-use crate::signals::StopSignals;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::signals::StopSignals;
+use crate::features::herdr::{Activity, Reporter};
 
 /// After a cancel or timeout, a reader who has stalled gets this long for the last output.
 pub const LAST_OUTPUT: Duration = Duration::from_secs(1);

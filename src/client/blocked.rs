@@ -1,13 +1,14 @@
 //! A write that the sandbox blocked: finding it in a tool call, and saying what would allow it.
 
-use crate::confine::Bounds;
-use crate::error::{Error, Kind};
-use crate::files::real_path;
-use crate::policy::{Policy, Scope};
+use crate::acp::tool::Tool;
+use crate::acp::{Object, Raw, field};
+use crate::base::error::{Error, Kind};
+use crate::base::files::real_path;
+use crate::base::permissions::Policy;
+use crate::catalog::confine::Bounds;
+use crate::client::policy::Scope;
 use crate::process::sandbox::blocked::{Blocked, may_show_in};
 use crate::process::sandbox::{Access, Sandbox};
-use crate::tool::Tool;
-use crate::wire::{Object, Raw};
 
 /// Agents put a command's output up to this deep in `content`, `rawOutput` or `_meta`.
 const OUTPUT_DEPTH: usize = 5;
@@ -29,7 +30,8 @@ pub fn find(
         return None;
     }
     let mut output = String::new();
-    let parts = ["content", "rawOutput", "_meta"].into_iter().filter_map(|key| update.get(key));
+    let parts =
+        ["content", field::RAW_OUTPUT, field::META].into_iter().filter_map(|key| update.get(key));
     parts
         .filter(|part| may_show_in(part.json()))
         .for_each(|part| collect_text(part, OUTPUT_DEPTH, &mut output));

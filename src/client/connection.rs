@@ -10,13 +10,13 @@ use std::task::{Poll, ready};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, DuplexStream, ReadBuf};
 
-use crate::config::Config;
-use crate::core::{Core, Role};
-use crate::driver::{self, Services};
-use crate::error::{Error, Kind, Result};
-use crate::home::Home;
-use crate::registry::Registry;
-use crate::wire::{Body, Frame, Framer, Message, Object, Outbox, Raw, code};
+use crate::acp::{Body, Frame, Framer, Message, Object, Outbox, Raw, code, field, method};
+use crate::base::config::Config;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::catalog::Registry;
+use crate::host::{self, Services};
+use crate::router::{Core, Role};
 
 const BUFFER: usize = 64 << 10;
 
@@ -46,7 +46,7 @@ pub async fn with_core<T>(
         stream,
         out: Outbox::default(),
         home: home.clone(),
-        config: (config.clone(), crate::files::modified(&home.config_file())),
+        config: (config.clone(), crate::base::files::modified(&home.config_file())),
         // The core has applied the limit, and mapped ids may have added a few bytes.
         framer: Framer::with_limit(usize::MAX),
         buffer: vec![0; BUFFER],
@@ -56,7 +56,7 @@ pub async fn with_core<T>(
     let core = Core::new(config, registry, Role::Headless);
     let (outcome, core) = tokio::join!(
         client(connection),
-        driver::serve(core, home, services, input, output, pending())
+        host::serve(core, home, services, input, output, pending())
     );
     (outcome, core.into_registry())
 }
@@ -64,7 +64,7 @@ pub async fn with_core<T>(
 impl Connection {
     /// As it is now, since a named session outlasts many a change to it.
     pub fn config(&mut self) -> Result<&Config> {
-        let changed = crate::files::modified(&self.home.config_file());
+        let changed = crate::base::files::modified(&self.home.config_file());
         if changed != self.config.1 {
             self.config = (Config::load(&self.home)?, changed);
         }
@@ -74,25 +74,25 @@ impl Connection {
     /// No files or terminals are offered, so agents use their own tools, which ask first.
     pub async fn initialize(&mut self) -> Result<()> {
         let capabilities = json!({"session": {"notices": {}}, "auth": {"terminal": true}});
-        let params = json!({"protocolVersion": 1, "clientCapabilities": capabilities});
-        self.call("initialize", params, |_, _| {}).await.map(drop)
+        let params = json!({field::PROTOCOL_VERSION: 1, field::CLIENT_CAPABILITIES: capabilities});
+        self.call(method::INITIALIZE, params, |_, _| {}).await.map(drop)
     }
 
     /// Returns the session's id.
     pub async fn new_session(&mut self, cwd: &Path) -> Result<String> {
-        let params = json!({"cwd": cwd.to_string_lossy(), "mcpServers": []});
-        let result = self.call("session/new", params, |_, _| {}).await?;
-        Ok(result["sessionId"].as_str().unwrap_or_default().into())
+        let params = json!({"cwd": cwd.to_string_lossy(), field::MCP_SERVERS: []});
+        let result = self.call(method::NEW, params, |_, _| {}).await?;
+        Ok(result[field::SESSION_ID].as_str().unwrap_or_default().into())
     }
 
     pub async fn resume(&mut self, session: &str, cwd: &str) -> Result<()> {
-        let params = json!({"sessionId": session, "cwd": cwd, "mcpServers": []});
-        self.call("session/resume", params, |_, _| {}).await.map(drop)
+        let params = json!({field::SESSION_ID: session, "cwd": cwd, field::MCP_SERVERS: []});
+        self.call(method::RESUME, params, |_, _| {}).await.map(drop)
     }
 
     /// Lets the agents free what they hold for the session.
     pub async fn close(&mut self, session: &str) {
-        self.call("session/close", json!({"sessionId": session}), |_, _| {}).await.ok();
+        self.call(method::CLOSE, json!({field::SESSION_ID: session}), |_, _| {}).await.ok();
     }
 
     /// Between turns there is nobody to show anything to, or to ask. It is safe to cancel.
@@ -176,13 +176,13 @@ impl Connection {
 pub fn outcome(answer: Result<Raw<'_>, Raw<'_>>) -> Result<Value> {
     match answer {
         Ok(result) => Ok(result.parse().unwrap_or_else(
-            || json!({"stopReason": result.get("stopReason").and_then(Raw::text)}),
+            || json!({field::STOP_REASON: result.get(field::STOP_REASON).and_then(Raw::text)}),
         )),
         Err(error) => Err(error.get("data").and_then(Raw::parse).unwrap_or_else(|| {
             let message = error.get("message").and_then(Raw::text).unwrap_or_default();
             Error::new(
                 Kind::Failed,
-                crate::text::one_line(&message, 600),
+                crate::base::text::one_line(&message, 600),
                 "put that right, then try again",
             )
         })),

@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 
 use super::blocked;
 use super::request::Request;
-use crate::changes::Activity;
-use crate::confine::Bounds;
-use crate::core::extension::Routed;
-use crate::error::{Error, Kind};
-use crate::policy::{Need, Permissions, Policy, Reach, Scope};
+use crate::acp::tool::{Tool, TowerTools};
+use crate::acp::{Object, field, kind};
+use crate::base::changes::Activity;
+use crate::base::error::{Error, Kind};
+use crate::base::permissions::{Permissions, Policy, Reach};
+use crate::catalog::BRANDS;
+use crate::catalog::confine::Bounds;
+use crate::client::policy::{Need, Scope};
 use crate::process::sandbox::blocked::Blocked;
-use crate::registry::BRANDS;
-use crate::tool::{Tool, TowerTools};
-use crate::wire::Object;
+use crate::router::extension::Routed;
 
 /// Of the agent's own complaints about blocked writes, between two tool calls.
 const KEPT_COMPLAINTS: usize = 16 << 10;
@@ -83,7 +84,8 @@ impl Guard {
         self.bounds.clone_from(&routed.bounds);
         let known =
             BRANDS.values().flat_map(|brand| &brand.project.settings).chain(&routed.settings);
-        self.scope.settings = known.cloned().chain([crate::project::FILE.into()]).collect();
+        self.scope.settings =
+            known.cloned().chain([crate::catalog::project::FILE.into()]).collect();
         self.scope.reads_by_commands = routed.reads_by_commands;
         if let Some(bounds) = &self.bounds {
             self.scope.real_settings.clone_from(&bounds.real_settings);
@@ -101,9 +103,11 @@ impl Guard {
 
     /// Takes a tool call update, and returns the call as it now stands.
     pub fn observe(&mut self, update: &Object<'_>) -> (Tool, Option<Finding>) {
-        let id = update.text("toolCallId").unwrap_or_default();
+        let id = update.text(field::TOOL_CALL_ID).unwrap_or_default();
         let tracked = self.tools.entry(id.to_string()).or_default();
-        if tracked.ended && update.get("sessionUpdate").is_some_and(|kind| kind.is("tool_call")) {
+        if tracked.ended
+            && update.get(field::SESSION_UPDATE).is_some_and(|kind| kind.is(kind::TOOL_CALL))
+        {
             *tracked = Tracked::default();
         }
         tracked.tool.merge(update);
@@ -141,7 +145,8 @@ impl Guard {
     fn note_activity(&mut self, id: &str, tool: &Tool, is_starting: bool) {
         let Some(activity) = &mut self.activity else { return };
         let edited = tool.paths.iter().filter(|_| tool.is_edit());
-        let edited = edited.filter_map(|path| crate::files::real_path(&self.scope.locate(path)));
+        let edited =
+            edited.filter_map(|path| crate::base::files::real_path(&self.scope.locate(path)));
         let only_looks = matches!(&*tool.kind, "read" | "search" | "fetch")
             || tool.is_edit()
             || Scope::only_prints(tool);
@@ -241,8 +246,8 @@ impl Guard {
     }
 
     pub fn request(&mut self, id: &str, params: &Object<'_>) -> Request {
-        let update = params.get("toolCall").map(|call| call.fields()).unwrap_or_default();
-        let tool_id = update.text("toolCallId").unwrap_or_default().into_owned();
+        let update = params.get(field::TOOL_CALL).map(|call| call.fields()).unwrap_or_default();
+        let tool_id = update.text(field::TOOL_CALL_ID).unwrap_or_default().into_owned();
         let tracked = self.tools.entry(tool_id.clone()).or_default();
         if tracked.ended {
             *tracked = Tracked::default();
@@ -265,7 +270,9 @@ impl Guard {
         let bounds = self.bounds.as_ref()?;
         let (sandbox, tool) = (bounds.sandbox.as_ref()?, &request.tool);
         let paths = || {
-            tool.paths.iter().filter_map(|path| crate::files::real_path(&self.scope.locate(path)))
+            tool.paths
+                .iter()
+                .filter_map(|path| crate::base::files::real_path(&self.scope.locate(path)))
         };
         let needed = match request.need {
             Need::Allowed(reach) => reach,
@@ -300,7 +307,7 @@ impl Guard {
             }
         }
         match request.option(allowed) {
-            Some(option) => json!({"outcome": {"outcome": "selected", "optionId": option}}),
+            Some(option) => json!({"outcome": {"outcome": "selected", field::OPTION_ID: option}}),
             None => json!({"outcome": {"outcome": "cancelled"}}),
         }
     }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::view::Style;
-use crate::changes::Activity;
-use crate::core::extension::Attempt;
-use crate::error::Error;
-use crate::memory::Note;
-use crate::policy::Permissions;
+use crate::base::changes::Activity;
+use crate::base::error::Error;
+use crate::base::permissions::Permissions;
+use crate::features::memory::Note;
 use crate::process::sandbox::Level;
+use crate::router::extension::Attempt;
 
 /// Who decides what the policy does not cover.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::connection::with_core;
 use super::probe::{open_session, probe};
-use crate::config::Config;
-use crate::core::extension::PRINTED;
-use crate::driver::Services;
-use crate::error::{Error, Kind, Result};
-use crate::home::Home;
-use crate::registry::{Agent, Profile, Registry};
-use crate::text::{one_line, sanitize};
+use crate::acp::{field, method};
+use crate::base::config::Config;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::base::text::{one_line, sanitize};
+use crate::catalog::{Agent, Profile, Registry};
+use crate::host::Services;
+use crate::router::extension::PRINTED;
 
 /// Returns the id of the method that was used.
 pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<String> {
@@ -49,8 +50,8 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     }
     let (outcome, _) = with_core(home, Services::default(), config, registry, async |mut core| {
         core.initialize().await?;
-        let params = json!({"methodId": format!("{name}:{id}")});
-        core.call("authenticate", params, |method, params| {
+        let params = json!({field::METHOD_ID: format!("{name}:{id}")});
+        core.call(method::AUTHENTICATE, params, |method, params| {
             if method == PRINTED {
                 write!(std::io::stderr(), "{}", sanitize(&params.text("text").unwrap_or_default()))
                     .ok();

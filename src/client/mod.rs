@@ -1,12 +1,15 @@
 //! The headless client: one more ACP client of the core, with a permission policy for a user.
 
+pub mod approvals;
 mod attend;
 mod blocked;
 mod connection;
 mod guard;
+pub mod holder;
 mod job;
 pub mod login;
 mod oversee;
+mod policy;
 mod printer;
 pub mod probe;
 pub mod prompt;

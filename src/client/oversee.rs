@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use super::attend::{Input, Line};
 use super::job::Report;
 use super::printer::Print;
-use crate::error::Error;
+use crate::base::error::Error;
 
 /// Runs the turn until it ends, or `stop` calls it off. `ask` gets a question's text and its tool
 /// call, and its future is dropped if the agent takes the question back.

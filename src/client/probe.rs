@@ -7,12 +7,13 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::connection::{Connection, with_core};
-use crate::config::Config;
-use crate::core::extension::Terms;
-use crate::driver::Services;
-use crate::error::{Error, Result};
-use crate::home::Home;
-use crate::registry::{Agent, Registry};
+use crate::acp::{field, method};
+use crate::base::config::Config;
+use crate::base::error::{Error, Result};
+use crate::base::home::Home;
+use crate::catalog::{Agent, Registry};
+use crate::host::Services;
+use crate::router::extension::Terms;
 
 /// A dozen real agents that start at once on a small machine take a minute; four take seconds.
 const AT_ONCE: usize = 4;
@@ -69,6 +70,6 @@ pub async fn open_session(connection: &mut Connection, agent: &str) -> Result<()
         tempfile::tempdir().map_err(|cause| Error::file("use", &std::env::temp_dir(), cause))?;
     let session = connection.new_session(folder.path()).await?;
     let terms = Terms { target: Some(agent.into()), probe: true, ..Terms::default() };
-    let params = json!({"sessionId": session, "prompt": [], "_meta": terms});
-    connection.call("session/prompt", params, |_, _| {}).await.map(drop)
+    let params = json!({field::SESSION_ID: session, "prompt": [], field::META: terms});
+    connection.call(method::PROMPT, params, |_, _| {}).await.map(drop)
 }

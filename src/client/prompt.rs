@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::wire::MESSAGE_LIMIT;
+use crate::acp::{MESSAGE_LIMIT, field};
+use crate::base::error::{Error, Result};
+use crate::base::files;
 
 pub const STDIN: &str = "-";
 
@@ -91,7 +91,7 @@ fn attachment(path: &Path) -> io::Result<Value> {
     let kind = mime.type_().as_str();
     if matches!(kind, "image" | "audio") && mime.suffix().is_none() {
         let data = base64::engine::general_purpose::STANDARD.encode(bytes);
-        let mut block = json!({"type": kind, "mimeType": mime.essence_str(), "data": data});
+        let mut block = json!({"type": kind, field::MIME_TYPE: mime.essence_str(), "data": data});
         if kind == "image" {
             block["uri"] = uri.into();
         }

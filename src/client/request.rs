@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::policy::Need;
-use crate::tool::Tool;
-use crate::wire::{Object, Raw};
+use crate::acp::tool::Tool;
+use crate::acp::{Object, Raw, field};
+use crate::client::policy::Need;
 
 pub struct Request {
     /// As JSON.
@@ -32,9 +32,9 @@ impl Request {
         let option = |kind: &str| {
             let option =
                 options.iter().find(|option| option.get("kind").is_some_and(|own| own.is(kind)))?;
-            option.get("optionId")?.text().map(String::from)
+            option.get(field::OPTION_ID)?.text().map(String::from)
         };
-        let stated = params.get("toolCall").map(Raw::fields).unwrap_or_default().with(&[]);
+        let stated = params.get(field::TOOL_CALL).map(Raw::fields).unwrap_or_default().with(&[]);
         let (allow, reject) = (option("allow_once"), option("reject_once"));
         Self { id: id.into(), tool_id, tool, need, within_policy, stated, allow, reject }
     }
@@ -47,14 +47,15 @@ impl Request {
     pub fn call(&self) -> String {
         let (stated, Tool { title, kind, paths, command, .. }) =
             (Raw::trusted(&self.stated).fields(), &self.tool);
-        let input = match (stated.get("rawInput").filter(|input| input.is_object()), command) {
+        let input = match (stated.get(field::RAW_INPUT).filter(|input| input.is_object()), command)
+        {
             (input, Some(command)) => Some(
                 input
                     .map(Raw::fields)
                     .unwrap_or_default()
                     .with(&[("command", Some(&json!(command).to_string()))]),
             ),
-            (_, None) => stated.get("rawInput").map(|input| input.json().into()),
+            (_, None) => stated.get(field::RAW_INPUT).map(|input| input.json().into()),
         };
         let locations: Value = paths.iter().map(|path| json!({"path": path})).collect();
         let [title, kind, locations] =
@@ -65,7 +66,7 @@ impl Request {
             ("title", Some(&*title)),
             ("kind", Some(&kind)),
             ("locations", Some(&locations)),
-            ("rawInput", input.as_deref()),
+            (field::RAW_INPUT, input.as_deref()),
             ("content", content),
         ];
         Object::default().with(&fields)

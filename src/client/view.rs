@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::printer::Print;
-use crate::core::extension::Routed;
-use crate::failure::NOTICE_LIMIT;
-use crate::text::{Sanitizer, one_line, reveal, terminal_safe_json};
-use crate::tool::Tool;
-use crate::wire::{Raw, Update};
+use crate::acp::tool::Tool;
+use crate::acp::{Raw, Update, field, kind};
+use crate::base::text::{Sanitizer, one_line, reveal, terminal_safe_json};
+use crate::catalog::failure::NOTICE_LIMIT;
+use crate::router::extension::Routed;
 
 /// Agents report a limit as a short message and then fail. The start of each message waits this
 /// long, so that such a text does not end up in a script's output ahead of the real answer.
@@ -96,7 +96,7 @@ impl View {
             )));
         }
         match update.kind {
-            "agent_message_chunk" => self.chunk(update),
+            kind::AGENT_MESSAGE_CHUNK => self.chunk(update),
             "notice" => {
                 let body = update.body().fields();
                 let words: Vec<_> =
@@ -115,7 +115,7 @@ impl View {
         let Some(escaped) = update.text.and_then(Raw::escaped) else {
             let content = update.body().get("content").map(Raw::fields).unwrap_or_default();
             let source = content.get("resource").map_or(content.clone(), Raw::fields);
-            let what = ["text", "uri", "mimeType"]
+            let what = ["text", "uri", field::MIME_TYPE]
                 .into_iter()
                 .find_map(|key| source.text(key))
                 .unwrap_or_default();

@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode, Stdio};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::wire::Raw;
+use crate::acp::Raw;
 
 /// The name of the link through which the adapter starts the tower as this filter.
 pub const NAME: &str = "acp-filter";

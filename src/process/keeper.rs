@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout};
 
 use super::family::{self, Family};
 use super::{Ending, Launch};
-use crate::signals::StopSignals;
+use crate::base::signals::StopSignals;
 
 /// The keeper's `argv[0]`. It lacks the word "tower" so that `pkill -9 tower` spares it.
 pub const NAME: &str = "acp-keeper";

@@ -36,7 +36,7 @@ pub(super) struct Belongings {
 
 impl Drop for Belongings {
     fn drop(&mut self) {
-        self.folder.iter().for_each(|folder| drop(crate::files::remove_tree(folder.path())));
+        self.folder.iter().for_each(|folder| drop(crate::base::files::remove_tree(folder.path())));
     }
 }
 

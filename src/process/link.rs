@@ -14,7 +14,7 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use super::{Ending, Launch, keeper, own_program};
-use crate::wire::{Frame, Framer, Outbox};
+use crate::acp::{Frame, Framer, Outbox};
 
 pub enum Output<'a> {
     Frame(Frame<'a>),
@@ -59,7 +59,7 @@ impl Link {
         let (agent_in, stdin) = io::pipe()?;
         let (stdout, agent_out) = io::pipe()?;
         let (stderr, agent_err) = io::pipe()?;
-        crate::stdio::widen(&stdout);
+        crate::base::stdio::widen(&stdout);
         let pipes = [agent_in.as_fd(), agent_out.as_fd(), agent_err.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut rights = SendAncillaryBuffer::new(&mut space);

@@ -11,11 +11,11 @@ pub mod sandbox;
 
 use std::fmt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{ChildStdout, Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::base::program::{own_path, own_program};
 pub use family::die_with_parent;
 pub use launch::Launch;
 pub use link::{Keeper, Link, Output};
@@ -55,22 +55,4 @@ pub fn detach(args: &[&str], stdin: Stdio, stdout: Stdio) -> std::io::Result<Opt
     // A server that lives long must not collect zombies.
     std::thread::Builder::new().stack_size(64 << 10).spawn(move || child.wait())?;
     Ok(stdout)
-}
-
-/// The tower's program, as a path that others can start. After an upgrade it is the new program.
-pub fn own_path() -> std::io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    Ok(path
-        .to_str()
-        .and_then(|own| own.strip_suffix(" (deleted)"))
-        .map_or(path.clone(), PathBuf::from))
-}
-
-/// The tower's own program. On Linux the link still works after an upgrade replaced the file.
-pub fn own_program() -> PathBuf {
-    if cfg!(target_os = "linux") {
-        "/proc/self/exe".into()
-    } else {
-        std::env::current_exe().unwrap_or_else(|_| "tower".into())
-    }
 }

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use super::{Ending, Launch, Link, Output};
-use crate::wire::Frame;
+use crate::acp::Frame;
 
 /// How it ended, unless `stop` came first, and about the last `kept` bytes of its output. Nothing that it
 /// started is left.

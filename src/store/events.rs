@@ -6,9 +6,9 @@ use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, from_json, from_word, handoffs, now};
-use crate::error::{Error, Kind, Result};
-use crate::records::handoff::Event;
-use crate::text::{one_line, time, word};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::text::{one_line, time, word};
+use crate::store::records::handoff::Event;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]

@@ -5,11 +5,11 @@ use rusqlite::{Connection, OptionalExtension, params};
 use sha2::{Digest, Sha256};
 
 use super::{Fault, Store, events, from_json, notes, now};
-use crate::error::{Error, Kind, Result};
-use crate::records::handoff::{Event, Filter, Finding, Handoff, Status, refusal};
-use crate::records::note::Draft;
-use crate::repository::scope;
-use crate::text::{one_line, word};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::repository::scope;
+use crate::base::text::{one_line, word};
+use crate::store::records::handoff::{Event, Filter, Finding, Handoff, Status, refusal};
+use crate::store::records::note::Draft;
 
 const SHORTEST_ID: usize = 4;
 /// The patrol lets other writers in between.
@@ -186,7 +186,7 @@ impl Store {
                     };
                     let reminded = mark.execute(params![key, revision])? == 1;
                     if reminded {
-                        events::add(db, key, &reminder(&handoff, &crate::text::now()))?;
+                        events::add(db, key, &reminder(&handoff, &crate::base::text::now()))?;
                     }
                     let problem = match handoff.status {
                         _ if is_overdue => "overdue",

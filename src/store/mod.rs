@@ -5,6 +5,8 @@ mod handoffs;
 mod news;
 mod notes;
 mod queued;
+#[warn(missing_docs)]
+pub mod records;
 mod sessions;
 mod tasks;
 mod tokens;
@@ -26,9 +28,9 @@ pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
 pub use self::tokens::{Holder, Token};
 pub use self::transcripts::{Batch, Loaded, Save};
-use crate::error::{Error, Kind, Result};
-use crate::files;
-use crate::home::Home;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
+use crate::base::home::Home;
 
 /// Released ones never change: a new version adds a file.
 const MIGRATIONS: &[M<'_>] = &[

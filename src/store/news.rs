@@ -3,9 +3,9 @@
 use rusqlite::Connection;
 
 use super::{Store, events, notes, transcripts};
-use crate::error::Result;
-use crate::records::handoff::Event;
-use crate::records::note::Note;
+use crate::base::error::Result;
+use crate::store::records::handoff::Event;
+use crate::store::records::note::Note;
 
 /// Of each kind, so that a follower which is far behind catches up in bounded steps.
 const AT_ONCE: i64 = 50;

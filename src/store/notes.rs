@@ -3,10 +3,10 @@
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Fault, Store, from_word, now};
-use crate::error::{Error, Kind, Result};
-use crate::home::Home;
-use crate::records::note::{Added, Draft, NewNote, Note, NoteKind, USER, terms_of};
-use crate::text::{time, word};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::base::text::{time, word};
+use crate::store::records::note::{Added, Draft, NewNote, Note, NoteKind, USER, terms_of};
 
 const GLOBAL: i64 = 0;
 const COLUMNS: &str = "id, text, kind, tags, author, created, scope, superseded_by, terms";

@@ -4,8 +4,8 @@ use rusqlite::params;
 use serde::Serialize;
 
 use super::Store;
-use crate::error::Result;
-use crate::presence;
+use crate::base::error::Result;
+use crate::base::presence;
 
 #[derive(Serialize)]
 pub struct Queued {
@@ -21,7 +21,7 @@ pub struct Queued {
 
 impl Store {
     pub fn enqueue(&mut self, session: &str, prompt: &str, holder: &str) -> Result<i64> {
-        let prompt = crate::secrets::hide(prompt);
+        let prompt = crate::base::secrets::hide(prompt);
         self.attempt(|db, _| {
             db.execute(
                 "INSERT INTO queued (session, prompt, holder) VALUES (?, ?, ?)",

@@ -7,9 +7,9 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Fault, Store, now};
-use crate::error::{Error, Kind, Result};
-use crate::presence;
-use crate::text::one_line;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::presence;
+use crate::base::text::one_line;
 
 const COLUMNS: &str =
     "key, id, cwd, name, coalesce(title, topic), created, updated, owner, summary";

@@ -3,8 +3,8 @@
 use rusqlite::params;
 
 use super::{Store, now};
-use crate::error::Result;
-use crate::registry::TrackRecord;
+use crate::base::error::Result;
+use crate::catalog::TrackRecord;
 
 impl Store {
     pub fn save_task(&mut self, id: &str, record: &str) -> Result<()> {
@@ -38,7 +38,7 @@ impl Store {
                 let (agent, capability, counts) = row?;
                 sums.entry(agent).or_default().insert(capability, counts);
             }
-            crate::files::write_private(&home.track_record(), &serde_json::json!(sums).to_string())?;
+            crate::base::files::write_private(&home.track_record(), &serde_json::json!(sums).to_string())?;
             Ok(())
         })
     }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Store, from_json, now};
-use crate::error::{Error, Kind, Result};
-use crate::records::handoff::Terms;
-use crate::text::{one_line, time};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::text::{one_line, time};
+use crate::store::records::handoff::Terms;
 
 const KEPT_LINKS: u32 = 10;
 

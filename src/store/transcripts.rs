@@ -7,9 +7,10 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::sessions::by_id;
 use super::{Fault, Listed, Store, Summary, now};
-use crate::error::Result;
-use crate::home::Home;
-use crate::{files, presence};
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::home::Home;
+use crate::base::presence;
 
 /// A batch this large goes into a plain file, which takes it several times faster.
 const OVERFLOW: usize = 128 << 10;
@@ -200,7 +201,7 @@ fn read_overflow(home: &Home, id: &str, offset: i64, length: i64) -> String {
     if read.ok() != Some(length as usize) {
         text.clear();
         let note = format!("A part of this conversation is missing from {}.", path.display());
-        crate::journal::Entry::Note(note.into()).write(&mut text);
+        crate::router::journal::Entry::Note(note.into()).write(&mut text);
     }
     text
 }

@@ -25,7 +25,7 @@ pub fn prompts() -> Vec<String> {
 
 /// Made of developers' sentences, so that most of a prompt's words are in thousands of them.
 pub fn add_notes(bench: &Bench, count: usize) {
-    let lines = include_str!("../../src/routing/examples.tsv").lines();
+    let lines = include_str!("../../src/router/routing/examples.tsv").lines();
     let sentences: Vec<_> = lines
         .filter_map(|line| line.split_once('\t'))
         .map(|own| own.1)

@@ -1,36 +1,50 @@
-//! The modules of the crate depend one way.
+//! The order of the crate's layers, and where ACP's names may stand.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// Each may use only those before it.
+const LAYERS: [&str; 10] =
+    ["base", "acp", "process", "catalog", "store", "router", "host", "client", "features", "ui"];
+
+/// Each source file of a layer, without its tests.
+fn sources(layer: &str) -> Vec<(PathBuf, String)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer);
+    let files = ignore::Walk::new(folder).map(|file| file.unwrap().into_path());
+    let files = files.filter(|own| own.extension().is_some_and(|ending| ending == "rs"));
+    let code = |file: PathBuf| {
+        let text = std::fs::read_to_string(&file).unwrap();
+        (file, text.split("#[cfg(test)]\nmod tests").next().unwrap().into())
+    };
+    files.filter(|own| !own.iter().any(|part| part == "simulation")).map(code).collect()
+}
 
 #[test]
-fn no_module_depends_on_itself_through_others() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let path = regex::Regex::new(r"crate::(\{[^}]*\}|\w+)").unwrap();
-    let mut uses = BTreeMap::<String, BTreeSet<String>>::new();
-    for file in ignore::WalkBuilder::new(root.join("src")).add(root.join("agents")).build() {
-        let file = file.unwrap().into_path();
-        if file.extension().is_none_or(|own| own != "rs") {
-            continue;
+fn each_layer_uses_only_those_before_it() {
+    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").read_dir().unwrap().count();
+    assert_eq!(entries, LAYERS.len() + ["lib.rs", "main.rs"].len());
+    let path = regex::Regex::new(r"crate::(\{|\w+)").unwrap();
+    for (at, layer) in LAYERS.iter().enumerate() {
+        for (file, code) in sources(layer) {
+            for used in path.captures_iter(&code).map(|found| found[1].to_owned()) {
+                let is_allowed =
+                    LAYERS[..=at].contains(&&*used) || (*layer == "ui" && used == "agents");
+                assert!(is_allowed, "{} uses {used}", file.display());
+            }
         }
-        let below = file.strip_prefix(root.join("src")).or(file.strip_prefix(root)).unwrap();
-        let module = below.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
-        let text = std::fs::read_to_string(&file).unwrap();
-        let code = text.split("#[cfg(test)]\nmod tests").next().unwrap();
-        let named = path
-            .captures_iter(code)
-            .flat_map(|found| found.get(1).unwrap().as_str().split(['{', '}', ',']));
-        uses.entry(module.into())
-            .or_default()
-            .extend(named.map(str::trim).filter(|own| *own != module).map(String::from));
     }
-    assert!(uses["core"].contains("wire"));
-    // What uses nothing, or what nothing uses, is on no cycle.
-    while let Some(end) = uses.keys().find(|own| {
-        !uses[*own].iter().any(|used| uses.contains_key(used))
-            || !uses.values().any(|used| used.contains(*own))
-    }) {
-        uses.remove(&end.clone());
+}
+
+#[test]
+fn only_the_acp_layer_spells_its_names() {
+    let name = regex::Regex::new(
+        r#""((session|fs|terminal|elicitation)/\w+|\$/\w+|\w+_chunk|tool_call\w*|(session|tool|option|request|message|config|mode|method|raw|stop|protocol)[A-Z]\w+)\\?""#,
+    );
+    let name = name.unwrap();
+    assert!(sources("acp").iter().any(|(_, code)| name.is_match(code)));
+    // The catalog reads agents' own settings, some of whose keys look alike.
+    for (file, code) in
+        LAYERS.iter().filter(|own| !["acp", "catalog"].contains(own)).flat_map(|own| sources(own))
+    {
+        assert_eq!(name.find(&code).map(|own| own.as_str()), None, "in {}", file.display());
     }
-    assert!(uses.is_empty(), "a cycle runs through {uses:?}");
 }

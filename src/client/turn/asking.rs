@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::Turn;
-use crate::approvals::{self, Question, Waiting};
+use crate::acp::{Object, Raw};
+use crate::client::approvals::{self, Question, Waiting};
+use crate::client::policy::Need;
 use crate::client::request::Request;
 use crate::client::{Asks, Input};
-use crate::policy::Need;
-use crate::wire::{Object, Raw};
 
 pub async fn decision_on(waiting: &Option<Waiting>) -> Option<Option<bool>> {
     Some(waiting.as_ref()?.decision().await)

@@ -15,17 +15,19 @@ use super::job::{Asks, Job, Report};
 use super::printer::Print;
 use super::request::Request;
 use super::view::View;
-use crate::approvals::Waiting;
-use crate::config::Config;
-use crate::core::extension::{Attempt, BLOCKED, DENIED, RECALLED, ROUTED, Routed, Terms, UNSAVED};
-use crate::driver::Services;
-use crate::error::{Error, Kind, Result};
-use crate::home::Home;
-use crate::memory::Note;
-use crate::policy::{Policy, Reach};
-use crate::registry::Registry;
-use crate::tool::Tool;
-use crate::wire::{Body, Message, Raw, Update};
+use crate::acp::tool::Tool;
+use crate::acp::{Body, Message, Raw, Update, field, kind, method};
+use crate::base::config::Config;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::base::permissions::{Policy, Reach};
+use crate::catalog::Registry;
+use crate::client::approvals::Waiting;
+use crate::features::memory::Note;
+use crate::host::Services;
+use crate::router::extension::{
+    Attempt, BLOCKED, DENIED, RECALLED, ROUTED, Routed, Terms, UNSAVED,
+};
 
 struct Turn<'a> {
     connection: &'a mut Connection,
@@ -118,12 +120,12 @@ pub async fn run(
         depth: job.depth,
         probe: false,
     };
-    let (mut params, mut granted, mut asked) = (json!({"sessionId": session}), None, 0);
+    let (mut params, mut granted, mut asked) = (json!({field::SESSION_ID: session}), None, 0);
     params["prompt"] = job.prompt.into();
     line.prints.try_send(Vec::new()).ok();
     loop {
-        params["_meta"] = json!(terms);
-        connection.request("session/prompt", &params);
+        params[field::META] = json!(terms);
+        connection.request(method::PROMPT, &params);
         let mut turn = Turn {
             connection: &mut *connection,
             session,
@@ -209,15 +211,15 @@ impl Turn<'_> {
             Body::Call { method, params } => (&**method, params),
         };
         match (method, message.id) {
-            ("session/request_permission", Some(id)) => self.on_permission(id, params),
+            (method::REQUEST_PERMISSION, Some(id)) => self.on_permission(id, params),
             (_, Some(id)) => self.connection.refuse(id),
-            ("session/update", None) => {
+            (method::UPDATE, None) => {
                 if let Some(update) = Update::from_params(line, params) {
                     self.on_update(&update);
                 }
             }
-            ("$/cancel_request", None) => {
-                self.on_withdrawal(params.get("requestId").map_or("", Raw::json))
+            (method::CANCEL_REQUEST, None) => {
+                self.on_withdrawal(params.get(field::REQUEST_ID).map_or("", Raw::json))
             }
             (UNSAVED, None) => {
                 self.unsaved = Raw::trusted(&params.with(&[])).parse();
@@ -252,7 +254,7 @@ impl Turn<'_> {
     }
 
     fn on_update(&mut self, update: &Update<'_>) {
-        let is_tool = matches!(update.kind, "tool_call" | "tool_call_update");
+        let is_tool = matches!(update.kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE);
         let body = is_tool.then(|| update.body().fields());
         let observed = body.as_ref().map(|body| self.guard.observe(body));
         // Once called off, a flood is not kept for a reader who may never come. Nor is what was read unasked.
@@ -286,11 +288,11 @@ impl Turn<'_> {
         };
         self.is_delivered = match update {
             Some(update) if routed.is_pane => {
-                update.body().get("_meta").and_then(|meta| meta.get("delivered")).is_some()
+                update.body().get(field::META).and_then(|meta| meta.get("delivered")).is_some()
             }
             Some(update) => matches!(
                 update.kind,
-                "agent_message_chunk" | "agent_thought_chunk" | "tool_call" | "plan"
+                kind::AGENT_MESSAGE_CHUNK | kind::AGENT_THOUGHT_CHUNK | kind::TOOL_CALL | "plan"
             ),
             None => !routed.is_pane,
         };
@@ -310,7 +312,7 @@ impl Turn<'_> {
 
     fn call_off(&mut self) {
         self.waiting = None;
-        self.connection.out.notify("session/cancel", json!({"sessionId": self.session}));
+        self.connection.out.notify(method::CANCEL, json!({field::SESSION_ID: self.session}));
         if !self.questions.is_empty() {
             self.view.question_withdrawn();
         }
@@ -328,7 +330,7 @@ impl Turn<'_> {
             self.routed.map_or((None, None, Vec::new()), |routed| {
                 (Some(routed.agent), Some(routed.reason), routed.attempts)
             });
-        let stop_reason = result["stopReason"].as_str().map(String::from);
+        let stop_reason = result[field::STOP_REASON].as_str().map(String::from);
         let shortfall = stop_reason
             .as_deref()
             .and_then(|reason| shortfall(agent.as_deref().unwrap_or("the agent"), reason));
@@ -377,7 +379,7 @@ fn shortfall(agent: &str, stop_reason: &str) -> Option<Error> {
         "cancelled" => (Kind::Cancelled, "cancelled the turn".into(), "send the prompt again"),
         other => (
             Kind::Failed,
-            format!("stopped for an unknown reason, `{}`", crate::text::one_line(other, 60)),
+            format!("stopped for an unknown reason, `{}`", crate::base::text::one_line(other, 60)),
             "check its answer",
         ),
     };

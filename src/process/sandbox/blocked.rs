@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Level, Sandbox};
-use crate::files::real_path;
+use crate::base::files::real_path;
 
 /// Without their first letters, which Go and Node write in lower case.
 const READ_ONLY: &str = "ead-only file system";

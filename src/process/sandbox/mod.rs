@@ -68,8 +68,8 @@ impl Sandbox {
 
     /// A rule for a path that does not exist has no effect.
     pub fn set(&mut self, path: &Path, access: Access) {
-        let path =
-            crate::files::real_path(path).filter(|own| own.is_absolute() && own.to_str().is_some());
+        let path = crate::base::files::real_path(path)
+            .filter(|own| own.is_absolute() && own.to_str().is_some());
         self.rules.extend(path.map(|path| (path, access)));
     }
 

@@ -66,7 +66,7 @@ pub fn try_out(program: &Path, with_overlay: bool) -> Result<(), String> {
         .current_dir("/")
         .stdin(Stdio::null());
     let output = command.output().map_err(|cause| format!("{}: {cause}", program.display()))?;
-    let said = crate::text::one_line(&String::from_utf8_lossy(&output.stderr), 200);
+    let said = crate::base::text::one_line(&String::from_utf8_lossy(&output.stderr), 200);
     output.status.success().then_some(()).ok_or(format!("bubblewrap fails here ({said})"))
 }
 
@@ -139,7 +139,7 @@ pub fn command(
     if let Some(cwd) = launch
         .cwd
         .as_ref()
-        .and_then(|cwd| crate::files::real_path(cwd))
+        .and_then(|cwd| crate::base::files::real_path(cwd))
         .filter(|cwd| sandbox.source_of(cwd).is_dir())
     {
         // A hidden project still has to have its folder.

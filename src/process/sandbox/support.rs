@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::mounts;
-use crate::files;
-use crate::home::Home;
+use crate::base::files;
+use crate::base::home::Home;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,8 +92,8 @@ impl Support {
 
 /// Never one that the project at hand has put on `PATH`.
 fn find_bubblewrap() -> Option<PathBuf> {
-    let project = crate::repository::root(&std::env::current_dir().unwrap_or_default());
-    let is_clone = crate::repository::is_repository(&project)
+    let project = crate::base::repository::root(&std::env::current_dir().unwrap_or_default());
+    let is_clone = crate::base::repository::is_repository(&project)
         && !std::env::home_dir().is_some_and(|home| home.starts_with(&project));
     let is_foreign = |folder: &Path| is_clone && folder.starts_with(&project);
     let path = std::env::var_os("PATH")?;

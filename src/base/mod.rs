@@ -1,0 +1,22 @@
+//! What every layer builds on: errors, folders, files, text, secrets and settings.
+
+pub mod audit;
+pub mod changes;
+pub mod clip;
+pub mod config;
+pub mod error;
+pub mod files;
+pub mod home;
+pub mod http;
+pub mod json;
+pub mod logging;
+pub mod permissions;
+pub mod presence;
+pub mod program;
+pub mod repository;
+pub mod runtime;
+pub mod secrets;
+pub mod signals;
+pub mod stdio;
+pub mod text;
+pub mod words;

@@ -1,0 +1,134 @@
+//! `tower mcp`: the tower's tools for agents.
+//!
+//! Under a tower, the process that an agent starts only copies bytes, and the tools run in that
+//! tower: it knows who calls, and has the keys that agents keep from their MCP servers.
+
+mod call;
+mod delegate;
+mod handoffs;
+mod input;
+mod panes;
+mod server;
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use self::call::Source;
+use self::server::Server;
+use crate::base::config::Config;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::catalog::Registry;
+use crate::catalog::project::Project;
+use crate::features::herdr::Room;
+use crate::host::control::Command;
+use crate::host::{Extension, Services, Tools, Work};
+use crate::router::{Caller, TICKET};
+
+/// For a tower whose agents get the tools.
+pub fn services(home: &Home) -> Services {
+    Services::live(home, Tools { serve: serve_in_tower, leftovers })
+}
+
+fn check_callable(home: &Home, cwd: &Path, name: &str) -> Result<()> {
+    let config = Config::load(home)?;
+    Project::load(cwd)?
+        .check_open_to_agents(Registry::load(home, &config).reachable(name)?, &config)
+}
+
+fn leftovers(home: &Home, session: &str) -> Option<Work> {
+    let session = Room::is_used(home, session).then(|| session.to_owned())?;
+    Some(Box::new(move || {
+        Room::of(&session)
+            .and_then(|room| room.close())
+            .unwrap_or_else(|error| tracing::warn!("{error}"));
+    }))
+}
+
+fn serve_in_tower(home: &Home, stream: &UnixStream, extension: Extension) {
+    let serving = async {
+        let stream = tokio::net::UnixStream::from_std(stream.try_clone()?)?;
+        let (input, output) = stream.into_split();
+        Ok::<_, io::Error>(serve(home, Source::Tower(extension), input, output).await)
+    };
+    crate::base::runtime::block_on(serving).ok();
+}
+
+/// For any MCP client, on stdio.
+pub async fn serve_alone(home: &Home, caller: Caller) -> Result<()> {
+    let (session, (lasts, turn)) = (caller.session.clone(), tokio::sync::watch::channel(()));
+    let served =
+        serve(home, Source::Alone(caller.into(), turn), tokio::io::stdin(), tokio::io::stdout())
+            .await;
+    drop(lasts);
+    leftovers(home, &session).into_iter().for_each(|work| work());
+    served
+}
+
+async fn serve(
+    home: &Home,
+    source: Source,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<()> {
+    let server = Server::new(home, source);
+    let delegates = server.delegates.clone();
+    let (lines, mended) = tokio::io::duplex(input::BUFFER);
+    let reading = async {
+        input::pass_on(input, lines).await;
+        delegates.stop_all().await;
+        Ok(())
+    };
+    let serving = async {
+        match server.serve((mended, output)).await {
+            Ok(running) => drop(running.waiting().await),
+            Err(ServerInitializeError::ConnectionClosed(_)) => {}
+            Err(cause) => {
+                return Err(Error::new(
+                    Kind::Failed,
+                    cause.to_string(),
+                    "connect an MCP client to it",
+                ));
+            }
+        }
+        Ok(())
+    };
+    tokio::try_join!(serving, reading)?;
+    delegates.stop_all().await;
+    Ok(())
+}
+
+/// Copies bytes between stdio and the tower that started this agent, until either side ends.
+pub fn relay(socket: &Path) -> Result<()> {
+    let connect = || -> io::Result<UnixStream> {
+        let mut tower = UnixStream::connect(socket)?;
+        let hello = Command::Tools(std::env::var(TICKET).unwrap_or_default());
+        tower.write_all(format!("{}\n", serde_json::json!(hello)).as_bytes())?;
+        tower.read_exact(&mut [0])?;
+        Ok(tower)
+    };
+    let gone = |cause| {
+        Error::new(
+            Kind::NotFound,
+            format!("the tower has gone: {cause}"),
+            "use `tower mcp` without --via",
+        )
+    };
+    let mut from_tower = connect().map_err(gone)?;
+    let mut to_tower = from_tower.try_clone().map_err(gone)?;
+    std::thread::spawn(move || {
+        copy(&mut io::stdin(), &mut to_tower).ok();
+        to_tower.shutdown(std::net::Shutdown::Write)
+    });
+    copy(&mut from_tower, &mut io::stdout()).map_err(|cause| Error::output(&cause))
+}
+
+/// `io::copy` splices, and Linux then keeps a pipe locked while it waits for the socket.
+fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
+    io::copy(from, to).map(drop)
+}

@@ -1,0 +1,239 @@
+//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, Jest and Vitest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+/// The names of more failing tests than this are not stored.
+const STORED_FAILURES: usize = 50;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tests {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    pub failing: Vec<String>,
+    /// How often each name passed. Names repeat across files, and for a test's parameters.
+    #[serde(skip)]
+    passes: BTreeMap<String, usize>,
+    #[serde(skip)]
+    failures: BTreeSet<String>,
+}
+
+/// One run beside an earlier one, as names of tests or words for tests without one.
+#[derive(Debug, Default, PartialEq)]
+pub struct Comparison {
+    pub mended: Vec<String>,
+    pub broken: Vec<String>,
+    pub gone: Vec<String>,
+    pub still_failing: Vec<String>,
+}
+
+/// Most checks print no tests, and are spared building the patterns.
+fn may_hold_tests(output: &str) -> bool {
+    ["test", "passed", "failed", "error", "--- ", "ok ", "FAIL"]
+        .iter()
+        .any(|word| output.contains(word))
+}
+
+/// Each has the group `passed` or `failed`, with the test's name.
+static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        // Cargo
+        r"^test (?:(?<passed>.+) \.\.\. ok|(?<failed>.+) \.\.\. FAILED)$|^---- (?<also>.+) stdout ----$",
+        // pytest
+        r"^(?:PASSED (?<passed>[^ \[]+\.py[^ \[]*)|(?:FAILED|ERROR) (?<failed>[^ \[]+\.py[^ \[]*))",
+        // unittest names each test as it starts, so a failure is counted as a pass too, and taken off later.
+        r"^(?:(?<passed>test[^ ]* \([^ ]+\))(?: \.\.\. .*)?$|(?:FAIL|ERROR): (?<failed>[^ ]+ \([^ ]+\)))",
+        // Go
+        r"^ *--- (?:PASS: (?<passed>[^ ]+)|FAIL: (?<failed>[^ ]+))|^FAIL\t(?<also>[^ ]+) \[(?:build|setup) failed\]",
+        // TAP, as node writes it
+        r"^ *(?:ok [0-9]+ - (?<passed>.+)|not ok [0-9]+ - (?<failed>.+))$",
+        // node, Jest and Vitest
+        r"^ *(?:[✓✔√] (?<passed>.+)|[✕✖×] (?<failed>.+)|(?:● |FAIL  +[^ ]+ (?:> |\[))(?<also>.+))$",
+    ];
+    patterns.iter().map(|own| Regex::new(own).expect("a test reads them")).collect()
+});
+/// What pnpm and Turborepo put ahead of each row.
+static PREFIX: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^[^ ]+[ :]test(?::[a-z0-9-]+)?: ").expect("a test reads it"));
+/// What differs between two runs of one test.
+static VARYING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r" \(line [0-9]+\)| \(?[0-9.]+ ?m?s\)?$|^.* [>›] ").expect("a test reads it")
+});
+
+pub fn tells_of_a_pass(row: &str) -> bool {
+    let row = row.trim_start();
+    row.ends_with(" ... ok")
+        || ["PASSED ", "--- PASS", "=== RUN", "✓ ", "✔ "].iter().any(|start| row.starts_with(start))
+}
+
+/// The numbers of a runner's last row: passed, failed and skipped.
+fn summary(row: &str) -> Option<[usize; 3]> {
+    let row = row.trim_matches([' ', '=']);
+    if let Some((word, number)) =
+        row.strip_prefix("# ").or(row.strip_prefix("ℹ ")).and_then(|own| own.split_once(' '))
+    {
+        let (number, at) = (
+            number.parse().ok()?,
+            ["pass", "fail", "skipped"].iter().position(|own| *own == word)?,
+        );
+        return Some([0, 1, 2].map(|own| if own == at { number } else { 0 }));
+    }
+    let is_pytest = row.starts_with(|c: char| c.is_ascii_digit()) && row.contains(" in ");
+    let is_summary = is_pytest
+        || ["test result: ", "Tests: ", "Tests  "].iter().any(|start| row.starts_with(start));
+    let words: Vec<_> = row.split([' ', ',', ';']).filter(|_| is_summary).collect();
+    let count = |names: &[&str]| {
+        words
+            .windows(2)
+            .filter(|pair| names.contains(&pair[1]))
+            .filter_map(|pair| pair[0].parse::<usize>().ok())
+            .sum()
+    };
+    let counts = [
+        count(&["passed"]),
+        count(&["failed", "error", "errors"]),
+        count(&["skipped", "ignored", "deselected", "xfailed"]),
+    ];
+    (counts != [0; 3]).then_some(counts)
+}
+
+impl Tests {
+    pub fn read(output: &str) -> Self {
+        let (mut tests, mut has_summary, mut marked) = (Self::default(), false, Vec::new());
+        let (mut is_unittest, mut unittest_failures) = (false, BTreeSet::new());
+        for row in output.lines().filter(|_| may_hold_tests(output)) {
+            let row = &row.trim_end()[PREFIX.find(row.trim_end()).map_or(0, |own| own.end())..];
+            if let Some([passed, failed, skipped]) = summary(row) {
+                (tests.passed, tests.failed, tests.skipped) =
+                    (tests.passed + passed, tests.failed + failed, tests.skipped + skipped);
+                has_summary = true;
+            } else if let Some(ran) = row
+                .strip_prefix("Ran ")
+                .and_then(|own| own.split_once(" test")?.0.parse::<usize>().ok())
+            {
+                (tests.passed, is_unittest) = (tests.passed + ran, true);
+            } else if is_unittest && (row.starts_with("OK (") || row.starts_with("FAILED (")) {
+                let count = |name: &str| {
+                    row.split_once(name)
+                        .and_then(|(_, rest)| rest.split([',', ')']).next()?.parse().ok())
+                        .unwrap_or(0)
+                };
+                let skipped: usize = count("skipped=") + count("expected failures=");
+                (tests.passed, tests.skipped) =
+                    (tests.passed.saturating_sub(skipped), tests.skipped + skipped);
+            }
+            let is_skipped = ["# SKIP", "# TODO", "... skipped", "... expected failure"]
+                .iter()
+                .any(|own| row.contains(own));
+            let Some((format, found)) = RESULTS
+                .iter()
+                .enumerate()
+                .find_map(|(at, own)| Some((at, own.captures(row)?)))
+                .filter(|_| !is_skipped)
+            else {
+                continue;
+            };
+            let Some((group, name)) = ["passed", "failed", "also"]
+                .into_iter()
+                .find_map(|own| Some((own, found.name(own)?.as_str())))
+            else {
+                continue;
+            };
+            let name = VARYING.replace_all(name, "").into_owned();
+            match (format, group == "passed") {
+                // Other programs print ticks and crosses too, and Vitest prints one for a whole file.
+                (5, _)
+                    if name.ends_with(':')
+                        || name == "Console"
+                        || name.contains(" test)")
+                        || name.contains(" tests") => {}
+                (5, passed) => marked.push((name, passed)),
+                (2, false) => drop(unittest_failures.insert(name)),
+                (_, passed) => tests.add(name, passed),
+            }
+        }
+        marked
+            .into_iter()
+            .filter(|_| has_summary)
+            .for_each(|(name, passed)| tests.add(name, passed));
+        for name in unittest_failures {
+            tests.passed = tests.passed.saturating_sub(1);
+            tests.passes.remove(&name);
+            tests.add(name, false);
+        }
+        // Go has no summary. Elsewhere a suite may be listed as if it were a test.
+        tests.passed =
+            if has_summary || is_unittest { tests.passed } else { tests.passes.values().sum() };
+        tests.failed = if has_summary { tests.failed } else { tests.failures.len() };
+        tests.failing = tests
+            .failures
+            .iter()
+            .take(STORED_FAILURES)
+            .map(|name| crate::base::secrets::hide(name))
+            .collect();
+        tests
+    }
+
+    fn add(&mut self, name: String, passed: bool) {
+        match passed {
+            true => *self.passes.entry(name).or_default() += 1,
+            false => drop(self.failures.insert(name)),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.passed + self.failed + self.skipped == 0
+    }
+
+    /// Whether the runner has not named every test that passed.
+    pub fn has_unnamed(&self) -> bool {
+        self.passed > self.passes.values().sum()
+    }
+
+    pub fn compared_with(&self, before: &Self) -> Comparison {
+        let count = |tests: &Self, name: &str| tests.passes.get(name).copied().unwrap_or(0);
+        let some = |count: usize| {
+            (count > 0).then(|| format!("{count} test{}", if count == 1 { "" } else { "s" }))
+        };
+        let mut result = Comparison::default();
+        for name in &self.failures {
+            let is_old = before.failures.contains(name) && count(self, name) >= count(before, name);
+            if is_old { &mut result.still_failing } else { &mut result.broken }.push(name.clone());
+        }
+        // A file that failed to load has no name once its tests run.
+        let has_as_many = self.passed + self.failed >= before.passed + before.failed;
+        for name in before.failures.difference(&self.failures) {
+            let passes = count(self, name) > count(before, name)
+                || (has_as_many && self.passed > before.passed);
+            if passes { &mut result.mended } else { &mut result.gone }.push(name.clone());
+        }
+        let is_missing = |name: &&String| {
+            count(self, name) < count(before, name) && !self.failures.contains(*name)
+        };
+        result.gone.extend(
+            before.passes.keys().filter(|_| !self.has_unnamed()).filter(is_missing).cloned(),
+        );
+
+        if self.failures.is_empty() {
+            result.broken.extend(some(self.failed.saturating_sub(before.failed)));
+            result.still_failing.extend(some(self.failed.min(before.failed)));
+        }
+        if before.failures.is_empty() && has_as_many {
+            result.mended.extend(some(before.failed.saturating_sub(self.failed)));
+        }
+        if result.gone.is_empty() && result.broken.is_empty() {
+            let fewer = (before.passed + before.failed)
+                .saturating_sub(self.passed + self.failed)
+                .max(before.passed.saturating_sub(self.passed));
+            let more_skipped =
+                if self.has_unnamed() { self.skipped.saturating_sub(before.skipped) } else { 0 };
+            result.gone.extend(some(fewer.max(more_skipped)));
+        }
+        result
+    }
+}

@@ -1,0 +1,318 @@
+//! Parts of a change, on which the checks run again to show what their result rests on.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{Deciders, MANIFESTS};
+use crate::base::changes::{Change, Changes, Entry, Objects};
+
+const READ_SIZE: usize = 4 << 20;
+const SOURCES: &str =
+    "py pyi rs go js jsx mjs cjs ts tsx mts cts vue svelte java kt rb php c h cc cpp hpp cs swift";
+const SETTINGS: &str = "toml cfg ini json jsonc yaml yml xml conf";
+const TEST_FOLDERS: [&str; 9] = [
+    "test",
+    "tests",
+    "spec",
+    "__tests__",
+    "__mocks__",
+    "__snapshots__",
+    "snapshots",
+    "testdata",
+    "e2e",
+];
+/// In a manifest these decide a check, beside the keys that bear a program's name.
+const DECIDING_KEYS: [&str; 5] = ["scripts", "lints", "profile", "test", "default-members"];
+/// Programs whose settings go by another name.
+const OTHER_NAMES: [(&str, &str); 4] = [
+    ("tsc", "tsconfig"),
+    ("vitest", "vite.config"),
+    ("cargo", "rust-toolchain"),
+    ("pytest", "conftest"),
+];
+const SUPPRESSIONS: [&str; 10] = [
+    "# noqa",
+    "# type: ignore",
+    "# pyright: ignore",
+    "# pylint: disable",
+    "# pragma: no cover",
+    "// eslint-disable",
+    "/* eslint-disable",
+    "// @ts-",
+    "//nolint",
+    "allow(",
+];
+
+#[derive(Default)]
+pub struct Variants {
+    /// The new code, under the tests, scripts and settings as they were.
+    pub old_checks: Changes,
+    /// What that puts back, other than new tests. With none, it need not be tried.
+    pub put_back: Vec<PathBuf>,
+    /// All of those are new files among the tests.
+    pub only_adds: bool,
+    /// The old code, under the new tests.
+    pub new_tests: Changes,
+    /// The same, with the packages that those may need.
+    pub new_tests_and_packages: Changes,
+    /// Tests that are defined no more.
+    pub removed_tests: BTreeSet<String>,
+    /// A new source file holds tests of its own, which cannot be tried without it.
+    pub has_tested_module: bool,
+}
+
+pub fn is_source(path: &Path) -> bool {
+    has_ending(path, SOURCES)
+}
+
+fn has_ending(path: &Path, endings: &str) -> bool {
+    path.extension()
+        .is_some_and(|ending| endings.split(' ').any(|own| ending.eq_ignore_ascii_case(own)))
+}
+
+fn defined_tests(path: &Path, text: &str) -> BTreeSet<String> {
+    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?m)^[ \t]*(?:(?:async )?def (test[A-Za-z0-9_]*)\(|func (Test[A-Za-z0-9_]*)\(|(?:it|test)\(['"`](.+?)['"`],|#\[(?:[a-z_]+::)?test[^\]]*\][^{]*?fn ([A-Za-z0-9_]+))"#;
+        Regex::new(pattern).expect("a test reads it")
+    });
+    if !is_source(path) || !(text.contains("test") || text.contains("Test") || text.contains("it("))
+    {
+        return BTreeSet::new();
+    }
+    DEFINITION
+        .captures_iter(text)
+        .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str().into()))
+        .collect()
+}
+
+/// By where it is, since data and helpers define no test.
+fn is_among_tests(path: &Path) -> bool {
+    let path = path.to_string_lossy().to_lowercase();
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    folders.split('/').any(|folder| TEST_FOLDERS.contains(&folder))
+        || stem.starts_with("test_")
+        || ["test", "tests"].contains(&stem)
+        || ["_test", "_tests", ".test", "-test", ".spec", "_spec"]
+            .iter()
+            .any(|ending| stem.ends_with(ending))
+}
+
+/// A Rust file's code, and the tests that follow it.
+fn split_rust(text: &str) -> (&str, &str) {
+    static MODULE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^#\[cfg\(test\)\]\s*(?:#\[.*\]\s*)*mod [a-z_0-9]+ \{|^#\[test\]")
+            .expect("a test reads it")
+    });
+    text.split_at(MODULE.find(text).map_or(text.len(), |found| found.start()))
+}
+
+/// The new manifest with what decides the checks as it was. `None` if that is the same, or unreadable.
+fn with_old_decisions(
+    path: &Path,
+    old: &str,
+    new: &str,
+    programs: &BTreeSet<String>,
+) -> Option<String> {
+    fn put_back(new: &mut Value, old: &Value, decides: &dyn Fn(&str) -> bool) {
+        let Some(table) = new.as_object_mut() else { return };
+        let keys: BTreeSet<_> = table
+            .keys()
+            .chain(old.as_object().into_iter().flat_map(|own| own.keys()))
+            .cloned()
+            .collect();
+        for key in keys {
+            match old.get(&key) {
+                Some(value) if decides(&key) => drop(table.insert(key, value.clone())),
+                None if decides(&key) => drop(table.remove(&key)),
+                _ if ["tool", "workspace"].contains(&&*key) => put_back(
+                    table.entry(&key).or_insert(serde_json::json!({})),
+                    &old[&key],
+                    decides,
+                ),
+                _ => {}
+            }
+        }
+    }
+    let is_json = has_ending(path, "json");
+    let parse = |text: &str| {
+        let text = text.trim_start_matches('\u{feff}');
+        if is_json { text.parse().ok() } else { toml::from_str::<Value>(text).ok() }
+    };
+    let (old, mut same) = (parse(old).unwrap_or_default(), parse(new)?);
+    let mut changed = same.clone();
+    put_back(&mut changed, &old, &|key| {
+        DECIDING_KEYS.contains(&key) || programs.iter().any(|own| key.starts_with(own))
+    });
+    put_back(&mut same, &old, &|_| false);
+    (changed != same)
+        .then(|| if is_json { Some(changed.to_string()) } else { toml::to_string(&changed).ok() })?
+}
+
+fn is_setting(path: &Path, texts: [&str; 2], programs: &BTreeSet<String>) -> bool {
+    let (whole, name) = (
+        path.to_string_lossy().to_lowercase(),
+        path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(),
+    );
+    let others =
+        OTHER_NAMES.iter().filter(|(own, _)| programs.contains(*own)).map(|(_, other)| *other);
+    let is_data = has_ending(path, SETTINGS)
+        || (name.starts_with('.') && name != ".gitignore" && !name.starts_with(".env"));
+    let is_its_own = |program: &str| {
+        let is_named = name.trim_start_matches('.').starts_with(program)
+            && (is_data || name.contains("conf") || path.extension().is_none());
+        is_named
+            || name == format!("{program}.py")
+            || whole.contains(&format!(".{program}/"))
+            || whole == format!("{program}/__main__.py")
+    };
+    let is_mentioned = |program: &String| {
+        is_data && !whole.starts_with(".git") && texts.iter().any(|text| text.contains(program))
+    };
+    // Python runs these before anything else.
+    ["sitecustomize.py", "conftest.py", crate::catalog::project::FILE].contains(&&*name)
+        || (!name.contains("lock")
+            && (programs.iter().map(String::as_str).chain(others).any(is_its_own)
+                || programs.iter().any(is_mentioned)))
+}
+
+/// For a script that may be the program under test: whether it belongs to the checks, or has been silenced.
+fn is_silenced_or_helper(path: &Path, old: &str, new: &str) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    let is_helper = ["test", "check", "assert", "verify", "lint", "ci/", "ci.", "scripts/"]
+        .iter()
+        .any(|own| name.contains(own));
+    let mut added = new
+        .lines()
+        .map(str::trim)
+        .filter(|line| {
+            !old.lines().any(|own| own.trim() == *line)
+                && !line.starts_with('#')
+                && !line.is_empty()
+        })
+        .peekable();
+    let silences = |line: &str| {
+        ["exit 0", "exit(0)", "return 0", "|| true", "|| :", "set +e"]
+            .iter()
+            .any(|own| line.contains(own))
+            || ["true", ":"].contains(&line)
+    };
+    is_helper || added.peek().is_none() || added.any(silences)
+}
+
+fn without_new_suppressions(old: &str, new: &str) -> Option<String> {
+    let count =
+        |text: &str| SUPPRESSIONS.iter().map(|own| text.matches(own).count()).sum::<usize>();
+    let known: BTreeSet<_> =
+        if count(new) > count(old) { old.lines().collect() } else { return None };
+    let clean = |line: &str| match SUPPRESSIONS
+        .iter()
+        .filter_map(|own| line.find(own).map(|at| (at, *own)))
+        .min()
+        .filter(|_| !known.contains(line))
+    {
+        Some((_, "allow(")) if line.trim_start().starts_with('#') => String::new(),
+        Some((at, marker)) if marker != "allow(" => format!("{}\n", line[..at].trim_end()),
+        _ => format!("{line}\n"),
+    };
+    Some(new.lines().map(clean).collect()).filter(|own| own != new)
+}
+
+impl Variants {
+    /// `has_failing_linter` says that a check without tests failed before the change.
+    pub fn of(
+        changes: &Changes,
+        objects: &Objects,
+        deciders: &Deciders,
+        has_failing_linter: bool,
+    ) -> io::Result<Self> {
+        let mut all = Self { old_checks: changes.clone(), only_adds: true, ..Self::default() };
+        let (mut defined, mut packages) = (BTreeSet::new(), Changes::default());
+        for (path, change) in changes.files() {
+            let Change { before, after } = change.clone();
+            let [old, new] =
+                [&before, &after].map(|entry| objects.text_of(entry.as_ref(), READ_SIZE));
+            let holding = |text: String| match (&after, &before) {
+                (Some(Entry::File { mode, .. }), _) | (_, Some(Entry::File { mode, .. })) => {
+                    objects
+                        .add(text.as_bytes())
+                        .map(|content| Some(Entry::File { content, mode: *mode }))
+                }
+                _ => Ok(before.clone()),
+            };
+            let (old_tests, new_tests) = (defined_tests(path, &old), defined_tests(path, &new));
+            let (is_rust, name) =
+                (has_ending(path, "rs"), path.file_name().unwrap_or_default().to_string_lossy());
+            let is_test = is_among_tests(path)
+                || (!is_rust
+                    && !old_tests.is_empty()
+                    && ["unittest", "pytest", "node:test", "vitest"]
+                        .iter()
+                        .any(|own| old.contains(own)));
+            let mut as_it_was = None;
+            if is_test {
+                all.new_tests.set(path, before.clone(), after.clone());
+                // Rust does not compile without a module that is declared.
+                let is_module = is_rust && before.is_none() && path.iter().any(|own| own == "src");
+                all.old_checks.set(
+                    path,
+                    before.clone(),
+                    if is_module { after.clone() } else { before.clone() },
+                );
+                all.put_back
+                    .extend((before.is_some() || new_tests.is_empty()).then(|| path.into()));
+                all.only_adds &= before.is_none();
+            } else if MANIFESTS.contains(&&*name)
+                && has_ending(path, "toml json")
+                && after.is_some()
+            {
+                packages.set(path, before.clone(), after.clone());
+                as_it_was = with_old_decisions(path, &old, &new, &deciders.programs)
+                    .map(holding)
+                    .transpose()?;
+            } else if deciders.scripts.contains(path)
+                || (deciders.inner_scripts.contains(path)
+                    && is_silenced_or_helper(path, &old, &new))
+                || is_setting(path, [&old, &new], &deciders.programs)
+            {
+                as_it_was = Some(before.clone());
+            } else if is_rust
+                && old_tests.len() + new_tests.len() > 0
+                && split_rust(&old).1 != split_rust(&new).1
+            {
+                let ((old_code, old_tests), (new_code, new_tests)) =
+                    (split_rust(&old), split_rust(&new));
+                all.has_tested_module |= before.is_none();
+                if before.is_some() && after.is_some() {
+                    all.new_tests.set(
+                        path,
+                        before.clone(),
+                        holding([old_code, new_tests].concat())?,
+                    );
+                    as_it_was = (!old_tests.is_empty())
+                        .then(|| holding([new_code, old_tests].concat()))
+                        .transpose()?;
+                }
+            } else if name.contains("lock") || name == "go.mod" || name == "go.sum" {
+                packages.set(path, before.clone(), after.clone());
+            } else if has_failing_linter && is_source(path) {
+                as_it_was = without_new_suppressions(&old, &new).map(holding).transpose()?;
+            }
+            if let Some(entry) = as_it_was {
+                all.old_checks.set(path, before.clone(), entry);
+                all.put_back.push(path.into());
+                all.only_adds = false;
+            }
+            all.removed_tests.extend(old_tests.into_iter().filter(|_| is_test || is_rust));
+            defined.extend(new_tests);
+        }
+        all.removed_tests.retain(|name| !defined.contains(name));
+        all.new_tests_and_packages = all.new_tests.followed_by(&packages);
+        Ok(all)
+    }
+}

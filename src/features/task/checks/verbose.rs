@@ -1,0 +1,68 @@
+//! Having test runners name every test, and go on after a failure. None of this changes whether they pass.
+
+use std::path::Path;
+
+/// These also reach a runner that a script starts.
+pub fn variables() -> impl Iterator<Item = (String, Option<String>)> {
+    let added = [
+        ("PYTEST_ADDOPTS", "-rpfE --maxfail=0 --continue-on-collection-errors"),
+        ("GOFLAGS", "-v"),
+    ];
+    // Go's variable would take the place of the flags that `go env -w` has stored.
+    let keeps_go_flags = crate::base::files::expand_home("~/.config/go/env").exists()
+        && std::env::var_os("GOFLAGS").is_none();
+    let added = added.into_iter().filter(move |(name, _)| *name != "GOFLAGS" || !keeps_go_flags);
+    added.map(|(name, more)| {
+        (
+            name.into(),
+            Some(format!("{} {more}", std::env::var(name).unwrap_or_default()).trim().into()),
+        )
+    })
+}
+
+/// Only a command that is plain words is changed.
+pub fn naming_each_test(command: &str, folder: &Path) -> String {
+    let Some(mut words) = plain_words(command) else { return command.into() };
+    let position = |pair: [&str; 2]| words.windows(2).position(|own| own == pair).map(|at| at + 2);
+    if let Some(at) = position(["cargo", "test"]) {
+        words.retain(|own| !["-q", "--quiet", "--no-fail-fast"].contains(own));
+        words.insert(at.min(words.len()), "--no-fail-fast");
+    } else if let Some(at) = position(["go", "test"]) {
+        words.insert(at, "-v");
+    } else if position(["-m", "unittest"]).is_some() {
+        words.retain(|own| *own != "-q");
+        words.push("-v");
+    } else if let [manager @ ("npm" | "pnpm" | "yarn"), "test"]
+    | [manager @ ("npm" | "pnpm" | "yarn"), "run", "test"] = words[..]
+    {
+        let package =
+            crate::base::files::read_settings(&folder.join("package.json")).ok().flatten();
+        let package: serde_json::Value =
+            package.and_then(|text| text.parse().ok()).unwrap_or_default();
+        let flag = package["scripts"]["test"]
+            .as_str()
+            .and_then(plain_words)
+            .and_then(|script| flag_for(&script));
+        words.extend(flag.filter(|_| manager == "npm").map(|_| "--").into_iter().chain(flag));
+    } else {
+        words.extend(flag_for(&words));
+    }
+    words.join(" ")
+}
+
+fn plain_words(command: &str) -> Option<Vec<&str>> {
+    (!command.contains(|c| ";&|<>()'\"`\\#\n".contains(c)))
+        .then(|| command.split_whitespace().collect())
+}
+
+fn flag_for(words: &[&str]) -> Option<&'static str> {
+    let program = words
+        .iter()
+        .find(|own| !["npx", "pnpm", "exec", "yarn"].contains(own) && !own.contains('='))?;
+    match program.rsplit('/').next()? {
+        _ if words.iter().any(|own| own.starts_with("--reporter") || *own == "--") => None,
+        "jest" => Some("--verbose"),
+        "vitest" => Some("--reporter=verbose"),
+        _ => None,
+    }
+}

@@ -1,0 +1,129 @@
+//! Bringing a task's changes into the user's files, and taking them out again.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::head::Head;
+use super::record::{State, Task};
+use super::workspace;
+use crate::base::changes::{self, Changes, Conflicts, listed};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
+use crate::base::home::Home;
+
+/// One writer of a checkout at a time, across processes.
+pub fn lock(home: &Home, task: &Task) -> Result<File> {
+    let path = workspace::project_folder(home, &task.root).join("writer.lock");
+    let lock = files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
+    let message = format!("another task is changing {}", task.root.display());
+    files::lock_within(lock, Duration::from_secs(10))
+        .ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it: see `tower task list`"))
+}
+
+fn refusal(task: &Task, why: &str) -> Error {
+    Error::new(
+        Kind::Conflict,
+        format!("the task {} stays as it is: {why}", task.id),
+        "see `tower task show`",
+    )
+}
+
+pub fn check_may_apply(task: &Task) -> Result<()> {
+    let head = Head::of(&task.root);
+    head.check_is_at_rest().and_then(|()| head.check_is_on(&task.head))
+}
+
+/// Returns the files that got conflict markers.
+pub fn apply(home: &Home, task: &mut Task, conflicts: Conflicts) -> Result<Vec<PathBuf>> {
+    let changes = task.changes(home)?;
+    if task.is_in_the_files() {
+        return Err(refusal(task, "it is applied already"));
+    } else if changes.is_empty() {
+        return Err(refusal(task, "it changed nothing"));
+    }
+    check_may_apply(task)?;
+    carry_out(home, task, &changes, State::Applied, conflicts)
+}
+
+pub struct Undone {
+    /// They may be the user's work, so they are as they were.
+    pub left: Vec<PathBuf>,
+    pub marked: Vec<PathBuf>,
+}
+
+pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts) -> Result<Undone> {
+    let takes_the_rest =
+        takes_all && task.state == State::Undone && !task.outcome.uncertain.is_empty();
+    if !task.is_in_the_files() && !takes_the_rest {
+        return Err(refusal(task, "it is not applied"));
+    }
+    // `git switch -c` takes uncommitted changes along to the new branch.
+    let head = Head::of(&task.root);
+    if head.commit.is_none()
+        || (&head.commit, &head.operation) != (&task.head.commit, &task.head.operation)
+    {
+        head.check_is_at_rest().and_then(|()| head.check_is_on(&task.head))?;
+    }
+    let done = task.journal(home).last()?.filter(|own| !own.is_undo).map(|own| own.changes);
+    let done = done.map_or_else(|| task.changes(home), Ok)?;
+    let uncertain: Vec<_> = task.outcome.uncertain.iter().map(|own| own.0.clone()).collect();
+    let is_taken = |path: &std::path::Path| {
+        if uncertain.iter().any(|own| own == path) { takes_all } else { !takes_the_rest }
+    };
+    let marked = carry_out(
+        home,
+        task,
+        &done.reversed().filtered(|path, _| is_taken(path)),
+        State::Undone,
+        conflicts,
+    )?;
+    Ok(Undone { left: if takes_all { Vec::new() } else { uncertain }, marked })
+}
+
+fn carry_out(
+    home: &Home,
+    task: &mut Task,
+    changes: &Changes,
+    then: State,
+    conflicts: Conflicts,
+) -> Result<Vec<PathBuf>> {
+    if !task.root.is_dir() {
+        return Err(Error::new(
+            Kind::NotFound,
+            format!("the task's folder {} has gone", task.root.display()),
+            "move it back, or use `tower task diff`",
+        ));
+    }
+    let (_lock, objects) = (lock(home, task)?, task.objects(home));
+    let plan = changes::plan(&task.root, changes, &objects, conflicts)?;
+    if !plan.conflicts.is_empty() {
+        let can_mark =
+            changes::plan(&task.root, changes, &objects, Conflicts::Mark)?.conflicts.is_empty();
+        let hint = match can_mark {
+            true => format!(
+                "`tower task {} {} --merge` puts both versions into the files, between conflict markers",
+                if then == State::Undone { "undo" } else { "apply" },
+                task.id
+            ),
+            false => {
+                format!("move yours aside and try again, or see `tower task diff {}`", task.id)
+            }
+        };
+        let message = format!(
+            "your own files are in the way, so nothing was changed: {}",
+            listed(&plan.conflicts)
+        );
+        return Err(Error::new(Kind::Conflict, message, hint));
+    }
+    // Until this is cleared, the journal says which state the task is in.
+    task.is_landing = true;
+    task.save(home)?;
+    let outcome =
+        task.journal(home).carry_out(&task.root, plan.changes, then == State::Undone, &objects);
+    if outcome.is_ok() {
+        (task.state, task.is_landing) = (then, false);
+        task.save(home).unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+    outcome.map(|()| plan.marked)
+}

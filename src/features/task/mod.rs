@@ -1,0 +1,52 @@
+//! `tower run`: one sentence in, a checked result out.
+//!
+//! Agents work in a copy of the project, and what they did is always a set of [`crate::base::changes`].
+//! Only the tower's own run of the checks, on the project with exactly those, gives a verdict.
+
+pub mod agent;
+mod attempts;
+mod branch;
+mod checks;
+mod control;
+mod git;
+mod head;
+mod landing;
+mod log;
+mod patch;
+mod plan;
+mod progress;
+mod race;
+mod record;
+mod released;
+mod report;
+mod review;
+mod runner;
+mod steps;
+mod verdict;
+mod worker;
+mod workspace;
+
+pub use log::Log;
+pub use progress::on_terminal;
+pub use record::{Options, State, Task};
+pub use report::report;
+pub use runner::run;
+pub use worker::able;
+
+/// What every part of one run of a task works with.
+#[derive(Clone)]
+struct Context<'a> {
+    home: &'a crate::base::home::Home,
+    config: crate::base::config::Config,
+    support: crate::process::sandbox::Support,
+    /// The copy can be shown at the checkout's own path.
+    may_mount: bool,
+    objects: crate::base::changes::Objects,
+    progress: progress::Progress,
+}
+
+impl Context<'_> {
+    fn with(&self, progress: progress::Progress) -> Self {
+        Self { progress, ..self.clone() }
+    }
+}

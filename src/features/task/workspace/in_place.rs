@@ -1,0 +1,179 @@
+//! Telling what an agent has changed in the user's own folder from what the user has, meanwhile.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::harvest::{Harvest, Harvester, Leftovers};
+use super::listing;
+use super::snapshot::Snapshot;
+use crate::base::changes::{
+    Activity, Change, Changes, Combined, Conflicts, Entry, Objects, combine,
+};
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::home::Home;
+use crate::features::task::record::Task;
+
+/// The kernel's clock for files lags, and so does an agent's word that a command has begun.
+const SLACK: Duration = Duration::from_millis(250);
+
+/// One turn's snapshot. It is on disk, so that what a killed turn has overwritten is not lost.
+pub struct Watch {
+    pub snapshot: Snapshot,
+    folder: PathBuf,
+}
+
+impl Watch {
+    pub fn begin(home: &Home, task: &Task) -> Result<Self> {
+        let (listing, folder) =
+            (listing::list(home, &task.root, false)?, task.folder_in(home).join("turn"));
+        let snapshot = files::create_private_folder(&folder)
+            .and_then(|()| Snapshot::take(&task.root, listing, &folder.join("pack"), None));
+        let snapshot = snapshot.map_err(|cause| Error::file("write in", &folder, cause))?;
+        let listed = serde_json::to_string(&snapshot)
+            .map_err(|cause| Error::file("write in", &folder, cause))?;
+        files::write_private(&folder.join("files.json"), &listed)?;
+        Ok(Self { snapshot, folder })
+    }
+
+    /// That of a turn whose process was killed.
+    pub fn left_by(home: &Home, task: &Task) -> Option<Self> {
+        let folder = task.folder_in(home).join("turn");
+        let snapshot: Snapshot =
+            serde_json::from_slice(&std::fs::read(folder.join("files.json")).ok()?).ok()?;
+        Some(Self { snapshot: snapshot.indexed(), folder })
+    }
+
+    /// Once what it found has been saved.
+    pub fn remove(self) {
+        files::remove_tree(&self.folder).ok();
+    }
+
+    /// The `earlier` changes with this turn's. Each one's `before` is the file without the agent's work.
+    pub fn harvest(&self, objects: &Objects, activity: &Activity, earlier: &Changes) -> Harvest {
+        let root = &self.snapshot.root;
+        let edited = activity.edits.keys().filter_map(|path| path.strip_prefix(root).ok());
+        let mut wanted: BTreeSet<PathBuf> = edited.map(PathBuf::from).collect();
+        let (patterns, differences) =
+            (named_by_commands(root, activity), self.snapshot.differences_now(&wanted));
+        let is_named = |path: &Path| {
+            let is_gone = |above: &Path| differences.missing.contains(above);
+            let mut names = path
+                .ancestors()
+                .filter(|own| *own == path || is_gone(own) || self.snapshot.get(own).is_none());
+            names.any(|name| patterns.iter().any(|own| own.matches_path(name)))
+        };
+        wanted.extend(
+            differences
+                .present
+                .union(&differences.missing)
+                .filter(|own| self.snapshot.get(own).is_some() && is_named(own))
+                .cloned(),
+        );
+        let harvester = Harvester {
+            snapshot: &self.snapshot,
+            top: root,
+            objects,
+            leftovers: &Leftovers::default(),
+            wanted: &wanted,
+        };
+        let mut found = harvester.harvest(&differences).changes;
+        // The snapshot has nothing of a large ignored folder, but an edit there was seen.
+        for (path, edits) in activity
+            .edits
+            .iter()
+            .filter_map(|(path, own)| Some((path.strip_prefix(root).ok()?, own)))
+        {
+            if let Some(first) = edits
+                .seen
+                .first()
+                .filter(|_| self.snapshot.shared.iter().any(|(own, _)| path.starts_with(&own.0)))
+            {
+                found.set(
+                    path,
+                    first.before.clone(),
+                    objects.capture(&root.join(path)).ok().flatten(),
+                );
+            }
+        }
+        let mut harvest = Harvest { changes: earlier.clone(), ..Harvest::default() };
+        for (path, change) in found.iter().rev() {
+            let is_named = is_named(path);
+            let holds_change = || harvest.changes.iter().any(|(own, _)| own.parent() == Some(path));
+            let may_be_commands = may_be_from_a_command(&root.join(path), activity);
+            let before = match activity.edits.get(&root.join(path)) {
+                Some(edits) if edits.has_unseen || (is_named && may_be_commands) => {
+                    change.before.clone()
+                }
+                Some(edits) => without(objects, change.after.clone(), edits.seen.iter().rev())
+                    .unwrap_or_else(|| {
+                        harvest.uncertain.insert(path.into());
+                        change.before.clone()
+                    }),
+                None if (is_named && may_be_commands)
+                    || (!change.has_content() && holds_change()) =>
+                {
+                    change.before.clone()
+                }
+                None if may_be_commands || !activity.has_calls => {
+                    harvest.uncertain.insert(path.into());
+                    change.before.clone()
+                }
+                None => continue,
+            };
+            // The user may have edited the file since the last turn.
+            let first =
+                without(objects, before.clone(), earlier.get(path).into_iter()).unwrap_or(before);
+            harvest.changes.set(path, first, change.after.clone());
+        }
+        harvest
+    }
+}
+
+/// What is left when the changes are taken back in this order. `None` if others are in their way.
+fn without<'a>(
+    objects: &Objects,
+    now: Option<Entry>,
+    mut changes: impl Iterator<Item = &'a Change>,
+) -> Option<Option<Entry>> {
+    changes.try_fold(now, |now, change| {
+        let back = Change { before: change.after.clone(), after: change.before.clone() };
+        match combine(objects, now.as_ref(), &back, Conflicts::Refuse) {
+            Ok(Combined::Clean(entry)) => Some(entry),
+            _ => None,
+        }
+    })
+}
+
+/// By the time at which it last changed. That of a deletion is not known.
+fn may_be_from_a_command(path: &Path, activity: &Activity) -> bool {
+    let changed = path
+        .symlink_metadata()
+        .map(|own| UNIX_EPOCH + Duration::new(own.ctime().max(0) as u64, own.ctime_nsec() as u32));
+    let is_within = |during: &std::ops::RangeInclusive<_>, changed: &io::Result<_>| {
+        changed.as_ref().map_or(true, |time: &std::time::SystemTime| {
+            *time + SLACK >= *during.start() && time <= during.end()
+        })
+    };
+    activity.commands.iter().any(|own| is_within(&own.during, &changed))
+}
+
+/// Each word of the commands as a pattern for a path, at any depth.
+fn named_by_commands(root: &Path, activity: &Activity) -> Vec<glob::Pattern> {
+    let prefix = format!("{}/", root.display());
+    let texts: Vec<_> = activity.commands.iter().map(|own| own.text.replace(&prefix, "")).collect();
+    let words = texts.iter().flat_map(|text| {
+        let plain =
+            text.split(|c: char| c.is_whitespace() || ";&|<>()'\"=,".contains(c)).map(String::from);
+        plain.chain(shell_words::split(text).unwrap_or_default())
+    });
+    let words: BTreeSet<_> = words.filter(|word| word.contains(char::is_alphanumeric)).collect();
+    let pattern = |word: &String| {
+        glob::Pattern::new(&format!("**/{}", word.trim_start_matches("./").trim_end_matches('/')))
+            .ok()
+    };
+    words.iter().filter_map(pattern).collect()
+}

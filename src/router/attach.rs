@@ -1,0 +1,296 @@
+//! Opening a binding in its agent, finding it again after a restart, and letting go of it.
+
+use super::binding::{Phase, has_room};
+use super::editor::Tone;
+use super::from_editor::{Call, too_many};
+use super::process::{Purpose, Route};
+use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
+use crate::acp::controls::Controls;
+use crate::acp::{Message, Raw, field, method, quote};
+use crate::base::error::{Error, Kind, Result};
+use crate::catalog::{Health, Level};
+
+impl Core {
+    /// The session's active binding if it is ready. Otherwise the call comes round again when it is.
+    pub(super) fn ready_or_defer(
+        &mut self,
+        session: SessionKey,
+        call: &Call<'_>,
+    ) -> Result<Option<BindingKey>> {
+        let key = match self.sessions[session].active {
+            Some(key) => key,
+            None => self.warm(session)?,
+        };
+        let binding = &mut self.bindings[key];
+        if binding.phase == Phase::Ready {
+            return Ok(Some(key));
+        }
+        if !has_room(binding.deferred.iter(), call.line) {
+            return Err(too_many("messages wait for the agent to start"));
+        }
+        binding.deferred.push(call.line.into());
+        self.prepare(key);
+        Ok(None)
+    }
+
+    /// Sets the ceiling. An agent that only asks when started to is moved to such a process.
+    pub(super) fn limit(&mut self, key: BindingKey, ceiling: Option<Level>) {
+        let binding = &mut self.bindings[key];
+        binding.ceiling = ceiling;
+        let limited = ceiling.is_some_and(|ceiling| ceiling < Level::Auto);
+        if limited
+            && !binding.asking
+            && (self.role == Role::Headless || !binding.agent.manifest.ask.env.is_empty())
+        {
+            let deferred = std::mem::take(&mut self.bindings[key].deferred);
+            self.vacate(key);
+            (self.bindings[key].asking, self.bindings[key].deferred) = (true, deferred);
+            self.bindings[key].ceiling = ceiling;
+        }
+    }
+
+    /// Sets the binding on its way to `Ready`, with whatever it is due to have set.
+    pub(super) fn prepare(&mut self, key: BindingKey) {
+        match self.bindings[key].phase {
+            Phase::Detached => self.attach(key),
+            Phase::Ready => self.adjust(key),
+            _ => {}
+        }
+    }
+
+    fn attach(&mut self, key: BindingKey) {
+        let binding = &self.bindings[key];
+        let (asking, cwd) = (binding.asking, self.sessions[binding.session].cwd.clone());
+        let confinement = binding.confinement.clone();
+        let process = self.registry.usable(&binding.agent.name).cloned();
+        match process.and_then(|agent| self.process_for(&agent, asking, confinement, Some(cwd))) {
+            Ok(process) => {
+                self.bindings[key].process = Some(process);
+                self.enter(key, Phase::Starting);
+                if self.processes[process].abilities.is_some() {
+                    self.open(key);
+                }
+            }
+            Err(error) => self.release(key, &error),
+        }
+    }
+
+    pub(super) fn enter(&mut self, key: BindingKey, phase: Phase) {
+        let binding = &mut self.bindings[key];
+        binding.phase = phase;
+        let deadline = *binding.deadline.get_or_insert(self.now + self.config.start_timeout);
+        self.wake_at(deadline);
+    }
+
+    /// Asks the agent for the session that it had, or else for a new one.
+    pub(super) fn open(&mut self, key: BindingKey) {
+        let setup = self.setup_for(key);
+        let binding = &mut self.bindings[key];
+        let Some(process) = binding.process.map(|process| &mut self.processes[process]) else {
+            return;
+        };
+        let Some(abilities) = &process.abilities else { return };
+        binding.agent = process.agent.clone();
+        // An agent that counts its sessions anew in each run may have given the id to another.
+        let is_free = |remote: &String| process.route(Raw::trusted(remote)).is_none();
+        let earlier = binding.remote.take().filter(|remote| binding.prompted && is_free(remote));
+        binding.remote = earlier.filter(|_| abilities.reattach.is_some());
+        let method = abilities.reattach.filter(|_| binding.remote.is_some());
+
+        let session = &self.sessions[binding.session];
+        // Its handshake may have shown only now what brand it is.
+        let meta = process.start.meta.as_ref().or(binding
+            .agent
+            .manifest
+            .ask
+            .meta
+            .as_ref()
+            .filter(|_| binding.asking));
+        binding.instructions.clone_from(&process.start.instructions);
+        for note in process.start.notes.iter().filter(|note| binding.told.insert((*note).clone())) {
+            binding.notes.push((Tone::Warning, note.clone()));
+        }
+        let (params, left_out) = abilities.fit_setup(&setup, binding.remote.as_deref(), meta);
+        process.stderr.keep_secret_of_servers(&session.setup);
+        if !left_out.is_empty() {
+            let note = (
+                Tone::Warning,
+                format!("{} cannot use {}.", binding.agent.name, left_out.join(", ")),
+            );
+            binding.notes.retain(|earlier| *earlier != note);
+            binding.notes.push(note);
+        }
+        binding.call =
+            Some(process.request(method.unwrap_or(method::NEW), params, Purpose::Open(key)));
+        binding.phase = if method.is_some() { Phase::Reattaching } else { Phase::Opening };
+        if method.is_some() {
+            self.add_route(key);
+        }
+    }
+
+    pub(super) fn opened(&mut self, key: BindingKey, answer: Result<Raw<'_>>) {
+        let binding = &mut self.bindings[key];
+        let Some(process) = binding.process else { return };
+        let (name, session, reattaching) =
+            (binding.agent.name.clone(), binding.session, binding.phase == Phase::Reattaching);
+        let result = match answer {
+            Ok(result) => result.fields(),
+            Err(error) if reattaching && error.kind == Kind::Failed => {
+                tracing::warn!("{name} could not reopen a session: {}", error.message);
+                binding.remote = None;
+                self.processes[process].routes.retain(|_, route| route.binding != key);
+                return self.open(key);
+            }
+            Err(error) => return self.fail_to_open(key, &error),
+        };
+        let controls = Controls::from_setup(&result);
+        if reattaching {
+            // An agent that lists nothing on reopening is assumed to be at its defaults again.
+            let defaults =
+                self.registry.profile(&name).and_then(|profile| profile.controls.clone());
+            binding.controls =
+                defaults.filter(|_| controls == Controls::default()).unwrap_or(controls);
+        } else {
+            let id = result
+                .text(field::SESSION_ID)
+                .filter(|id| !self.processes[process].routes.contains_key(&**id));
+            if id.is_none() {
+                let message =
+                    format!("{name} answered session/new without a session id of its own");
+                return self.fail_to_open(
+                    key,
+                    &Error::new(Kind::StartFailed, message, "update the agent"),
+                );
+            }
+            binding.remote = result.get(field::SESSION_ID).map(|id| id.json().into());
+            (binding.controls, binding.seen, binding.cost) = (controls.clone(), 0, 0.0);
+            binding.recalled.clear();
+            if std::mem::take(&mut binding.prompted) {
+                let note = format!(
+                    "{name} could not reopen its session, so it is given a record of the conversation."
+                );
+                binding.notes.push((Tone::Warning, note));
+            }
+            self.add_route(key);
+            self.learn(&name, |profile| {
+                (profile.controls, profile.health) = (Some(controls), Some(Health::READY))
+            });
+        }
+
+        // The first agent's ids pass as they are, so that `_meta` which refers to them stays true.
+        let Self { sessions, bindings, .. } = self;
+        sessions[session].openings += 1;
+        if sessions[session].openings > 1 {
+            let tag = &sessions[session].id[1..5];
+            bindings[key].prefix = format!("{tag}.{}:", sessions[session].openings);
+        }
+        bindings[key].to_restore = bindings[key].kept.iter().cloned().collect();
+        self.enter(key, Phase::Adjusting);
+        self.greet(session);
+        self.replay_early(process);
+        if self.bindings[key].phase == Phase::Adjusting {
+            self.adjust(key);
+        }
+    }
+
+    fn fail_to_open(&mut self, key: BindingKey, error: &Error) {
+        let process = self.bindings[key].process.map(|own| &self.processes[own]);
+        let error = &process.map_or(error.clone(), |own| own.explain_blocked(error.clone()));
+        self.learn_failure(&self.bindings[key].agent.name.clone(), error);
+        self.release(key, error);
+    }
+
+    fn add_route(&mut self, key: BindingKey) {
+        let binding = &self.bindings[key];
+        let (process, remote) = binding.place();
+        let route = Route {
+            binding: key,
+            id: self.sessions[binding.session].id.clone(),
+            is_child: false,
+            is_at_work: false,
+        };
+        self.processes[process]
+            .routes
+            .insert(Raw::trusted(&remote).text().unwrap_or_default().into(), route);
+    }
+
+    pub(super) fn become_ready(&mut self, key: BindingKey) {
+        let binding = &mut self.bindings[key];
+        if std::mem::replace(&mut binding.phase, Phase::Ready) == Phase::Ready {
+            return;
+        }
+        (binding.call, binding.deadline) = (None, None);
+        let (session, deferred) = (binding.session, std::mem::take(&mut binding.deferred));
+        self.show_controls(session);
+        for line in deferred {
+            self.editor_line(&line);
+        }
+        self.due.push_back(session);
+    }
+
+    /// Takes the binding out of its process, and fails whatever waited for it.
+    pub(super) fn release(&mut self, key: BindingKey, error: &Error) {
+        let session = self.bindings[key].session;
+        self.greet(session);
+        self.vacate(key);
+        for line in std::mem::take(&mut self.bindings[key].deferred) {
+            self.fail_line(&line, error);
+        }
+        if self.sessions[session].turn_on(key).is_some() {
+            self.abandon_turn(session, error.clone());
+        }
+    }
+
+    /// The agent no longer has the session, so the next one is new, and gets a handover.
+    pub(super) fn start_afresh(&mut self, key: BindingKey) {
+        self.vacate(key);
+        self.bindings[key].remote = None;
+    }
+
+    pub(super) fn fail_line(&mut self, line: &str, error: &Error) {
+        if let Ok(Message { id: Some(id), .. }) = Message::parse(line) {
+            self.editor.fail(id.json(), error);
+        }
+    }
+
+    pub(super) fn vacate(&mut self, key: BindingKey) {
+        self.withdraw(|question| question.binding == Some(key));
+        self.release_terminals(key);
+        let binding = &mut self.bindings[key];
+        binding.kept = binding.settings_to_keep();
+        let phase = std::mem::replace(&mut binding.phase, Phase::Detached);
+        (binding.deadline, binding.muted, binding.ticket) = (None, false, String::new());
+        if phase == Phase::Ready {
+            binding.ceiling = binding.ceiling.or(binding.level_in_force());
+        }
+        let prompt = self.sessions[binding.session].turn_on(key).and_then(|turn| turn.call);
+        let calls = [binding.call.take(), prompt];
+        let Some(place) = binding.process.take() else { return };
+        let Some(process) = self.processes.get_mut(place) else { return };
+        for call in calls.into_iter().flatten() {
+            process.calls.remove(&call);
+        }
+        let children = process.remove_routes(key);
+        if let (Phase::Adjusting | Phase::Ready, Some(remote)) = (phase, &binding.remote)
+            && process.abilities.as_ref().is_some_and(|abilities| abilities.close)
+        {
+            process.request(
+                method::CLOSE,
+                format_args!(r#"{{"sessionId":{remote}}}"#),
+                Purpose::Ignore,
+            );
+        }
+        self.orphan(children);
+        self.stop_if_spent(place);
+    }
+
+    /// The agent's process and id, as JSON, for a child session.
+    pub(super) fn child_session(&self, id: &str) -> Option<(ProcessKey, String)> {
+        let id = quote(id);
+        self.processes.iter().find_map(|(key, process)| {
+            let (remote, _) =
+                process.routes.iter().find(|(_, route)| route.is_child && route.id == id)?;
+            Some((key, quote(remote)))
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! A session's counterpart in one agent. [`super::attach`] opens it and lets go of it.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::editor::Tone;
+use super::{ProcessKey, SessionKey};
+use crate::acp::MESSAGE_LIMIT;
+use crate::acp::controls::{Controls, Dial, Setting};
+use crate::catalog::confine::Confinement;
+use crate::catalog::{Agent, Level};
+
+/// Limits on what may wait for one session's agent.
+const WAITING_MESSAGES: usize = 1000;
+const WAITING_BYTES: usize = 2 * MESSAGE_LIMIT;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Detached,
+    /// Waits for the process's handshake.
+    Starting,
+    Opening,
+    /// Asks the agent for a session that it had before. The replay is swallowed.
+    Reattaching,
+    /// Sets mode, model and options.
+    Adjusting,
+    Ready,
+}
+
+pub struct Binding {
+    pub session: SessionKey,
+    pub agent: Arc<Agent>,
+    pub phase: Phase,
+    pub process: Option<ProcessKey>,
+    /// The agent's id for the session, as JSON.
+    pub remote: Option<String>,
+    /// Its MCP server shows this, to say who calls.
+    pub ticket: String,
+    /// The request that the phase waits for.
+    pub call: Option<u64>,
+    /// For getting to `Ready`.
+    pub deadline: Option<Instant>,
+    /// Keeps its tool call, message and plan ids apart from those of earlier agents and runs.
+    pub prefix: String,
+    pub controls: Controls,
+    /// The JSON of each slash command.
+    pub commands: Vec<String>,
+    /// What the user set, to be set again after a restart.
+    pub chosen: Vec<Setting>,
+    /// Those and the mode, as they were when it last left a process.
+    pub kept: Vec<Setting>,
+    pub to_restore: VecDeque<Setting>,
+    /// The last turn up to which it knows the conversation.
+    pub seen: u32,
+    /// The notes that it has been given.
+    pub recalled: BTreeSet<i64>,
+    /// What the agent last gave as its session's cost so far.
+    pub cost: f64,
+    pub wanted_model: Option<String>,
+    /// The level that it must be brought down to before the next prompt.
+    pub ceiling: Option<Level>,
+    /// It is started with the manifest's `ask` settings.
+    pub asking: bool,
+    /// That of its latest headless turn.
+    pub confinement: Option<Arc<Confinement>>,
+    /// The project's instructions, until they have gone ahead of a prompt.
+    pub instructions: Option<String>,
+    /// It has had a prompt, so there is a conversation to lose.
+    pub prompted: bool,
+    /// Its last turn was cut off, so stragglers are dropped.
+    pub muted: bool,
+    /// The editor's lines that wait for `Ready`.
+    pub deferred: Vec<String>,
+    /// For the user, at the start of the next turn.
+    pub notes: Vec<(Tone, String)>,
+    /// What the user has been told about its confinement, which is said only once.
+    pub told: BTreeSet<String>,
+    /// Session and terminal ids, as JSON, of the terminals that it has not released.
+    pub terminals: Vec<(String, String)>,
+}
+
+impl Binding {
+    pub fn new(session: SessionKey, agent: Arc<Agent>, controls: Controls) -> Self {
+        Self {
+            session,
+            agent,
+            phase: Phase::Detached,
+            process: None,
+            remote: None,
+            ticket: String::new(),
+            call: None,
+            deadline: None,
+            prefix: String::new(),
+            controls,
+            commands: Vec::new(),
+            chosen: Vec::new(),
+            kept: Vec::new(),
+            to_restore: VecDeque::new(),
+            seen: 0,
+            recalled: BTreeSet::new(),
+            cost: 0.0,
+            wanted_model: None,
+            ceiling: None,
+            asking: false,
+            confinement: None,
+            instructions: None,
+            prompted: false,
+            muted: false,
+            deferred: Vec::new(),
+            notes: Vec::new(),
+            told: BTreeSet::new(),
+            terminals: Vec::new(),
+        }
+    }
+
+    /// Its process and the agent's id for it.
+    pub fn place(&self) -> (ProcessKey, String) {
+        self.process.zip(self.remote.clone()).expect("an open binding has a process and an id")
+    }
+
+    /// The mode counts even when the agent itself moved to it, as on leaving a plan.
+    pub fn settings_to_keep(&self) -> Vec<Setting> {
+        if self.phase != Phase::Ready || !self.is_in_use() {
+            return self.kept.clone();
+        }
+        let others =
+            self.chosen.iter().filter(|setting| !matches!(setting, Setting::Mode(_))).cloned();
+        others.chain(self.controls.current(Dial::Mode).map(Setting::Mode)).collect()
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.prompted || !self.chosen.is_empty()
+    }
+
+    pub fn level_of(&self, mode: Option<&str>) -> Option<Level> {
+        let level = mode.and_then(|mode| self.agent.level(mode));
+        if self.asking && !self.agent.manifest.ask.env.is_empty() {
+            // A mode that the manifest does not list may have rules of its own.
+            return if mode.is_some() {
+                level.map(|level| level.min(Level::Ask))
+            } else {
+                Some(Level::Ask)
+            };
+        }
+        level
+    }
+
+    /// The level that the user has been working under. A binding that was only warmed has none.
+    pub fn level_in_force(&self) -> Option<Level> {
+        let level = self
+            .level_of(self.controls.current(Dial::Mode).as_deref())
+            .filter(|_| self.is_in_use());
+        level.into_iter().chain(self.ceiling).min()
+    }
+}
+
+pub fn has_room<'a>(waiting: impl ExactSizeIterator<Item = &'a String>, next: &str) -> bool {
+    waiting.len() < WAITING_MESSAGES
+        && waiting.map(String::len).sum::<usize>() + next.len() <= WAITING_BYTES
+}

@@ -1,0 +1,128 @@
+//! Asking the router, and following changes in what it has to choose from.
+
+use std::borrow::Cow;
+
+use super::editor::Tone;
+use super::{Core, SessionKey};
+use crate::acp::Raw;
+use crate::base::config::Config;
+use crate::base::error::{Error, Kind, Result};
+use crate::catalog::Registry;
+use crate::router::routing::{self, Decision};
+
+const GIST: usize = 32 << 10;
+
+/// A prompt as the router sees it: its text, and the type of each other block.
+pub fn outline(blocks: &str) -> (Cow<'_, str>, Vec<String>) {
+    let (mut text, mut attached) = (Cow::from(""), Vec::new());
+    for block in Raw::trusted(blocks).items() {
+        let block = block.fields();
+        match block.text("text") {
+            Some(words) if text.is_empty() => text = words,
+            Some(words) => text.to_mut().extend(["\n", &words]),
+            None => attached.push(block.text("type").unwrap_or_default().into()),
+        }
+    }
+    (text, attached)
+}
+
+/// Its text, with only the ends of a long block: enough to see what it asks for.
+pub fn gist(blocks: &str) -> String {
+    let texts = Raw::trusted(blocks).items().into_iter().filter_map(|block| block.get("text"));
+    texts.map(|text| crate::base::clip::ends_of(text, GIST)).collect::<Vec<_>>().join("\n")
+}
+
+impl Core {
+    /// `blocks` is the prompt's JSON.
+    pub(super) fn choose(
+        &self,
+        key: SessionKey,
+        named: Option<(&str, &'static str)>,
+        blocks: &str,
+        tried: &[String],
+    ) -> Result<Decision> {
+        self.ask_router(key, named, blocks, tried, routing::choose).flatten()
+    }
+
+    pub(super) fn able_agents(
+        &self,
+        key: SessionKey,
+        blocks: &str,
+        tried: &[String],
+    ) -> Vec<String> {
+        let candidates =
+            self.ask_router(key, None, blocks, tried, routing::rank).unwrap_or_default();
+        candidates.into_iter().filter(|own| own.able).map(|own| own.agent.name.clone()).collect()
+    }
+
+    fn ask_router<T>(
+        &self,
+        key: SessionKey,
+        named: Option<(&str, &'static str)>,
+        blocks: &str,
+        tried: &[String],
+        ask: fn(&routing::Request<'_>) -> T,
+    ) -> Result<T> {
+        let session = &self.sessions[key];
+        let (text, attached) = outline(if named.is_some() { "[]" } else { blocks });
+        Ok(ask(&routing::Request {
+            registry: &self.registry,
+            config: &self.config,
+            project: &(self.project_of)(&session.cwd)?,
+            now: self.unix_time,
+            named,
+            current: session.conversant.as_deref(),
+            text: &text,
+            attached: &attached,
+            tried,
+            must_change: false,
+        }))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Running turns go on with the agent as it was.
+    pub fn reconfigure(&mut self, config: Config, registry: Registry) {
+        self.config = config;
+        let earlier = std::mem::replace(&mut self.registry, registry);
+        let start = |registry: &Registry, name: &str| {
+            registry
+                .usable(name)
+                .ok()
+                .map(|agent| (agent.launch(true).ok(), agent.manifest.writes.clone()))
+        };
+        for process in self.processes.values_mut() {
+            process.outdated |=
+                start(&earlier, &process.agent.name) != start(&self.registry, &process.agent.name);
+            process.retired |= process.outdated;
+        }
+        self.registry.remember(earlier);
+        for key in self.sessions.keys().collect::<Vec<_>>() {
+            let is_gone = |(name, _): &mut (String, _)| !self.registry.can_be_picked(name);
+            if let Some((name, _)) = self.sessions[key].pick.take_if(is_gone) {
+                self.greet(key);
+                self.tell(
+                    key,
+                    Tone::Warning,
+                    &format!("{name} is gone, so the tower chooses the agent again."),
+                );
+            }
+            self.show_controls(key);
+            self.due.push_back(key);
+        }
+        self.settle();
+    }
+
+    /// Between turns, moves the session's agents out of processes that are no longer wanted.
+    pub(super) fn leave_outdated(&mut self, key: SessionKey) {
+        let replaced = Error::new(Kind::Failed, "the agent was changed or removed", "try again");
+        for binding in self.sessions[key].bindings.clone() {
+            let process = self.bindings[binding].process.map(|process| &self.processes[process]);
+            if process.is_some_and(|process| process.outdated) {
+                self.release(binding, &replaced);
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a turn has shown so far, in bounded memory.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use crate::acp::{Object, Raw, Update, field};
+use crate::catalog::failure::NOTICE_LIMIT;
+
+const OPEN_TOOL_LIMIT: usize = 10_000;
+const KEPT_INPUTS: usize = 16;
+const INPUT_LIMIT: usize = 512 << 10;
+
+#[derive(Default)]
+pub struct Evidence {
+    /// It said or did something.
+    pub produced: bool,
+    /// It has begun something that must not be repeated blindly.
+    pub has_acted: bool,
+    /// The editor's ids, as JSON, of the tool calls that have not ended.
+    pub open_tools: BTreeSet<String>,
+    /// The ids and inputs of the latest calls that could be of the tower's tools.
+    inputs: VecDeque<(String, String)>,
+    /// The latest message, still escaped. It stops growing once it is too long for a notice.
+    message: String,
+    message_id: Option<String>,
+}
+
+impl Evidence {
+    pub fn chunk(&mut self, update: &Update<'_>) {
+        let id = update.message.map(Raw::json);
+        if id != self.message_id.as_deref() {
+            self.message.clear();
+            self.message_id = id.map(String::from);
+        }
+        if !self.produced {
+            self.produced =
+                update.text.and_then(Raw::text).is_none_or(|text| !text.trim().is_empty());
+        }
+        if self.message.len() <= NOTICE_LIMIT {
+            let text = update.text.and_then(Raw::escaped).unwrap_or_default();
+            self.message.push_str(&text[..text.ceil_char_boundary(NOTICE_LIMIT + 1)]);
+        }
+    }
+
+    pub fn tool(&mut self, tool: &Object<'_>, is_new: bool, prefix: &str) {
+        (self.produced, self.has_acted) = (true, true);
+        self.message.clear();
+        let Some(id) = tool.get(field::TOOL_CALL_ID).and_then(Raw::escaped) else { return };
+        let id = format!("\"{prefix}{id}\"");
+        let is_plain = |input: &Raw<'_>| {
+            input.json().len() <= INPUT_LIMIT
+                && tool.get("kind").is_some_and(|kind| kind.is("other"))
+        };
+        if let Some(input) = tool.get(field::RAW_INPUT).filter(is_plain) {
+            self.inputs.retain(|(own, _)| *own != id);
+            self.inputs.truncate(KEPT_INPUTS);
+            self.inputs.push_front((id.clone(), input.json().into()));
+        }
+        match tool.text("status").as_deref() {
+            Some("completed" | "failed") => {
+                self.open_tools.remove(&id);
+            }
+            status if (is_new || status.is_some()) && self.open_tools.len() < OPEN_TOOL_LIMIT => {
+                self.open_tools.insert(id);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has_open_call_with(&self, input: &serde_json::Value) -> bool {
+        let mut open = self.inputs.iter().filter(|(id, _)| self.open_tools.contains(id));
+        open.any(|(_, own)| Raw::trusted(own).parse().as_ref() == Some(input))
+    }
+
+    /// With whether it has a message id.
+    pub fn short_last_message(&self) -> Option<(String, bool)> {
+        let json = (1..=NOTICE_LIMIT)
+            .contains(&self.message.len())
+            .then(|| format!("\"{}\"", self.message))?;
+        Raw::trusted(&json).text().map(|text| (text.into(), self.message_id.is_some()))
+    }
+}

@@ -1,0 +1,217 @@
+//! Dispatches what an agent sends. Whatever is not a message is logged and skipped.
+
+use super::binding::Phase;
+use super::editor::relayed_error;
+use super::process::Purpose;
+use super::settings::Change;
+use super::{Core, ProcessKey};
+use crate::acp::{
+    Body, Frame, MESSAGE_LIMIT, Message, Object, Raw, Splice, Update, capability, code, field,
+    method,
+};
+use crate::base::error::{Error, Kind, Result};
+use crate::catalog::failure;
+
+/// For all notifications of one process that come ahead of their session.
+const EARLY_LIMIT: usize = MESSAGE_LIMIT;
+
+/// Each replaces the status of the whole connection, which no one agent may speak for.
+const CONNECTION_STATUS: [&str; 3] =
+    [method::AUTH_STATUS_UPDATE, "_auth/status_update", method::QUOTA_STATUS_UPDATE];
+
+impl Core {
+    pub fn on_agent(&mut self, key: ProcessKey, frame: Frame<'_>) {
+        let Some(process) = self.processes.get_mut(key) else { return };
+        process.heard = self.now;
+        match frame {
+            // The strict check first: it is many times faster than the lossy one.
+            Frame::Line(line) => match str::from_utf8(line) {
+                Ok(line) => self.agent_line(key, line),
+                Err(_) => self.agent_line(key, &String::from_utf8_lossy(line)),
+            },
+            Frame::Oversized(outline) => {
+                self.agent_oversized(key, &String::from_utf8_lossy(outline))
+            }
+        }
+        self.settle();
+    }
+
+    fn agent_line(&mut self, key: ProcessKey, line: &str) {
+        if let Some(update) = Update::parse(line) {
+            return self.on_update(key, &update);
+        }
+        let message = match Message::parse(line) {
+            Ok(message) => message,
+            Err(fault) => {
+                // A log line in JSON may have an id too, but no method.
+                let process = &mut self.processes[key];
+                if let Some(id) = fault.id.filter(|_| {
+                    Raw::trusted(line).get("method").is_some() && process.check_room().is_ok()
+                }) {
+                    process.out.refuse(id.json(), fault.code, &fault.cause);
+                }
+                return self.skip(key, &fault.cause, line);
+            }
+        };
+        match (&message.body, message.id) {
+            (Body::Answer(answer), _) => self.on_answer(key, &message, *answer),
+            (Body::Call { method, params }, Some(id)) => {
+                self.on_question(key, line, id, method, params)
+            }
+            (Body::Call { method, params }, None) => {
+                self.agent_notification(key, line, method, params)
+            }
+        }
+    }
+
+    pub(super) fn skip(&mut self, key: ProcessKey, why: &str, line: &str) {
+        let process = &mut self.processes[key];
+        process.stderr.log_skipped(&process.agent.name, why, line);
+        self.show_sign_in_output(key, &format!("{line}\n"));
+    }
+
+    fn on_answer(
+        &mut self,
+        key: ProcessKey,
+        message: &Message<'_>,
+        answer: Result<Raw<'_>, Raw<'_>>,
+    ) {
+        let process = &mut self.processes[key];
+        let Some(call) = message.number().and_then(|number| process.calls.remove(&number)) else {
+            return;
+        };
+        let outcome = answer.map_err(|error| {
+            let failure = failure::of_error(
+                &process.agent.name,
+                process.agent.signs(),
+                error,
+                self.unix_time,
+            );
+            Error { message: process.stderr.redact(&failure.message), ..failure }
+        });
+        match (call.purpose, answer, outcome) {
+            (Purpose::Prompt(session), Err(raw), Err(error)) => {
+                self.prompt_failed(session, raw, error)
+            }
+            (Purpose::Change(change), Err(raw), Err(error)) => {
+                self.editor.out.error(&change.id, relayed_error(raw, Some(&change.session), &error))
+            }
+            (Purpose::Relay { id, session }, Err(raw), Err(error)) => {
+                self.editor.out.error(&id, relayed_error(raw, session.as_deref(), &error))
+            }
+            (Purpose::Relay { id, .. }, ..) => {
+                let mut splice = Splice::new(message.line);
+                splice.replace(message.id, id);
+                self.editor.out.relay(&splice);
+            }
+            (purpose, _, outcome) => self.conclude(key, purpose, outcome),
+        }
+    }
+
+    /// Ends a call with the agent's result, or with an error in the tower's words.
+    pub(super) fn conclude(&mut self, key: ProcessKey, purpose: Purpose, outcome: Result<Raw<'_>>) {
+        match (purpose, outcome) {
+            (Purpose::Handshake, outcome) => self.shook_hands(key, outcome),
+            (Purpose::Open(binding), outcome) => self.opened(binding, outcome),
+            (Purpose::Adjust { binding, setting, required }, outcome) => {
+                self.adjusted(binding, &setting, required, outcome)
+            }
+            (Purpose::Prompt(session), Ok(result)) => self.prompt_answered(session, result),
+            (Purpose::Prompt(session), Err(error)) => self.abandon_turn(session, error),
+            (Purpose::Change(change), Ok(result)) => self.changed(change, result),
+            (Purpose::Relay { id, .. } | Purpose::Change(Change { id, .. }), Err(error)) => {
+                self.editor.fail(&id, &error)
+            }
+            (Purpose::Relay { .. } | Purpose::Ignore, _) => {}
+        }
+    }
+
+    fn agent_notification(
+        &mut self,
+        key: ProcessKey,
+        line: &str,
+        method: &str,
+        params: &Object<'_>,
+    ) {
+        if method == method::CANCEL_REQUEST {
+            return self.question_cancelled(key, line, params);
+        }
+        match method {
+            method::UPDATE => {
+                return match Update::from_params(line, params) {
+                    Some(update) => self.on_update(key, &update),
+                    None => self.skip(key, "an update without a session or kind", line),
+                };
+            }
+            method::ELICITATION_COMPLETE if !self.editor.offers(capability::URL_ELICITATION) => {
+                return;
+            }
+            // Only the tower speaks in its own name.
+            _ if method.starts_with("_tower/") => return,
+            _ if CONNECTION_STATUS.contains(&method) => return,
+            _ => {}
+        }
+        let process = &self.processes[key];
+        let mut splice = Splice::new(line);
+        if let Some(session) = params.get(field::SESSION_ID) {
+            let Some(route) = process.route(session) else { return self.hold_early(key, line) };
+            splice.replace(session, &route.id);
+        }
+        if method == method::ELICITATION_COMPLETE {
+            splice.prefix(params.get(field::ELICITATION_ID), &process.prefix);
+        }
+        self.editor.out.relay(&splice);
+    }
+
+    /// Keeps a notification for an unknown session while that may be one that is being opened.
+    pub(super) fn hold_early(&mut self, key: ProcessKey, line: &str) {
+        let process = &mut self.processes[key];
+        let opening = process.calls.values().any(|call| matches!(call.purpose, Purpose::Open(_)));
+        if opening && process.early_bytes + line.len() <= EARLY_LIMIT {
+            process.early_bytes += line.len();
+            process.early.push(line.into());
+        }
+    }
+
+    pub(super) fn replay_early(&mut self, key: ProcessKey) {
+        let process = &mut self.processes[key];
+        process.early_bytes = 0;
+        for line in std::mem::take(&mut process.early) {
+            self.agent_line(key, &line);
+        }
+    }
+
+    /// Fails the one turn or request that the message belonged to.
+    fn agent_oversized(&mut self, key: ProcessKey, outline: &str) {
+        let process = &mut self.processes[key];
+        let cause = format!(
+            "{} sent a message larger than {} MiB",
+            process.agent.name,
+            MESSAGE_LIMIT >> 20
+        );
+        let error = Error::new(Kind::Failed, &cause, "ask for less output at a time");
+        let Ok(message) = Message::parse(outline) else { return self.skip(key, &cause, "") };
+        let Body::Call { params, .. } = &message.body else {
+            if let Some(call) = message.number().and_then(|number| process.calls.remove(&number)) {
+                self.conclude(key, call.purpose, Err(error));
+            }
+            return;
+        };
+        if let Some(id) = message.id {
+            process.out.refuse(id.json(), code::INVALID_REQUEST, &cause);
+        }
+        let Some(binding) = params
+            .get(field::SESSION_ID)
+            .and_then(|id| process.route(id))
+            .map(|route| route.binding)
+        else {
+            return self.skip(key, &cause, "");
+        };
+        let session = self.bindings[binding].session;
+        if self.bindings[binding].phase == Phase::Ready
+            && self.sessions[session].turn_on(binding).is_some()
+        {
+            self.interrupt(session, Some(error));
+        }
+    }
+}

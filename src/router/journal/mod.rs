@@ -1,0 +1,11 @@
+//! The record of a conversation: its entries, and what is made of them. Pure.
+
+mod entry;
+mod handover;
+mod redact;
+mod turn;
+
+pub use entry::{End, Entry, Recorder};
+pub use handover::History;
+pub use redact::Redactor;
+pub use turn::{Step, TurnRecord};

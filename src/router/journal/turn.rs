@@ -1,0 +1,152 @@
+//! One turn, pieced together from its entries.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::entry::{End, Entry};
+use crate::acp::tool::Tool;
+use crate::acp::{Object, Raw, field, kind};
+use crate::base::clip::{Clip, clip};
+
+pub struct TurnRecord {
+    pub number: u32,
+    pub time: i64,
+    pub request: String,
+    pub steps: VecDeque<Step>,
+    /// How many steps were dropped from the front.
+    pub dropped: usize,
+    /// `None` while it runs, and when it was cut off.
+    pub end: Option<End>,
+    /// For each text; the number of steps and a tool's output are limited in proportion.
+    limit: usize,
+    /// The place of each tool call among the steps, counting the dropped ones.
+    tools: HashMap<String, usize>,
+    message: Option<String>,
+}
+
+pub enum Step {
+    Agent(String),
+    Text(Clip),
+    Tool { id: String, tool: Tool, status: String, output: String },
+    Note(String),
+}
+
+impl TurnRecord {
+    pub fn begin(number: u32, time: i64, blocks: Raw<'_>, limit: usize) -> Self {
+        let mut request = Clip::new(limit);
+        for (at, block) in blocks.items().into_iter().enumerate() {
+            request.push(if at > 0 { r"\n" } else { "" });
+            let block = block.fields();
+            let source = block.get("resource").map_or(block.clone(), Raw::fields);
+            let [text, name] = [source.get("text"), source.get("uri").or(block.get("type"))]
+                .map(|field| field.and_then(Raw::escaped));
+            if block.get("text").is_none() {
+                ["[attached: ", name.unwrap_or_default(), r"]\n"]
+                    .into_iter()
+                    .for_each(|part| request.push(part));
+            }
+            request.push(text.unwrap_or_default());
+        }
+        let request = request.text();
+        Self {
+            number,
+            time,
+            request,
+            steps: VecDeque::new(),
+            dropped: 0,
+            end: None,
+            limit,
+            tools: HashMap::new(),
+            message: None,
+        }
+    }
+
+    pub fn take(&mut self, entry: &Entry<'_>) {
+        match entry {
+            Entry::Agent { name, .. } => self.push(Step::Agent(name.to_string())),
+            Entry::Note(text) => self.push(Step::Note(text.to_string())),
+            Entry::Text { kind: kind::AGENT_MESSAGE_CHUNK, message, text } => {
+                if self.message.as_deref() != *message
+                    || !matches!(self.steps.back(), Some(Step::Text(_)))
+                {
+                    self.message = message.map(String::from);
+                    self.push(Step::Text(Clip::new(self.limit)));
+                }
+                if let Some(Step::Text(clip)) = self.steps.back_mut() {
+                    clip.push(text);
+                }
+            }
+            Entry::Update(update)
+                if matches!(update.kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE) =>
+            {
+                self.tool(&update.body().fields())
+            }
+            Entry::End(end) => self.end = Some(end.clone()),
+            _ => {}
+        }
+    }
+
+    fn tool(&mut self, update: &Object<'_>) {
+        let id = update.text(field::TOOL_CALL_ID).unwrap_or_default();
+        if !self.tools.contains_key(&*id) {
+            self.tools.insert(id.to_string(), self.dropped + self.steps.len());
+            self.push(Step::Tool {
+                id: id.to_string(),
+                tool: Tool::default(),
+                status: "pending".into(),
+                output: String::new(),
+            });
+        }
+        let Some(Step::Tool { tool, status, output, .. }) =
+            self.steps.get_mut(self.tools[&*id] - self.dropped)
+        else {
+            return;
+        };
+        tool.merge(update);
+        if let Some(now) = update.text("status") {
+            *status = now.into();
+        }
+        let texts = update
+            .items("content")
+            .into_iter()
+            .filter_map(|content| content.get("content")?.get("text"));
+        let raw = update
+            .get(field::RAW_OUTPUT)
+            .map(|raw| raw.get("output").or(raw.get("formatted_output")).unwrap_or(raw));
+        if let Some(text) = texts.rev().chain(raw).find_map(Raw::text) {
+            *output = clip(text.trim(), self.limit / 32);
+        }
+    }
+
+    fn push(&mut self, step: Step) {
+        self.steps.push_back(step);
+        if self.steps.len() > self.limit / 64 {
+            self.dropped += 1;
+            if let Some(Step::Tool { id, .. }) = self.steps.pop_front() {
+                self.tools.remove(&id);
+            }
+        }
+    }
+
+    /// The files that its tool calls changed, or may have.
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        let edits = self.steps.iter().filter_map(|step| match step {
+            Step::Tool { tool, .. } if tool.is_edit() => Some(&tool.paths),
+            _ => None,
+        });
+        edits.flatten()
+    }
+
+    /// How it ended, unless it ended well.
+    pub fn shortfall(&self) -> Option<String> {
+        match &self.end {
+            None => Some("This turn was cut off.".into()),
+            Some(End { error: Some(error), .. }) => {
+                Some(format!("This turn failed: {}", error.message))
+            }
+            Some(End { stop_reason, .. }) => stop_reason
+                .as_ref()
+                .filter(|reason| *reason != "end_turn")
+                .map(|reason| format!("This turn stopped early: {reason}.")),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Setting an agent's mode, model and options: for the editor, and on the tower's own account.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::binding::{Binding, Phase};
+use super::editor::Tone;
+use super::from_editor::Call;
+use super::process::Purpose;
+use super::{BindingKey, Core, Role, SessionKey};
+use crate::acp::controls::{Dial, PICKER, Setting};
+use crate::acp::{Raw, array, field, method};
+use crate::base::error::{Error, Kind, Result};
+use crate::catalog::Level;
+
+/// A setting that the editor asked for, on its way to the agent.
+pub struct Change {
+    pub id: String,
+    /// The editor's id for it, as JSON.
+    pub session: String,
+    binding: BindingKey,
+    setting: Setting,
+    /// The answer must list every option.
+    as_option: bool,
+}
+
+impl Core {
+    pub(super) fn set(&mut self, session: SessionKey, call: &Call<'_>) -> Result<()> {
+        let as_option = call.method == method::SET_CONFIG_OPTION;
+        if as_option && call.text(field::CONFIG_ID)? == PICKER {
+            return self.set_picker(session, call);
+        }
+        let Some(key) = self.ready_or_defer(session, call)? else { return Ok(()) };
+        let binding = &self.bindings[key];
+        let setting = match call.method {
+            method::SET_MODE => Setting::Mode(call.text(field::MODE_ID)?),
+            method::SET_MODEL => Setting::Model(call.text(field::MODEL_ID)?),
+            _ => {
+                let value = call.params.get("value").and_then(Raw::parse::<Value>);
+                binding.controls.setting(
+                    &call.text(field::CONFIG_ID)?,
+                    value.ok_or_else(|| call.invalid("`value`"))?,
+                )
+            }
+        };
+        if !binding.controls.offers(&setting) {
+            let message = format!(
+                "{} does not offer {}",
+                binding.agent.name,
+                crate::base::text::one_line(&setting.to_string(), 120)
+            );
+            return Err(Error::usage(message, "choose one of those that are listed"));
+        }
+        let listed = match &setting {
+            Setting::Mode(_) => binding.controls.modes.is_some(),
+            _ => binding.controls.models.is_some(),
+        };
+        let (method, params) = match binding.controls.request(&setting) {
+            // What the agent takes as the editor wrote it goes as the editor wrote it.
+            _ if !as_option && listed => (call.method, call.params.with(&[])),
+            (method, mut params) => {
+                if let Some(meta) = call.params.get(field::META).and_then(Raw::parse) {
+                    params[field::META] = meta;
+                }
+                (method, params.to_string())
+            }
+        };
+        self.processes[binding.place().0].check_room()?;
+        let change = Change {
+            id: call.id().into(),
+            session: self.sessions[session].id.clone(),
+            binding: key,
+            setting,
+            as_option,
+        };
+        let deadline = self.now + self.config.start_timeout;
+        self.request_in(key, method, &params, Purpose::Change(change), Some(deadline));
+        self.wake_at(deadline);
+        Ok(())
+    }
+
+    pub(super) fn changed(&mut self, change: Change, result: Raw<'_>) {
+        let Change { id, binding: key, setting, as_option, .. } = change;
+        let result = result.fields();
+        let Some(binding) = self.bindings.get_mut(key) else {
+            return self.editor.fail(
+                &id,
+                &Error::new(Kind::Cancelled, "the session was closed", "start a new one"),
+            );
+        };
+        binding.controls.apply(&setting);
+        binding.controls.take_options(&result);
+        let session = binding.session;
+        if matches!(setting, Setting::Mode(_)) {
+            (binding.ceiling, self.sessions[session].ceiling) = (None, None);
+        }
+        binding.chosen.retain(|earlier| !setting.replaces(earlier));
+        binding.chosen.push(setting);
+        self.save_state(session);
+
+        let options = as_option.then(|| array(self.options_of(session)));
+        self.editor.out.result(id, result.with(&[(field::CONFIG_OPTIONS, options.as_deref())]));
+        if let Some(options) = options {
+            self.sessions[session].shown.options = options;
+        }
+        self.show_controls(session);
+    }
+
+    /// Sends the next setting that the binding is due, or declares it ready.
+    pub(super) fn adjust(&mut self, key: BindingKey) {
+        match self.bindings[key].next_setting(self.role == Role::Headless) {
+            Ok(Some((setting, required))) => {
+                let (method, params) = self.bindings[key].controls.request(&setting);
+                let purpose = Purpose::Adjust { binding: key, setting, required };
+                self.bindings[key].call =
+                    Some(self.request_in(key, method, &params.to_string(), purpose, None));
+                self.enter(key, Phase::Adjusting);
+            }
+            Ok(None) => self.become_ready(key),
+            Err(error) => self.give_up_adjusting(key, error),
+        }
+    }
+
+    pub(super) fn adjusted(
+        &mut self,
+        key: BindingKey,
+        setting: &Setting,
+        required: bool,
+        answer: Result<Raw<'_>>,
+    ) {
+        let binding = &mut self.bindings[key];
+        let refusal = match answer {
+            Ok(result) => {
+                binding.controls.apply(setting);
+                binding.controls.take_options(&result.fields());
+                let ignored = matches!(setting, Setting::Mode(_)) && !binding.has(setting);
+                ignored.then(|| "it stayed in another".into())
+            }
+            Err(error) => Some(error.message),
+        };
+        if let Some(cause) = refusal {
+            let message = format!("{} did not take {setting}: {cause}", binding.agent.name);
+            if required {
+                return self.give_up_adjusting(
+                    key,
+                    Error::new(Kind::StartFailed, message, "update the agent, or choose another"),
+                );
+            }
+            binding.notes.push((Tone::Warning, message));
+        }
+        self.adjust(key);
+    }
+
+    /// The binding stays open, so that the user can set it right. Only its prompt is held back.
+    fn give_up_adjusting(&mut self, key: BindingKey, error: Error) {
+        let session = self.bindings[key].session;
+        if self.sessions[session].turn_on(key).is_some() {
+            self.abandon_turn(session, error);
+        }
+        self.become_ready(key);
+    }
+
+    fn request_in(
+        &mut self,
+        key: BindingKey,
+        method: &str,
+        params: &str,
+        purpose: Purpose,
+        deadline: Option<Instant>,
+    ) -> u64 {
+        let (process, remote) = self.bindings[key].place();
+        let process = &mut self.processes[process];
+        let number = process.request(
+            method,
+            Raw::trusted(params).fields().with(&[(field::SESSION_ID, Some(&remote))]),
+            purpose,
+        );
+        process.calls.entry(number).and_modify(|call| call.deadline = deadline);
+        number
+    }
+}
+
+impl Binding {
+    fn has(&self, setting: &Setting) -> bool {
+        match setting {
+            Setting::Mode(mode) => self.controls.current(Dial::Mode).as_ref() == Some(mode),
+            _ => false,
+        }
+    }
+
+    /// The next setting, and whether the prompt must not go without it.
+    fn next_setting(&mut self, headless: bool) -> Result<Option<(Setting, bool)>> {
+        while let Some(setting) = self.to_restore.pop_front() {
+            if !self.has(&setting) {
+                return Ok(Some((setting, false)));
+            }
+        }
+        if let Some(wanted) = self.wanted_model.take() {
+            let setting = Setting::Model(self.find_model(&wanted)?);
+            self.chosen.retain(|earlier| !setting.replaces(earlier));
+            self.chosen.push(setting.clone());
+            return Ok(Some((setting, true)));
+        }
+        let mode = self.mode_within_ceiling(headless)?;
+        if mode.is_none() {
+            self.ceiling = None;
+        }
+        Ok(mode.map(|mode| (Setting::Mode(mode), true)))
+    }
+
+    /// Some agents take any model name and fail, or ignore it, later.
+    fn find_model(&self, wanted: &str) -> Result<String> {
+        let offered = self.controls.choices(Dial::Model);
+        let mut all = offered.iter().cloned().chain(self.controls.list_choices(Dial::Model));
+        let found = all.clone().find(|model| model.id == wanted);
+        let found = found.or_else(|| {
+            all.find(|model| {
+                [&model.id, &model.name].iter().any(|own| own.eq_ignore_ascii_case(wanted))
+            })
+        });
+        found.map(|model| model.id).ok_or_else(|| {
+            let ids: Vec<_> = offered.iter().map(|model| model.id.as_str()).collect();
+            let hint = if ids.is_empty() {
+                "it offers no choice: leave out --model".into()
+            } else {
+                format!("choose one of {}", ids.join(", "))
+            };
+            Error::usage(format!("{} has no model `{wanted}`", self.agent.name), hint)
+        })
+    }
+
+    /// The mode to move to, or `None` when the present one will do.
+    fn mode_within_ceiling(&mut self, headless: bool) -> Result<Option<String>> {
+        let Some(ceiling) = self.ceiling else { return Ok(None) };
+        let level = self.level_of(self.controls.current(Dial::Mode).as_deref());
+        if level.map_or(ceiling >= Level::Auto, |level| level <= ceiling) {
+            return Ok(None);
+        }
+        // A plan mode is no way to ask: the policy could allow nothing in it.
+        let floor = if headless { ceiling } else { Level::Plan };
+        let modes = self.controls.choices(Dial::Mode).into_iter().rev();
+        let fitting = modes.filter_map(|mode| Some((self.level_of(Some(&mode.id))?, mode)));
+        let best = fitting
+            .filter(|(level, _)| (floor..=ceiling).contains(level))
+            .max_by_key(|(level, _)| *level);
+        let name = &self.agent.name;
+        match best {
+            Some((_, mode)) => {
+                if !headless {
+                    let note = format!(
+                        "{name} is set to its mode \"{}\", so that it may do no more than before.",
+                        mode.name
+                    );
+                    self.notes.push((Tone::Info, note));
+                }
+                Ok(Some(mode.id))
+            }
+            // Nothing is known about how it asks, so the client watches what it does.
+            None if headless && self.agent.manifest.modes.is_empty() => {
+                let note = format!(
+                    "{name} does not show what it does unasked, so only its own settings limit that."
+                );
+                self.notes
+                    .extend(self.agent.manifest.never_repeat.then_some((Tone::Warning, note)));
+                Ok(None)
+            }
+            None => Err(Error::new(
+                Kind::PermissionDenied,
+                format!("{name} has no mode in which it {ceiling}"),
+                if headless {
+                    "choose another agent, or pass --approve-all"
+                } else {
+                    "choose another agent, or go back and pick a wider mode before you switch"
+                },
+            )),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Every agent's sign-in methods, as `AGENT:METHOD`.
+
+use serde_json::{Value, json};
+
+use super::binding::has_room;
+use super::extension::PRINTED;
+use super::from_editor::{Call, too_many};
+use super::{Core, ProcessKey, Role};
+use crate::acp::{Object, Raw, Splice, capability, field, quote};
+use crate::base::error::{Error, Result};
+use crate::catalog::{Agent, Profile, Source};
+
+/// Stands for the methods of an agent that has not listed them yet.
+const UNKNOWN: &str = "sign-in";
+
+fn is_terminal(method: &Value) -> bool {
+    method["type"] == "terminal"
+}
+
+impl Core {
+    pub(super) fn auth_methods(&self) -> Vec<Value> {
+        let terminal = self.editor.offers(capability::TERMINAL_SIGN_IN);
+        let mut methods = Vec::new();
+        for agent in self.registry.installed().filter(|agent| agent.source != Source::Builtin) {
+            for mut method in self
+                .own_methods(agent)
+                .into_iter()
+                .filter(|method| terminal || !is_terminal(method))
+            {
+                let id = format!("{}:{}", agent.name, method["id"].as_str().unwrap_or_default());
+                method["name"] = json!(format!(
+                    "{}: {}",
+                    agent.name,
+                    method["name"].as_str().unwrap_or("sign in")
+                ));
+                if is_terminal(&method) {
+                    // The editor appends these to the tower's command line, not the agent's.
+                    method["args"] = json!(["--sign-in", id]);
+                }
+                method["id"] = json!(id);
+                methods.push(method);
+            }
+        }
+        methods
+    }
+
+    /// From its last handshake, or else from its manifest.
+    fn own_methods(&self, agent: &Agent) -> Vec<Value> {
+        let learned =
+            self.registry.profile(&agent.name).and_then(|profile| profile.auth_methods.clone());
+        learned.unwrap_or_else(|| match &agent.manifest.sign_in[..] {
+            [] => vec![json!({"id": UNKNOWN, "name": "sign in"})],
+            listed => listed
+                .iter()
+                .map(|method| match method.terminal {
+                    true => json!({"id": method.id, "name": method.name, "type": "terminal"}),
+                    false => json!({"id": method.id, "name": method.name}),
+                })
+                .collect(),
+        })
+    }
+
+    pub(super) fn learn_auth_methods(&mut self, name: &str, handshake: &Object<'_>) {
+        let mut methods: Vec<Value> =
+            handshake.items(field::AUTH_METHODS).into_iter().filter_map(Raw::parse).collect();
+        methods.retain(|method| method["id"].is_string());
+        // An agent hides its terminal methods from this editor, but the next may take them.
+        if let (false, Ok(agent)) =
+            (self.editor.offers(capability::TERMINAL_SIGN_IN), self.registry.usable(name))
+        {
+            let mut hidden = self.own_methods(agent);
+            hidden.retain(|known| {
+                is_terminal(known) && methods.iter().all(|method| method["id"] != known["id"])
+            });
+            methods.extend(hidden);
+        }
+        self.learn(name, |profile| profile.auth_methods = Some(methods));
+    }
+
+    pub(super) fn authenticate(&mut self, call: &Call<'_>) -> Result<()> {
+        let id = call.text(field::METHOD_ID)?;
+        let unknown = || {
+            Error::usage(
+                "there is no such sign-in method",
+                "use an id from the answer to initialize",
+            )
+        };
+        let (name, method) = id.split_once(':').ok_or_else(unknown)?;
+        let agent = self.registry.usable(name).map_err(|_| unknown())?.clone();
+        let key = self.process_for(&agent, false, None, None)?;
+        let process = &mut self.processes[key];
+        if process.abilities.is_none() {
+            if !has_room(process.deferred.iter(), call.line) {
+                return Err(too_many("messages wait for the agent to start"));
+            }
+            process.deferred.push(call.line.into());
+            return Ok(());
+        }
+
+        let methods = self.own_methods(&agent);
+        let offered = methods.iter().find(|own| own["id"] == method);
+        let chosen = match (offered, &methods[..]) {
+            (None, []) if method == UNKNOWN => {
+                self.editor.out.result(call.id(), "{}");
+                return Ok(());
+            }
+            (None, [only]) if method == UNKNOWN => Some(only),
+            _ => offered,
+        };
+        let Some(method) =
+            chosen.filter(|method| !is_terminal(method)).and_then(|method| method["id"].as_str())
+        else {
+            let ids: Vec<_> = methods.iter().filter_map(|method| method["id"].as_str()).collect();
+            return Err(Error::usage(
+                format!("{name} cannot sign in that way here; its methods are: {}", ids.join(", ")),
+                format!("reconnect to see them, or run `tower router login {name}`"),
+            ));
+        };
+        let mut splice = Splice::new(call.line);
+        splice.replace(call.params.get(field::METHOD_ID), quote(method));
+        self.processes[key].signing_in = true;
+        self.learn(&agent.name, Profile::forgive);
+        self.relay_down(key, splice, call)
+    }
+
+    pub(super) fn show_sign_in_output(&mut self, key: ProcessKey, text: &str) {
+        let process = &self.processes[key];
+        if process.signing_in && self.role == Role::Headless && !self.agents_are_paused() {
+            self.editor.out.notify(PRINTED, json!({"text": process.stderr.redact(text)}));
+        }
+    }
+}

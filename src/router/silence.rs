@@ -1,0 +1,75 @@
+//! A running turn from which nothing arrives.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use super::editor::Tone;
+use super::{Core, SessionKey};
+use crate::base::error::Kind;
+
+/// An agent that logs a limit may get through on its next try, so it has this long to.
+const STDERR_GRACE: Duration = Duration::from_secs(3);
+
+impl Core {
+    pub(super) fn quiet_after(&self) -> Duration {
+        self.config.quiet_after.min(self.config.stall_after / 2)
+    }
+
+    /// Looks at the agent's stderr, unless the turn has gone on by then.
+    pub(super) fn watch_stderr(&mut self, key: SessionKey) {
+        let due = self.now + STDERR_GRACE.min(self.quiet_after());
+        if let Some(turn) = self.sessions[key].turn.as_mut().filter(|turn| turn.call.is_some()) {
+            let due = *turn.stderr_due.get_or_insert(due);
+            self.wake_at(due);
+        }
+    }
+
+    pub(super) fn check_silence(&mut self, key: SessionKey) {
+        let Some(turn) = &self.sessions[key].turn else { return };
+        let (heard, stderr_due, is_told) =
+            (turn.heard, turn.stderr_due, turn.told_quiet == Some(turn.heard));
+        let is_excused = !turn.evidence.open_tools.is_empty() || self.is_excused(turn.binding);
+        let looks = stderr_due.is_some_and(|due| self.passed(due));
+        let (is_quiet, is_stalled) =
+            (self.passed(heard + self.quiet_after()), self.passed(heard + self.config.stall_after));
+        let Some(turn) = &mut self.sessions[key].turn else { return };
+        turn.stderr_due.take_if(|_| looks);
+        if is_excused {
+            turn.heard = self.now;
+            return self.wake_at(self.now + self.quiet_after());
+        }
+        if !looks && !is_stalled && (is_told || !is_quiet) {
+            return;
+        }
+        turn.told_quiet = turn.told_quiet.filter(|_| is_told).or(is_quiet.then_some(heard));
+
+        let Some(turn) = &self.sessions[key].turn else { return };
+        let process = &self.processes[self.bindings[turn.binding].place().0];
+        let limit = self.limit_on_stderr(turn, turn.stderr_when_heard);
+        if is_stalled {
+            let what = format!("said nothing for {}", format_duration(self.config.stall_after));
+            let error = process.failure(
+                Kind::Stalled,
+                what,
+                "try again, or raise stall_after in config.toml",
+            );
+            self.interrupt(key, Some(error));
+        } else if limit.is_some() && self.could_fail_over(key, turn) {
+            self.interrupt(key, limit);
+        } else if is_quiet && !is_told {
+            let cause = limit
+                .map_or("It may be thinking, or retrying a rate limit".into(), |limit| {
+                    limit.message
+                });
+            let text = format!(
+                "Nothing has come from {} for {}. {}. Cancel to choose another agent; the tower gives up after {}.",
+                process.agent.name,
+                format_duration(self.quiet_after()),
+                cause.trim_end_matches('.'),
+                format_duration(self.config.stall_after),
+            );
+            self.tell(key, Tone::Aside, &text);
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The core's side of the tower's MCP server: offering it, saying who calls, and asking the user.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::binding::Binding;
+use super::process::Process;
+use super::questions::Question;
+use super::session::Session;
+use super::turn::Turn;
+use super::{BindingKey, Core, Effect, Role, SessionKey};
+use crate::acp::{Raw, array, field, method, quote};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::permissions::{Permissions, Policy};
+use crate::catalog::{Level, Source};
+
+pub const TICKET: &str = "TOWER_TICKET";
+const NAME: &str = "tower";
+
+/// How an agent starts the server.
+pub struct ToolServer {
+    pub program: String,
+    pub socket: String,
+}
+
+/// The agent that calls a tool, and what it may do.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub agent: String,
+    pub session: String,
+    pub cwd: PathBuf,
+    pub permissions: Permissions,
+    /// What its permissions do not cover may be put to the user.
+    pub may_ask: bool,
+    /// Someone is there to answer while its turn runs.
+    pub is_attended: bool,
+    pub is_confined: bool,
+    pub depth: u32,
+    /// Its running turn.
+    pub turn: u64,
+}
+
+impl Core {
+    pub fn offer_tools(&mut self, server: ToolServer) {
+        self.tool_server = Some(server);
+    }
+
+    /// The session's setup, with the tower's server behind the editor's.
+    pub(super) fn setup_for(&mut self, key: BindingKey) -> String {
+        let binding = &self.bindings[key];
+        let Session { setup, cwd, .. } = &self.sessions[binding.session];
+        let process = binding.process.map(|process| &self.processes[process]);
+        let wanted = |own: &&Process| {
+            self.config.tools && own.agent.source != Source::Builtin && !own.agent.is_pane()
+        };
+        let Some((server, process)) = self.tool_server.as_ref().zip(process.filter(wanted)) else {
+            return setup.clone();
+        };
+        let shares = |own: &&Binding| {
+            own.process == binding.process && self.sessions[own.session].cwd == *cwd
+        };
+        let shared =
+            self.bindings.values().filter(|_| process.agent.manifest.shares_mcp).filter(shares);
+        let shared: Vec<_> = shared.filter(|own| !own.ticket.is_empty()).collect();
+        let is_in_use = shared
+            .iter()
+            .any(|own| self.sessions[own.session].turn.as_ref().is_some_and(Turn::is_running));
+        let ticket = shared
+            .first()
+            .map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), |own| own.ticket.clone());
+        self.bindings[key].ticket.clone_from(&ticket);
+        if is_in_use {
+            return setup.clone();
+        }
+        let setup = Raw::trusted(setup).fields();
+        let theirs = setup.items(field::MCP_SERVERS);
+        let is_taken = theirs.iter().any(|own| own.get("name").is_some_and(|name| name.is(NAME)));
+        let ours = json!({
+            "name": if is_taken { "tower-router" } else { NAME },
+            "command": server.program,
+            "args": ["mcp", "--via", server.socket],
+            "env": [{"name": TICKET, "value": ticket}],
+        });
+        let servers = array(theirs.iter().map(|own| own.json()).chain([&*ours.to_string()]));
+        setup.with(&[(field::MCP_SERVERS, Some(&servers))])
+    }
+
+    /// Sessions that share a server are told apart by the input that the caller has announced.
+    /// `None` while that leaves it open.
+    pub fn caller(&self, ticket: &str, input: &Value) -> Option<Result<Caller>> {
+        let holds = |turn: &&Turn| {
+            turn.is_running() && !ticket.is_empty() && self.bindings[turn.binding].ticket == ticket
+        };
+        let mut turns: Vec<_> =
+            self.sessions.values().filter_map(|own| own.turn.as_ref()).filter(holds).collect();
+        if turns.is_empty() {
+            return Some(Err(Error::new(
+                Kind::Cancelled,
+                "no turn of yours is running",
+                "use tools within a turn",
+            )));
+        } else if turns.len() > 1 {
+            turns.retain(|turn| turn.evidence.has_open_call_with(input));
+        }
+        let [turn] = turns[..] else { return None };
+        let binding = &self.bindings[turn.binding];
+        let session = &self.sessions[binding.session];
+        let (terms, level) = (&turn.prompt.terms, binding.level_in_force());
+        let only_plans = level == Some(Level::Plan) || binding.agent.manifest.read_only;
+        let permissions = terms.permissions.clone().unwrap_or_else(|| {
+            let policy = match level {
+                Some(Level::Full) => Policy::All,
+                Some(Level::Edit | Level::Auto) => Policy::Edits,
+                _ => Policy::Reads,
+            };
+            Permissions::new(session.cwd.canonicalize().unwrap_or(session.cwd.clone()), policy)
+        });
+        Some(Ok(Caller {
+            agent: binding.agent.name.clone(),
+            session: session.id.trim_matches('"').into(),
+            cwd: session.cwd.clone(),
+            permissions: if only_plans { permissions.for_reading() } else { permissions },
+            may_ask: !only_plans,
+            is_attended: terms.can_ask || self.role != Role::Headless,
+            is_confined: binding
+                .process
+                .is_some_and(|own| self.processes[own].start.launch.sandbox.is_some()),
+            depth: terms.depth,
+            turn: turn.serial,
+        }))
+    }
+
+    fn running_turn(&self, serial: u64) -> Option<(SessionKey, BindingKey)> {
+        self.sessions.iter().find_map(|(key, session)| {
+            let turn =
+                session.turn.as_ref().filter(|turn| turn.serial == serial && turn.is_running())?;
+            Some((key, turn.binding))
+        })
+    }
+
+    pub fn turn_is_running(&self, serial: u64) -> bool {
+        self.running_turn(serial).is_some()
+    }
+
+    /// Asks the turn's user about a tool call. Returns the question's number, which comes back in
+    /// [`Effect::Decided`].
+    pub fn ask_for_tool(&mut self, turn: u64, call: &str) -> Option<u64> {
+        let (key, binding) = self.running_turn(turn)?;
+        let (process, number) = (self.bindings[binding].process?, self.next_serial());
+        let call = Raw::trusted(call).fields();
+        let options = crate::acp::tool::once_options().to_string();
+        let question = Question::for_tool(process, binding, &call, options.clone());
+        let call = call.with(&[
+            (field::TOOL_CALL_ID, Some(&call_id(number))),
+            ("status", Some("\"pending\"")),
+        ]);
+        let session = &self.sessions[key].id;
+        let params =
+            format_args!(r#"{{"sessionId":{session},"toolCall":{call},"options":{options}}}"#);
+        self.editor.out.request(number, method::REQUEST_PERMISSION, params);
+        self.editor.questions.insert(number, question);
+        self.processes[process].questions += 1;
+        Some(number)
+    }
+
+    /// An editor's user reads the tool's result. A script has only the exit code.
+    pub fn report_denial(&mut self, turn: u64, error: &Error) {
+        if self.role == Role::Headless && self.turn_is_running(turn) {
+            self.editor.out.notify(super::extension::DENIED, json!(error));
+        }
+    }
+
+    pub fn withdraw_tool_question(&mut self, number: u64) {
+        self.withdraw_numbered(|own, _| own == number);
+    }
+
+    /// An editor shows the question as a tool call, which would otherwise never end.
+    pub(super) fn tool_question_closed(
+        &mut self,
+        number: u64,
+        binding: Option<BindingKey>,
+        allowed: bool,
+    ) {
+        self.effects.push_back(Effect::Decided(number, allowed));
+        if let Some(binding) = binding.filter(|_| self.role != Role::Headless) {
+            let (id, status) = (call_id(number), if allowed { "completed" } else { "failed" });
+            let update = format_args!(
+                r#"{{"sessionUpdate":"tool_call_update","toolCallId":{id},"status":"{status}"}}"#
+            );
+            self.editor.update(&self.sessions[self.bindings[binding].session].id, update);
+        }
+    }
+}
+
+fn call_id(number: u64) -> String {
+    quote(&format!("tower-{}-{number}", std::process::id()))
+}

@@ -1,0 +1,232 @@
+//! Relays `session/update`, with ids mapped and the tower's own controls merged in.
+
+use std::borrow::Cow;
+
+use super::binding::Phase;
+use super::process::{Process, Route};
+use super::{BindingKey, Core, ProcessKey};
+use crate::acp::controls::Setting;
+use crate::acp::{Object, Raw, Splice, Update, array, field, kind, quote};
+use crate::base::text::one_line;
+use crate::router::journal::Entry;
+
+const CHILD_SESSION_LIMIT: usize = 100_000;
+
+impl Core {
+    pub(super) fn on_update(&mut self, key: ProcessKey, update: &Update<'_>) {
+        let process = &self.processes[key];
+        let Some(route) = process.route(update.session) else {
+            return self.hold_early(key, update.line);
+        };
+        let (binding, kind) = (&self.bindings[route.binding], update.kind);
+        if !route.is_child
+            && matches!(
+                kind,
+                kind::CONFIG_OPTION_UPDATE
+                    | kind::CURRENT_MODE_UPDATE
+                    | kind::AVAILABLE_COMMANDS_UPDATE
+            )
+        {
+            return self.on_control_update(route.binding, update);
+        }
+        let is_state =
+            matches!(kind, kind::SESSION_INFO_UPDATE | kind::USAGE_UPDATE | kind::SUBAGENT_UPDATE);
+        if binding.phase == Phase::Reattaching
+            || (binding.muted && !is_state)
+            || !self.editor.takes_update(kind)
+        {
+            return;
+        }
+        if kind == kind::SUBAGENT_UPDATE
+            && process.routes.len() < CHILD_SESSION_LIMIT
+            && let Some(child) = update.body().get(field::SESSION_ID).and_then(Raw::text)
+            && !process.routes.contains_key(&*child)
+        {
+            let (binding, parent) = (route.binding, route.id.trim_end_matches('"').to_owned());
+            let opening = self.sessions[self.bindings[binding].session].openings;
+            let id = format!("{parent}/{opening}.{}\"", self.next_serial());
+            self.processes[key]
+                .routes
+                .insert(child.into(), Route { binding, id, is_child: true, is_at_work: true });
+            return self.on_update(key, update);
+        }
+
+        let mut turn = self.sessions[binding.session]
+            .turn_on(route.binding)
+            .filter(|turn| turn.call.is_some());
+        if let Some(turn) = &mut turn {
+            (turn.heard, turn.stderr_when_heard, turn.stderr_due) =
+                (self.now, process.stderr.total, None);
+        }
+        let evidence = turn.filter(|_| !route.is_child).map(|turn| &mut turn.evidence);
+        let mut splice = Splice::new(update.line);
+        splice.replace(update.session, &route.id).prefix(update.message, &binding.prefix);
+        match kind {
+            kind::AGENT_MESSAGE_CHUNK => {
+                if let Some(evidence) = evidence {
+                    evidence.chunk(update);
+                }
+            }
+            kind::TOOL_CALL | kind::TOOL_CALL_UPDATE => {
+                let tool = update.body().fields();
+                if let Some(evidence) = evidence {
+                    evidence.tool(&tool, kind == kind::TOOL_CALL, &binding.prefix);
+                }
+                map_tool_ids(&mut splice, &tool, process, &binding.prefix);
+            }
+            kind::PLAN_UPDATE => {
+                splice.prefix(
+                    update.body().get("plan").and_then(|plan| plan.get(field::PLAN_ID)),
+                    &binding.prefix,
+                );
+            }
+            kind::PLAN_REMOVED => {
+                splice.prefix(update.body().get(field::PLAN_ID), &binding.prefix);
+            }
+            kind::COMPACTION_UPDATE | kind::COMPACTION_SUMMARY_CHUNK => {
+                splice.prefix(update.body().get(field::COMPACTION_ID), &binding.prefix);
+            }
+            kind::SUBAGENT_UPDATE | kind::SESSION_MESSAGE => {
+                let body = update.body().fields();
+                for field in
+                    [field::SESSION_ID, field::SENDER_SESSION_ID, field::RECIPIENT_SESSION_ID]
+                {
+                    map_session_id(&mut splice, body.get(field), process);
+                }
+                for field in [field::SENDER_MESSAGE_ID, field::RECIPIENT_MESSAGE_ID] {
+                    splice.prefix(body.get(field), &binding.prefix);
+                }
+            }
+            kind::SESSION_INFO_UPDATE if !route.is_child => {
+                if let Some(title) = &self.sessions[binding.session].own_title {
+                    splice.replace(update.body().fields().field("title"), quote(title));
+                }
+            }
+            _ => {}
+        }
+        self.editor.out.relay(&splice);
+
+        let (session, own) = (binding.session, route.binding);
+        let is_text = !route.is_child
+            && matches!(kind, kind::AGENT_MESSAGE_CHUNK | kind::AGENT_THOUGHT_CHUNK);
+        if let Some(text) = update.text.filter(|_| is_text).and_then(Raw::escaped) {
+            let id = update.message.and_then(Raw::escaped);
+            let id = id.map(|id| {
+                if binding.prefix.is_empty() {
+                    Cow::from(id)
+                } else {
+                    [&binding.prefix, id].concat().into()
+                }
+            });
+            return self.record(session, &Entry::Text { kind, message: id.as_deref(), text });
+        }
+        let (relayed, counts_cost) =
+            (splice.finish(), kind == kind::USAGE_UPDATE && !route.is_child);
+        if kind == kind::SUBAGENT_UPDATE {
+            self.note_childs_state(key, &update.body().fields());
+        }
+        if counts_cost {
+            self.count_cost(own, update);
+        }
+        self.record_update(session, &relayed);
+    }
+
+    fn note_childs_state(&mut self, key: ProcessKey, update: &Object<'_>) {
+        let child =
+            update.text(field::SESSION_ID).and_then(|id| self.processes[key].routes.get_mut(&*id));
+        if let Some((child, state)) = child.filter(|own| own.is_child).zip(update.get("state")) {
+            child.is_at_work = !state.get("state").is_some_and(|word| word.is("idle"));
+        }
+    }
+
+    /// An agent gives its session's total, and may count from zero again after a restart.
+    fn count_cost(&mut self, key: BindingKey, update: &Update<'_>) {
+        let cost = update.body().get("cost").map(Raw::fields).unwrap_or_default();
+        let Some((total, currency)) =
+            cost.get("amount").and_then(Raw::parse::<f64>).zip(cost.text("currency"))
+        else {
+            return;
+        };
+        let binding = &mut self.bindings[key];
+        let before = std::mem::replace(&mut binding.cost, total);
+        let sum = self.sessions[binding.session]
+            .log
+            .summary
+            .cost
+            .entry(one_line(&currency, 8))
+            .or_default();
+        *sum += if total >= before { total - before } else { total };
+    }
+
+    /// Every agent's are recorded, and only the active agent's are shown.
+    fn on_control_update(&mut self, key: BindingKey, update: &Update<'_>) {
+        let body = update.body().fields();
+        let binding = &mut self.bindings[key];
+        let mode = body.text(field::CURRENT_MODE_ID).map(String::from);
+        match (update.kind, &mode) {
+            (kind::CONFIG_OPTION_UPDATE, _) => binding.controls.take_options(&body),
+            (kind::CURRENT_MODE_UPDATE, Some(mode)) => {
+                binding.controls.apply(&Setting::Mode(mode.clone()))
+            }
+            (kind::CURRENT_MODE_UPDATE, None) => return,
+            _ => {
+                binding.commands = body
+                    .items(field::AVAILABLE_COMMANDS)
+                    .iter()
+                    .map(|command| command.json().into())
+                    .collect()
+            }
+        }
+        let session = binding.session;
+        if binding.phase != Phase::Ready || self.sessions[session].active != Some(key) {
+            return;
+        }
+
+        self.save_state(session);
+        let mut splice = Splice::new(update.line);
+        splice.replace(update.session, self.sessions[session].id.clone());
+        if let Some(own) =
+            body.get(field::CONFIG_OPTIONS).filter(|_| update.kind == kind::CONFIG_OPTION_UPDATE)
+        {
+            let options = array(self.options_of(session));
+            self.editor.out.relay(splice.replace(own, options.clone()));
+            self.sessions[session].shown.options = options;
+        } else if let Some(own) = body
+            .get(field::AVAILABLE_COMMANDS)
+            .filter(|_| update.kind == kind::AVAILABLE_COMMANDS_UPDATE)
+        {
+            let commands = self.commands_of(session);
+            self.editor.out.relay(splice.replace(own, commands.clone()));
+            self.sessions[session].shown.commands = commands;
+        } else if mode.is_some() {
+            let shown = &mut self.sessions[session].shown;
+            if shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref()) {
+                self.editor.out.relay(&splice);
+                shown.mode = mode;
+            }
+        }
+        self.show_controls(session);
+    }
+}
+
+/// By known paths only: `rawInput`, `rawOutput` and `_meta` are the agent's own.
+pub fn map_tool_ids<'a>(
+    splice: &mut Splice<'a>,
+    tool: &Object<'_>,
+    process: &'a Process,
+    prefix: &'a str,
+) {
+    splice.prefix(tool.get(field::TOOL_CALL_ID), prefix);
+    for content in tool.items("content") {
+        let content = content.fields();
+        if content.get("type").is_some_and(|kind| kind.is("session")) {
+            map_session_id(splice, content.get(field::SESSION_ID), process);
+        }
+    }
+}
+
+fn map_session_id<'a>(splice: &mut Splice<'a>, id: Option<Raw<'_>>, process: &'a Process) {
+    if let Some((id, route)) = id.and_then(|id| Some((id, process.route(id)?))) {
+        splice.replace(id, &route.id);
+    }
+}

@@ -1,0 +1,44 @@
+//! `tower approve`.
+
+use serde_json::json;
+
+use super::output::{self, Output};
+use crate::base::error::Result;
+use crate::base::home::Home;
+use crate::base::text::reveal;
+use crate::client::approvals::{self, Question};
+
+const SHOWN_ROWS: usize = 40;
+
+pub fn run(home: &Home, id: Option<String>, deny: bool, output: &mut Output) -> Result<()> {
+    let Some(id) = id else {
+        let questions = approvals::list(home);
+        return output.result(&questions, || match &questions[..] {
+            [] => "No question waits".into(),
+            all => {
+                all.iter().map(describe).collect::<String>()
+                    + "Answer with `tower approve ID`, or `tower approve ID --deny`."
+            }
+        });
+    };
+    let question = approvals::answer(home, &id, !deny, "approve")?;
+    output.result(&json!({"id": question.id, "allowed": !deny}), || {
+        format!("{}: {}", if deny { "Denied" } else { "Allowed once" }, reveal(&question.title))
+    })
+}
+
+fn describe(question: &Question) -> String {
+    let Question { id, origin, agent, cwd, title, command, paths, detail, expires, .. } = question;
+    let mut text = format!("{id}  {agent} asks: {}\n", reveal(title));
+    text += &format!(
+        "    for {origin} in {}, until {}\n",
+        reveal(&cwd.to_string_lossy()),
+        output::local(expires)
+    );
+    let more = detail.lines().nth(SHOWN_ROWS).map(|_| "[--json has the rest]");
+    let facts = command.iter().chain(paths).map(String::as_str);
+    for row in facts.chain(detail.lines().take(SHOWN_ROWS)).chain(more) {
+        text += &format!("    {}\n", reveal(row));
+    }
+    text + "\n"
+}

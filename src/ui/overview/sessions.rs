@@ -1,0 +1,100 @@
+//! Sessions, and the towers that hold them.
+
+use serde::Serialize;
+
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::base::presence;
+use crate::host::control::Command;
+use crate::router::Status;
+use crate::store::{Filter, Listed, Store, Summary};
+
+#[derive(Serialize)]
+pub struct SessionRow {
+    pub id: String,
+    pub name: Option<String>,
+    pub title: Option<String>,
+    pub cwd: String,
+    /// `running`, `open`, `closed` or `cut_off`.
+    pub state: &'static str,
+    pub created: String,
+    pub updated: String,
+    pub agent: Option<String>,
+    pub turns: u32,
+    input_tokens: u64,
+    output_tokens: u64,
+    cost: std::collections::BTreeMap<String, f64>,
+}
+
+impl SessionRow {
+    pub fn of(session: Listed, towers: &[String]) -> Self {
+        let Summary { agent, turns, in_turn, input_tokens, output_tokens, cost } = session.summary;
+        let state = match (session.owner.is_some_and(|owner| towers.contains(&owner)), in_turn) {
+            (true, true) => "running",
+            (true, false) => "open",
+            (false, true) => "cut_off",
+            (false, false) => "closed",
+        };
+        let [created, updated] = [session.created, session.updated].map(crate::base::text::time);
+        let Listed { id, name, title, cwd, .. } = session;
+        Self {
+            id,
+            name,
+            title,
+            cwd,
+            state,
+            created,
+            updated,
+            agent,
+            turns,
+            input_tokens,
+            output_tokens,
+            cost,
+        }
+    }
+
+    /// Empty where no agent has reported any.
+    pub fn usage(&self) -> String {
+        let tokens = self.input_tokens.saturating_add(self.output_tokens);
+        let costs = self.cost.iter().map(|(currency, amount)| format!("{amount:.4} {currency}"));
+        (tokens > 0)
+            .then(|| format!("{tokens} tokens"))
+            .into_iter()
+            .chain(costs)
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+pub fn sessions(home: &Home, store: &mut Store, filter: &Filter) -> Result<Vec<SessionRow>> {
+    let (sessions, towers) = (store.list(filter)?, presence::all(home));
+    Ok(sessions.into_iter().map(|session| SessionRow::of(session, &towers)).collect())
+}
+
+pub fn towers(home: &Home) -> Vec<Status> {
+    let ask = |id: String| {
+        let status = crate::host::control::ask(home, &id, &Command::Status)
+            .ok()
+            .and_then(|status| serde_json::from_value(status).ok());
+        status.or_else(|| {
+            presence::lives(home, &id)
+                .then(|| Status { role: "not answering".into(), ..Status::default() })
+        })
+    };
+    presence::all(home).into_iter().filter_map(ask).collect()
+}
+
+/// Says whether the session had a turn running.
+pub fn cancel_turn(home: &Home, session: &Listed) -> Result<bool> {
+    let owner = session.owner.as_ref().filter(|owner| presence::lives(home, owner));
+    let answer = owner
+        .map(|owner| crate::host::control::ask(home, owner, &Command::Cancel(session.id.clone())));
+    let unheard = |cause| {
+        Error::new(
+            Kind::Failed,
+            format!("the session's tower does not answer: {cause}"),
+            "see `tower status`",
+        )
+    };
+    Ok(answer.transpose().map_err(unheard)?.is_some_and(|answer| answer == true))
+}
