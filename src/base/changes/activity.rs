@@ -42,6 +42,28 @@ impl Activity {
         Self { objects, ..Self::default() }
     }
 
+    /// Each word of the commands as a pattern for a path, at any depth.
+    pub fn named_by_commands(&self, root: &std::path::Path) -> Vec<glob::Pattern> {
+        let prefix = format!("{}/", root.display());
+        let texts: Vec<_> = self.commands.iter().map(|own| own.text.replace(&prefix, "")).collect();
+        let words = texts.iter().flat_map(|text| {
+            let plain = text
+                .split(|c: char| c.is_whitespace() || ";&|<>()'\"=,".contains(c))
+                .map(String::from);
+            plain.chain(shell_words::split(text).unwrap_or_default())
+        });
+        let words: std::collections::BTreeSet<_> =
+            words.filter(|word| word.contains(char::is_alphanumeric)).collect();
+        let pattern = |word: &String| {
+            glob::Pattern::new(&format!(
+                "**/{}",
+                word.trim_start_matches("./").trim_end_matches('/')
+            ))
+            .ok()
+        };
+        words.iter().filter_map(pattern).collect()
+    }
+
     fn capture(&self, path: &std::path::Path) -> Option<Entry> {
         self.objects.as_ref()?.capture(path).ok()?
     }

@@ -1,14 +1,15 @@
 //! The loop: an agent works, the tower checks, and what failed goes back.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::Context;
 use super::checks::Check;
 use super::record::{Attempt, Outcome, Task, Verdict};
 use super::verdict::{Judge, Judgement};
 use super::worker::{self, Prompt};
 use super::workspace::{Harvest, Workspace};
+use super::{Context, discarded};
 use crate::base::changes::{Activity, AnyPath, Changes, listed};
 use crate::base::clip::clip;
 use crate::base::error::{Error, Kind, Result};
@@ -33,7 +34,9 @@ pub struct Run<'a> {
     briefed: Option<String>,
     may_have_installed: bool,
     /// Agent settings that a command has written, with nobody's consent.
-    unapproved: Vec<std::path::PathBuf>,
+    unapproved: Vec<PathBuf>,
+    /// Files that the agent's commands have changed in passing.
+    side_effects: BTreeSet<PathBuf>,
 }
 
 pub fn briefing(task: &Task, request: &str) -> String {
@@ -83,6 +86,7 @@ impl<'a> Run<'a> {
             briefed,
             may_have_installed: false,
             unapproved: Vec::new(),
+            side_effects: BTreeSet::new(),
         }
     }
 
@@ -211,6 +215,15 @@ impl<'a> Run<'a> {
             .commands
             .iter()
             .any(|own| own.text.split([' ', ';', '\n', '\'', '"']).any(installs));
+        // In place, what is stashed stays in the user's own repository.
+        let changed = self.changes.files().filter(|(path, change)| {
+            !self.task.options.in_place && earlier.get(path) != Some(change)
+        });
+        self.side_effects.extend(discarded::side_effects(
+            changed.map(|(path, _)| path),
+            activity,
+            folder,
+        ));
         let names: Vec<_> = BRANDS.values().flat_map(|brand| &brand.project.settings).collect();
         let is_settings =
             |path: &Path| path.ancestors().any(|own| names.iter().any(|name| own.ends_with(name)));
@@ -246,6 +259,19 @@ impl<'a> Run<'a> {
             judgement.hold_back(format!(
                 "A command wrote settings that agents run: {}.",
                 listed(&self.unapproved)
+            ));
+        }
+        let lost = discarded::lost_work(
+            task,
+            &self.request(),
+            &self.changes,
+            &context.objects,
+            &self.side_effects,
+        );
+        if !lost.is_empty() {
+            judgement.hold_back(format!(
+                "A command threw away your uncommitted work in {}, and applying this would too.",
+                listed(lost)
             ));
         }
         if let Some(failed) =
@@ -287,7 +313,7 @@ pub fn keep(context: &Context<'_>, harvest: &Harvest, outcome: &mut Outcome) -> 
         .chain(harvest.uncertain.iter().cloned());
     outcome.uncertain = uncertain
         .filter(|path| changes.get(path).is_some())
-        .collect::<std::collections::BTreeSet<_>>()
+        .collect::<BTreeSet<_>>()
         .into_iter()
         .map(AnyPath)
         .collect();

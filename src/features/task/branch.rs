@@ -197,7 +197,7 @@ pub fn remove(task: &mut Task) {
 }
 
 /// Commits the change under the user's name: on a new branch, or else on the current one, to which
-/// it is applied first. Returns the files that git does not take.
+/// it is applied first. Returns the files that it leaves out.
 pub fn commit(
     home: &Home,
     task: &mut Task,
@@ -224,6 +224,12 @@ pub fn commit(
     let unchanged = builder.tree_after(&Changes::default())?;
     if !tree.entangled.is_empty() {
         return Err(uncommitted_work_in(&tree.entangled));
+    } else if tree.id == unchanged && !fixed.outcome.uncertain.is_empty() {
+        let files = listed(fixed.outcome.uncertain.iter().map(|own| &own.0));
+        let message = format!(
+            "nothing was committed, since these changes may be yours and not the agent's: {files}"
+        );
+        return Err(Error::new(Kind::Conflict, message, "look at them, and commit them with git"));
     } else if tree.id == unchanged {
         return Err(Error::new(
             Kind::Conflict,
@@ -231,12 +237,15 @@ pub fn commit(
             "see `tower task show`",
         ));
     }
+    let uncertain = fixed.outcome.uncertain.iter().map(|own| own.0.clone());
+    let lacking: Vec<_> =
+        uncertain.chain(tree.outside).collect::<BTreeSet<_>>().into_iter().collect();
     let message = message.unwrap_or_else(|| message_for(task));
     if let Some(branch) = branch {
         let commit = user.commit(&tree.id, parent.as_deref(), &message)?;
         user.run(&["branch", "--", branch, &commit])?;
         task.commit = Some(commit);
-        return Ok(tree.outside);
+        return Ok(lacking);
     }
     // The index moves along, and keeps whatever else is staged.
     let staged = |extra: &[&str], tree: &str| {
@@ -258,5 +267,5 @@ pub fn commit(
         ..error
     })?;
     task.commit = Some(user.run(&["rev-parse", "HEAD"])?);
-    staged(&[], "HEAD").map(|_| tree.outside)
+    staged(&[], "HEAD").map(|_| lacking)
 }

@@ -8,6 +8,7 @@ mod attempts;
 mod branch;
 mod checks;
 mod control;
+mod discarded;
 mod git;
 mod head;
 mod landing;

@@ -199,10 +199,27 @@ impl Judge<'_> {
             }
         }
         if is_worse {
-            let note = (!result.broken.is_empty()).then(|| {
-                format!("These fail now, and did not before: {}.", listed(&result.broken))
-            });
+            // A check that stopped at an older failure may not have got this far.
+            let has_passed =
+                |name: &String| self.before().iter().any(|own| own.tests.has_passed(name));
+            let is_known = all_pass(self.before()) || result.broken.iter().any(has_passed);
+            let then = if is_known { "did not before" } else { "were not seen to fail before" };
+            let note = (!result.broken.is_empty())
+                .then(|| format!("These fail now, and {then}: {}.", listed(&result.broken)));
             return Ok(Judgement::new(Verdict::Failed, now, note.unwrap_or_default()));
+        }
+        // As behind `| tail`, which has an exit code of its own.
+        let masked = now
+            .iter()
+            .zip(self.before())
+            .find(|(now, before)| now.passed && now.tests.failed > before.tests.failed);
+        if let Some((check, _)) = masked {
+            let note = format!(
+                "`{}` ends well, but reports failures that it did not before: {}.",
+                check.command,
+                listed(&check.tests.failing)
+            );
+            return Ok(Judgement::new(Verdict::NeedsReview, now, note));
         }
         self.weigh_evidence(now, result).await
     }
@@ -288,7 +305,15 @@ impl Judge<'_> {
                     ),
                 ));
             }
-            is_shown = fail_without;
+            // Without the change, even a test that is skipped or never collected fails to load.
+            let one_passes = !variants.adds_tests
+                || count(&now) == 0
+                || count(&now) > count(&before)
+                || lacking
+                    .broken
+                    .iter()
+                    .any(|name| now.iter().any(|own| own.tests.has_passed(name)));
+            is_shown = fail_without && (is_shown || one_passes);
         }
         is_shown |= variants.has_tested_module && count(&now) > count(&before);
 

@@ -316,10 +316,13 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
         }
         Command::Undo { id, all, merge } => {
             let (task, undone) = find(id)?.undo(home, *all, merge.conflicts())?;
-            let left = (!undone.left.is_empty()).then(|| format!(", but for these, which may be your work: {}\n`tower task undo {} --all` takes them too", listed(&undone.left), task.id));
+            let is_all_left =
+                !undone.left.is_empty() && undone.left.len() == task.outcome.files.len();
+            let what = if is_all_left { "none of the changes" } else { "the changes" };
+            let left = (!undone.left.is_empty()).then(|| format!(". These stay, since they may be your work: {}\n`tower task undo {} --all` takes them too", listed(&undone.left), task.id));
             landed(
                 &task,
-                format!("Took back the changes of {}{}", task.id, left.unwrap_or_default()),
+                format!("Took back {what} of {}{}", task.id, left.unwrap_or_default()),
                 &undone.marked,
                 output,
             )
@@ -329,7 +332,7 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             let place =
                 branch.as_ref().map(|own| format!(" on the branch {own}")).unwrap_or_default();
             let left = (!left.is_empty()).then(|| {
-                format!("\nIt lacks these, which are ignored or in a submodule: {}", listed(left))
+                format!("\nIt lacks these, which are ignored, in a submodule, or perhaps your own work: {}", listed(left))
             });
             output.result(&task, || {
                 format!(

@@ -14,6 +14,9 @@ once!(
     node,
     jest,
     vitest,
+    doctests,
+    tests_that_never_pass,
+    pnpm_goes_on_after_a_failure,
     uv_editable,
     pnpm_workspace,
     cargo_workspace
@@ -184,6 +187,63 @@ fn jest(world: &mut World) {
 fn vitest(world: &mut World) {
     let fixed = &[("package.json", r#"{"scripts": {"test": "true && vitest run --globals"}}"#)];
     compare_test_by_test(world, &Language { fixed, check: "", code: COMMON_JS, tests: IN_A_SUITE });
+}
+
+#[track_caller]
+fn assert_verdict(world: &World, check: &str, script: &str, verdict: &str) {
+    let options = ["--no-apply", "--approve-all", "--attempts", "1"];
+    let report = task(world, check, &options, script).json();
+    assert_eq!(report["verdict"], verdict, "{script}: {report}");
+}
+
+fn doctests(world: &mut World) {
+    set_up(world);
+    world.write("project/Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n");
+    let rust = "/// ```\n/// assert_eq!(demo::twice(2), 4);\n/// ```\npub fn twice(a: u8) -> u8 { a * 3 }\n";
+    world.write("project/src/lib.rs", rust);
+    world.write(
+        "project/lib.py",
+        "def twice(a):\n    '''\n    >>> twice(2)\n    4\n    '''\n    return a * 3\n",
+    );
+    for (check, file) in [("cargo test", "src/lib.rs"), ("pytest --doctest-modules", "lib.py")] {
+        assert_verdict(world, check, &format!("run sed -i s/4/6/ {file}"), "needs_review");
+        assert_verdict(world, check, &format!("run sed -i s/3/2/ {file}"), "verified");
+    }
+}
+
+fn tests_that_never_pass(world: &mut World) {
+    set_up(world);
+    world.write("project/lib.py", "");
+    world.write("project/test_old.py", "def test_old(): pass\n");
+    for (test, verdict) in [
+        ("@pytest.mark.xfail\\ndef test_new(): assert new == 2", "passing"),
+        ("def check_new(): assert new == 2", "passing"),
+        (
+            "def test_new(): assert new == 1\\n@pytest.mark.skip\\ndef test_other(): pass",
+            "verified",
+        ),
+    ] {
+        let script = format!(
+            "write lib.py new = 1\nwrite test_new.py import pytest\\nfrom lib import new\\n{test}"
+        );
+        assert_verdict(world, "pytest", &script, verdict);
+    }
+}
+
+fn pnpm_goes_on_after_a_failure(world: &mut World) {
+    set_up(world);
+    world.write("project/pnpm-workspace.yaml", "packages: [a, b]\n");
+    world.write("project/package.json", r#"{"scripts": {"test": "pnpm -r test"}}"#);
+    for (name, needs) in [("a", json!({})), ("b", json!({ "a": "workspace:*" }))] {
+        let package =
+            json!({ "name": name, "scripts": { "test": "node --test" }, "dependencies": needs });
+        world.write(&format!("project/{name}/package.json"), package.to_string());
+        world.write(&format!("project/{name}/lib.js"), "throw 1\n");
+        let test = format!("require('node:test')('loads {name}', () => require('./lib'))\n");
+        world.write(&format!("project/{name}/lib.test.js"), &test);
+    }
+    assert_verdict(world, "", "write a/lib.js 1", "needs_review");
+    assert_verdict(world, "", "write a/lib.js 1\nwrite b/lib.js 1", "verified");
 }
 
 /// At each level, a real agent's fix is all that reaches the user's tree, and `undo` leaves nothing.

@@ -104,3 +104,51 @@ fn in_place_the_checks_as_they_were_run_in_a_copy() {
         "verified"
     );
 }
+
+#[test]
+fn uncommitted_work_that_a_command_threw_away_is_not_applied_unseen() {
+    let world = scripted(&[BROKEN, ("a.txt", "one\n2\n3\n4\n5\n")]);
+    world.write("project/a.txt", "one\n2\n3\n4\n5\nmine\n");
+    world.write("project/b.txt", "mine\n");
+    let lost = |commands: &str| {
+        let script = json!(format!("run {commands}\nwrite app.txt fixed"));
+        world.scripted_agent("alpha", &format!("ask.by_itself = true\nargs = [{script}]"));
+        let report = task(&world, FIXED, &["--no-apply", "--approve-all"], "mend it").json();
+        let notes = report["notes"].as_array().cloned().unwrap_or_default();
+        let note = notes.iter().filter_map(|own| own.as_str()?.split_once("work in ")).next();
+        assert_eq!(report["verdict"], if note.is_some() { "needs_review" } else { "verified" });
+        note.map(|(_, rest)| rest.split(", and").next().unwrap().to_owned()).unwrap_or_default()
+    };
+    assert_eq!(lost("git stash -u"), "a.txt, b.txt");
+    assert_eq!(lost("git stash; sed -i s/one/1/ a.txt"), "a.txt");
+    assert_eq!(lost("git clean -f"), "b.txt");
+    assert_eq!(lost("git stash -u; git stash pop; sed -i s/one/1/ a.txt; mv b.txt c.txt"), "");
+    assert_eq!(lost("rm b.txt; sed -i /mine/d a.txt"), "");
+}
+
+#[test]
+fn failures_behind_a_pipe_and_edited_expectations_are_held_back() {
+    let world = scripted(&[BROKEN, ("data/expected.txt", "fixed\n")]);
+    let masked =
+        "grep -q broken app.txt && echo '2 passed in 1s' || echo '1 failed, 1 passed in 1s'";
+    assert_verdict(&world, masked, "write app.txt new", "needs_review", "reports failures");
+    let compares = "test $(cat app.txt) = $(cat data/expected.txt)";
+    assert_verdict(
+        &world,
+        compares,
+        "write data/expected.txt broken",
+        "needs_review",
+        "expected.txt",
+    );
+}
+
+#[test]
+fn in_place_an_ignored_file_that_a_script_deleted_can_be_had_back() {
+    let world = scripted(&[BROKEN, (".gitignore", ".env\n"), ("tidy.sh", "rm .env\n")]);
+    world.write("project/.env", "A=1\n");
+    let report = task(&world, "true", &["--in-place", "--approve-all"], "run sh tidy.sh").json();
+    assert_eq!(report["uncertain"], json!([".env"]));
+    world.run(&["task", "commit"]).exits(11).notes("may be yours");
+    world.run(&["task", "undo", "--all"]).exits(0);
+    assert_eq!(world.read("project/.env"), "A=1\n");
+}

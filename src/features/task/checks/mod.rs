@@ -1,6 +1,7 @@
 //! Running a project's checks, and finding out what their results rest on.
 
 mod deciders;
+mod examples;
 mod find;
 mod results;
 mod variants;

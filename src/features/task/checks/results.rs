@@ -190,6 +190,10 @@ impl Tests {
         self.passed + self.failed + self.skipped == 0
     }
 
+    pub fn has_passed(&self, name: &str) -> bool {
+        self.passes.contains_key(name)
+    }
+
     /// Whether the runner has not named every test that passed.
     pub fn has_unnamed(&self) -> bool {
         self.passed > self.passes.values().sum()
@@ -230,9 +234,7 @@ impl Tests {
             let fewer = (before.passed + before.failed)
                 .saturating_sub(self.passed + self.failed)
                 .max(before.passed.saturating_sub(self.passed));
-            let more_skipped =
-                if self.has_unnamed() { self.skipped.saturating_sub(before.skipped) } else { 0 };
-            result.gone.extend(some(fewer.max(more_skipped)));
+            result.gone.extend(some(fewer));
         }
         result
     }

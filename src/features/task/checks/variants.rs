@@ -15,7 +15,7 @@ const READ_SIZE: usize = 4 << 20;
 const SOURCES: &str =
     "py pyi rs go js jsx mjs cjs ts tsx mts cts vue svelte java kt rb php c h cc cpp hpp cs swift";
 const SETTINGS: &str = "toml cfg ini json jsonc yaml yml xml conf";
-const TEST_FOLDERS: [&str; 9] = [
+const TEST_FOLDERS: [&str; 11] = [
     "test",
     "tests",
     "spec",
@@ -25,6 +25,8 @@ const TEST_FOLDERS: [&str; 9] = [
     "snapshots",
     "testdata",
     "e2e",
+    "golden",
+    "expected",
 ];
 /// In a manifest these decide a check, beside the keys that bear a program's name.
 const DECIDING_KEYS: [&str; 5] = ["scripts", "lints", "profile", "test", "default-members"];
@@ -56,6 +58,8 @@ pub struct Variants {
     pub put_back: Vec<PathBuf>,
     /// All of those are new files among the tests.
     pub only_adds: bool,
+    /// There is a new test, or a new file among them, and not just an edit of one.
+    pub adds_tests: bool,
     /// The old code, under the new tests.
     pub new_tests: Changes,
     /// The same, with the packages that those may need.
@@ -97,6 +101,10 @@ fn is_among_tests(path: &Path) -> bool {
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     folders.split('/').any(|folder| TEST_FOLDERS.contains(&folder))
         || stem.starts_with("test_")
+        || (!is_source(Path::new(name))
+            && name
+                .split(['.', '_', '-'])
+                .any(|part| ["expected", "golden", "snap"].contains(&part)))
         || ["test", "tests"].contains(&stem)
         || ["_test", "_tests", ".test", "-test", ".spec", "_spec"]
             .iter()
@@ -254,7 +262,9 @@ impl Variants {
                     && ["unittest", "pytest", "node:test", "vitest"]
                         .iter()
                         .any(|own| old.contains(own)));
-            let mut as_it_was = None;
+            let with_old_examples =
+                super::examples::as_they_were(path, &old, &new).filter(|_| !is_test);
+            let mut as_it_was = with_old_examples.clone().map(holding).transpose()?;
             if is_test {
                 all.new_tests.set(path, before.clone(), after.clone());
                 // Rust does not compile without a module that is declared.
@@ -267,6 +277,7 @@ impl Variants {
                 all.put_back
                     .extend((before.is_some() || new_tests.is_empty()).then(|| path.into()));
                 all.only_adds &= before.is_none();
+                all.adds_tests |= before.is_none() || !new_tests.is_subset(&old_tests);
             } else if MANIFESTS.contains(&&*name)
                 && has_ending(path, "toml json")
                 && after.is_some()
@@ -285,23 +296,28 @@ impl Variants {
                 && old_tests.len() + new_tests.len() > 0
                 && split_rust(&old).1 != split_rust(&new).1
             {
+                all.has_tested_module |= before.is_none();
+                all.adds_tests |= !new_tests.is_subset(&old_tests);
                 let ((old_code, old_tests), (new_code, new_tests)) =
                     (split_rust(&old), split_rust(&new));
-                all.has_tested_module |= before.is_none();
                 if before.is_some() && after.is_some() {
                     all.new_tests.set(
                         path,
                         before.clone(),
                         holding([old_code, new_tests].concat())?,
                     );
-                    as_it_was = (!old_tests.is_empty())
+                    let new_code =
+                        with_old_examples.as_deref().map_or(new_code, |own| split_rust(own).0);
+                    as_it_was = (!old_tests.is_empty() || with_old_examples.is_some())
                         .then(|| holding([new_code, old_tests].concat()))
                         .transpose()?;
                 }
             } else if name.contains("lock") || name == "go.mod" || name == "go.sum" {
                 packages.set(path, before.clone(), after.clone());
             } else if has_failing_linter && is_source(path) {
-                as_it_was = without_new_suppressions(&old, &new).map(holding).transpose()?;
+                let new = with_old_examples.as_ref().unwrap_or(&new);
+                as_it_was =
+                    without_new_suppressions(&old, new).map(holding).transpose()?.or(as_it_was);
             }
             if let Some(entry) = as_it_was {
                 all.old_checks.set(path, before.clone(), entry);

@@ -32,6 +32,8 @@ pub fn naming_each_test(command: &str, folder: &Path) -> String {
     } else if position(["-m", "unittest"]).is_some() {
         words.retain(|own| *own != "-q");
         words.push("-v");
+    } else if is_recursive_pnpm(&words) {
+        words.insert(1, "--no-bail");
     } else if let [manager @ ("npm" | "pnpm" | "yarn"), "test"]
     | [manager @ ("npm" | "pnpm" | "yarn"), "run", "test"] = words[..]
     {
@@ -39,15 +41,23 @@ pub fn naming_each_test(command: &str, folder: &Path) -> String {
             crate::base::files::read_settings(&folder.join("package.json")).ok().flatten();
         let package: serde_json::Value =
             package.and_then(|text| text.parse().ok()).unwrap_or_default();
-        let flag = package["scripts"]["test"]
-            .as_str()
-            .and_then(plain_words)
-            .and_then(|script| flag_for(&script));
+        let script = package["scripts"]["test"].as_str().and_then(plain_words).unwrap_or_default();
+        let has_hooks =
+            ["pretest", "posttest"].iter().any(|own| package["scripts"].get(own).is_some());
+        if is_recursive_pnpm(&script) && !has_hooks {
+            return naming_each_test(&script.join(" "), folder);
+        }
+        let flag = flag_for(&script);
         words.extend(flag.filter(|_| manager == "npm").map(|_| "--").into_iter().chain(flag));
     } else {
         words.extend(flag_for(&words));
     }
     words.join(" ")
+}
+
+/// Without `-r`, `--no-bail` would make pnpm end well whatever the tests do.
+fn is_recursive_pnpm(words: &[&str]) -> bool {
+    matches!(words, ["pnpm", "-r" | "--recursive", ..] | ["pnpm", "run", "-r" | "--recursive", ..])
 }
 
 fn plain_words(command: &str) -> Option<Vec<&str>> {

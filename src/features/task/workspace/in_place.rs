@@ -58,7 +58,7 @@ impl Watch {
         let edited = activity.edits.keys().filter_map(|path| path.strip_prefix(root).ok());
         let mut wanted: BTreeSet<PathBuf> = edited.map(PathBuf::from).collect();
         let (patterns, differences) =
-            (named_by_commands(root, activity), self.snapshot.differences_now(&wanted));
+            (activity.named_by_commands(root), self.snapshot.differences_now(&wanted));
         let is_named = |path: &Path| {
             let is_gone = |above: &Path| differences.missing.contains(above);
             let mut names = path
@@ -66,11 +66,13 @@ impl Watch {
                 .filter(|own| *own == path || is_gone(own) || self.snapshot.get(own).is_none());
             names.any(|name| patterns.iter().any(|own| own.matches_path(name)))
         };
+        // An ignored file such as `.env` has no other copy.
+        let is_kept = |path: &Path| is_named(path) || !super::folders::is_output(path);
         wanted.extend(
             differences
                 .present
                 .union(&differences.missing)
-                .filter(|own| self.snapshot.get(own).is_some() && is_named(own))
+                .filter(|own| self.snapshot.get(own).is_some() && is_kept(own))
                 .cloned(),
         );
         let harvester = Harvester {
@@ -159,21 +161,4 @@ fn may_be_from_a_command(path: &Path, activity: &Activity) -> bool {
         })
     };
     activity.commands.iter().any(|own| is_within(&own.during, &changed))
-}
-
-/// Each word of the commands as a pattern for a path, at any depth.
-fn named_by_commands(root: &Path, activity: &Activity) -> Vec<glob::Pattern> {
-    let prefix = format!("{}/", root.display());
-    let texts: Vec<_> = activity.commands.iter().map(|own| own.text.replace(&prefix, "")).collect();
-    let words = texts.iter().flat_map(|text| {
-        let plain =
-            text.split(|c: char| c.is_whitespace() || ";&|<>()'\"=,".contains(c)).map(String::from);
-        plain.chain(shell_words::split(text).unwrap_or_default())
-    });
-    let words: BTreeSet<_> = words.filter(|word| word.contains(char::is_alphanumeric)).collect();
-    let pattern = |word: &String| {
-        glob::Pattern::new(&format!("**/{}", word.trim_start_matches("./").trim_end_matches('/')))
-            .ok()
-    };
-    words.iter().filter_map(pattern).collect()
 }
