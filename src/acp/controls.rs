@@ -79,6 +79,10 @@ impl Dial {
 }
 
 impl Setting {
+    pub fn is_mode(&self) -> bool {
+        matches!(self, Self::Mode(_))
+    }
+
     /// Whether both turn the same control.
     pub fn replaces(&self, other: &Self) -> bool {
         match (self, other) {

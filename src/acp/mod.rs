@@ -3,6 +3,7 @@
 mod abilities;
 pub mod controls;
 mod decode;
+mod errors;
 mod framing;
 mod ids;
 mod message;
@@ -10,6 +11,7 @@ pub mod messages;
 #[cfg(test)]
 mod mutated;
 mod names;
+mod offer;
 mod outbox;
 pub mod own;
 mod skeleton;
@@ -19,9 +21,11 @@ mod update;
 pub use crate::base::json::{Object, Raw, Splice, array, quote};
 pub use abilities::Abilities;
 pub use decode::{Unreadable, decode};
+pub use errors::{error_json, outcome, relayed_error};
 pub use framing::{Frame, Framer, MESSAGE_LIMIT};
 pub use ids::{AgentSessionId, RequestId, SessionId};
 pub use message::{Body, Message, code};
 pub use names::{capability, field, kind, method};
+pub use offer::{Offer, greeting, identity};
 pub use outbox::Outbox;
 pub use update::Update;

@@ -38,6 +38,7 @@ pub mod method {
 /// The kinds of `session/update`.
 pub mod kind {
     pub const AGENT_MESSAGE_CHUNK: &str = "agent_message_chunk";
+    pub const USER_MESSAGE_CHUNK: &str = "user_message_chunk";
     pub const AGENT_THOUGHT_CHUNK: &str = "agent_thought_chunk";
     pub const AVAILABLE_COMMANDS_UPDATE: &str = "available_commands_update";
     pub const COMPACTION_SUMMARY_CHUNK: &str = "compaction_summary_chunk";
@@ -65,19 +66,14 @@ pub mod field {
     pub const AUTH_METHODS: &str = "authMethods";
     pub const AVAILABLE_COMMANDS: &str = "availableCommands";
     pub const CLIENT_CAPABILITIES: &str = "clientCapabilities";
-    pub const CLIENT_INFO: &str = "clientInfo";
     pub const COMPACTION_ID: &str = "compactionId";
     pub const CONFIG_ID: &str = "configId";
     pub const CONFIG_OPTIONS: &str = "configOptions";
     pub const CURRENT_MODE_ID: &str = "currentModeId";
     pub const CURRENT_VALUE: &str = "currentValue";
     pub const ELICITATION_ID: &str = "elicitationId";
-    pub const EMBEDDED_CONTEXT: &str = "embeddedContext";
     pub const INPUT_TOKENS: &str = "inputTokens";
-    pub const LOAD_SESSION: &str = "loadSession";
-    pub const MCP_CAPABILITIES: &str = "mcpCapabilities";
     pub const MCP_SERVERS: &str = "mcpServers";
-    pub const MESSAGE_ID: &str = "messageId";
     pub const METHOD_ID: &str = "methodId";
     pub const MIME_TYPE: &str = "mimeType";
     pub const MODE_ID: &str = "modeId";
@@ -88,7 +84,6 @@ pub mod field {
     pub const OPTION_ID: &str = "optionId";
     pub const OUTPUT_TOKENS: &str = "outputTokens";
     pub const PLAN_ID: &str = "planId";
-    pub const PROMPT_CAPABILITIES: &str = "promptCapabilities";
     pub const PROTOCOL_VERSION: &str = "protocolVersion";
     pub const RAW_INPUT: &str = "rawInput";
     pub const RAW_OUTPUT: &str = "rawOutput";

@@ -52,7 +52,11 @@ impl Outbox {
         self.bytes.push(b'\n');
     }
 
-    fn line(&mut self, message: impl Display) {
+    pub fn append(&mut self, other: &Self) {
+        self.bytes.extend_from_slice(other.pending());
+    }
+
+    pub fn line(&mut self, message: impl Display) {
         writeln!(self.bytes, "{message}").expect("writing to memory cannot fail");
     }
 

@@ -74,10 +74,6 @@ impl Home {
         self.data.join("run")
     }
 
-    pub(crate) fn questions(&self) -> PathBuf {
-        self.running().join("questions")
-    }
-
     pub(crate) fn tasks(&self) -> PathBuf {
         self.data.join("tasks")
     }

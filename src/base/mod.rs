@@ -10,6 +10,7 @@ pub mod home;
 pub mod http;
 pub mod json;
 pub mod logging;
+pub mod network_mounts;
 pub mod permissions;
 pub mod presence;
 pub mod program;

@@ -1,15 +1,14 @@
-//! Which towers are running, and talking to them.
+//! Which hosts are running.
 //!
-//! Each holds a lock on a file of its own, which the kernel frees however it ends, and listens on
-//! a private socket.
+//! Each holds a lock on a file of its own, which the kernel frees however it ends. The file's length
+//! is the number of its open questions, so that only a host that has some is asked for them.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::host::control::{Command, ask};
 use tempfile::NamedTempFile;
 
 use crate::base::error::{Error, Kind, Result};
@@ -18,47 +17,97 @@ use crate::base::home::Home;
 
 /// The shortest `sun_path` is macOS's 104 bytes.
 const SOCKET_PATH_LIMIT: usize = 100;
-/// A tower that leaves may wait for `cancel_grace`, and then for its agents.
+/// A host that leaves may wait for `cancel_grace`, and then for its agents.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(15);
+const CLIENT_PREFIX: &str = "client-";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostId(String);
+
+impl HostId {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().simple().to_string()[..12].into())
+    }
+
+    /// For a client in the background, of which others only need to know that it lives.
+    pub fn of_a_client() -> Self {
+        Self(format!("{CLIENT_PREFIX}{}", Self::random().0))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for HostId {
+    fn from(id: String) -> Self {
+        Self(id)
+    }
+}
 
 pub struct Presence {
-    pub id: String,
-    _lock: File,
+    pub id: HostId,
+    /// `None` once another process has it.
+    lock: Option<File>,
     home: Home,
 }
 
 impl Presence {
-    pub fn announce(home: &Home) -> Result<Self> {
-        let id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let lock = publish(&lock_file(home, &id), |_| Ok(()))?;
-        Ok(Self { id, _lock: lock, home: home.clone() })
+    pub fn announce(home: &Home, id: HostId) -> Result<Self> {
+        let mut presence = Self { id, lock: None, home: home.clone() };
+        presence.renew().map(|()| presence)
     }
-}
 
-/// A file that is locked before it has its name, or it would look like a dead process's.
-pub fn publish(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<File> {
-    let folder = path.parent().unwrap_or(path);
-    let lock = files::create_private_folder(folder).and_then(|()| {
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.as_file().lock()?;
-        fill(file.as_file_mut())?;
-        Ok(file.persist(path)?)
-    });
-    lock.map_err(|cause| Error { kind: Kind::Store, ..Error::file("write in", folder, cause) })
+    /// The file is locked before it has its name, or it would look like a dead process's.
+    pub fn renew(&mut self) -> Result<()> {
+        let folder = self.home.running();
+        let lock = files::create_private_folder(&folder).and_then(|()| {
+            let file = NamedTempFile::new_in(&folder)?;
+            file.as_file().lock()?;
+            Ok(file.persist(lock_file(&self.home, &self.id))?)
+        });
+        self.lock = Some(lock.map_err(|cause| Error {
+            kind: Kind::Store,
+            ..Error::file("write in", &folder, cause)
+        })?);
+        Ok(())
+    }
+
+    /// `start` gives the lock to another process, which calls [`Self::inherit`].
+    pub fn hand_over<T>(mut self, start: impl FnOnce(File) -> io::Result<T>) -> io::Result<()> {
+        self.lock.as_ref().map(|lock| start(lock.try_clone()?)).transpose()?;
+        self.lock = None;
+        Ok(())
+    }
+
+    pub fn inherit(home: &Home, id: HostId, lock: File) -> Self {
+        Self { id, lock: Some(lock), home: home.clone() }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        lock_file(&self.home, &self.id).exists()
+            && socket(&self.home, &self.id.0).is_ok_and(|own| own.exists())
+    }
+
+    pub fn show_questions(&self, count: usize) {
+        self.lock.as_ref().map(|lock| lock.set_len(count as u64));
+    }
 }
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        clear(&self.home, &self.id);
+        if self.lock.is_some() {
+            clear(&self.home, &self.id);
+        }
     }
 }
 
-fn lock_file(home: &Home, id: &str) -> PathBuf {
-    home.running().join(format!("{id}.tower"))
+fn lock_file(home: &Home, id: &HostId) -> PathBuf {
+    home.running().join(format!("{}.tower", id.0))
 }
 
-fn clear(home: &Home, id: &str) {
-    socket(home, id).and_then(std::fs::remove_file).ok();
+fn clear(home: &Home, id: &HostId) {
+    socket(home, &id.0).and_then(std::fs::remove_file).ok();
     std::fs::remove_file(lock_file(home, id)).ok();
 }
 
@@ -97,19 +146,30 @@ pub fn key(home: &Home) -> io::Result<String> {
     })
 }
 
-pub fn lives(home: &Home, id: &str) -> bool {
+pub fn lives(home: &Home, id: &HostId) -> bool {
     files::is_locked(&lock_file(home, id))
 }
 
-/// The ids of the running towers. What killed ones left is removed.
-pub fn all(home: &Home) -> Vec<String> {
+fn announced(home: &Home) -> impl Iterator<Item = HostId> {
     let entries = home.running().read_dir().into_iter().flatten().flatten();
-    let ids = entries
-        .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".tower")?.to_owned()));
-    let (mut living, dead): (Vec<_>, Vec<_>) = ids.partition(|id| lives(home, id));
+    entries.filter_map(|entry| {
+        Some(HostId(entry.file_name().to_str()?.strip_suffix(".tower")?.into()))
+    })
+}
+
+/// What killed ones have left is removed.
+pub fn all(home: &Home) -> Vec<HostId> {
+    let (mut living, dead): (Vec<_>, Vec<_>) = announced(home).partition(|id| lives(home, id));
     dead.iter().for_each(|id| clear(home, id));
+    living.retain(|id| !id.0.starts_with(CLIENT_PREFIX));
     living.sort();
     living
+}
+
+pub fn with_questions(home: &Home) -> Vec<HostId> {
+    announced(home)
+        .filter(|id| files::has_content(&lock_file(home, id)) && lives(home, id))
+        .collect()
 }
 
 pub fn in_use() -> Error {
@@ -120,21 +180,8 @@ pub fn in_use() -> Error {
     )
 }
 
-/// Returns once that tower has ended. Only a holder leaves on request, and in a turn only by `force`.
-pub fn dismiss(home: &Home, id: &str, force: bool) -> Result<()> {
-    let Some(lock) =
-        File::open(lock_file(home, id)).ok().filter(|file| file.try_lock_shared().is_err())
-    else {
-        return Ok(());
-    };
-    // With nobody listening, it is on its way out already.
-    let leaves = ask(home, id, &Command::Leave { force }).map_or_else(
-        |cause| !matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut),
-        |answer| answer == true,
-    );
-    if !leaves {
-        return Err(in_use());
-    }
+pub fn wait_for_end(home: &Home, id: &HostId) -> Result<()> {
+    let Ok(lock) = File::open(lock_file(home, id)) else { return Ok(()) };
     let (ended, ending) = std::sync::mpsc::channel();
     std::thread::spawn(move || ended.send(lock.lock_shared()));
     ending.recv_timeout(TIME_TO_LEAVE).map(drop).map_err(|_| in_use())

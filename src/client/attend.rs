@@ -1,10 +1,8 @@
-//! The person's side of a turn: their screen, their keyboard, Ctrl-C and the timeout. The turn
-//! itself may run in this process or in a holder.
+//! The person's side of a turn: their screen, their keyboard, Ctrl-C and the timeout.
 
 use std::pin::pin;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use super::job::Report;
@@ -12,12 +10,12 @@ use super::printer::{self, Print};
 use super::terminal::Keyboard;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::signals::StopSignals;
-use crate::features::herdr::{Activity, Reporter};
+use crate::host::ActivityDisplay;
+use crate::router::Activity;
 
 /// After a cancel or timeout, a reader who has stalled gets this long for the last output.
 pub const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
 pub enum Input {
     Stop(Error),
     Answer { question: u64, allowed: bool },
@@ -51,6 +49,7 @@ pub async fn time_out(limit: Option<Duration>) -> Error {
 pub async fn attend(
     timeout: Option<Duration>,
     mut keyboard: Option<Keyboard>,
+    mut display: Option<Box<dyn ActivityDisplay>>,
     work: impl AsyncFnOnce(Line) -> Result<Report>,
 ) -> Result<Report> {
     let mut signals = StopSignals::new()?;
@@ -74,10 +73,9 @@ pub async fn attend(
     let (mut work, mut timeout) = (pin!(work(line)), pin!(time_out(timeout)));
     let (mut report, mut stopped, mut question) = (None, None, None);
     let (mut is_shown, mut is_printed) = (false, false);
-    let mut reporter = Reporter::in_this_pane();
     while report.is_none() || !is_printed {
-        reporter.iter_mut().for_each(|reporter| {
-            reporter.set(if question.is_some() { Activity::Blocked } else { Activity::Working })
+        display.iter_mut().for_each(|display| {
+            display.set(if question.is_some() { Activity::Blocked } else { Activity::Working })
         });
         let stop = tokio::select! {
             biased;

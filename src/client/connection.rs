@@ -1,4 +1,4 @@
-//! An ACP connection to a core in this process.
+//! An ACP connection to a host: one in this process, or another through its socket.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -8,67 +8,75 @@ use std::pin::Pin;
 use std::task::{Poll, ready};
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, DuplexStream, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 
-use crate::acp::{Body, Frame, Framer, Message, Object, Outbox, Raw, code, field, method};
+use crate::acp::{Body, Frame, Framer, Message, Object, Outbox, Raw, code, field, method, outcome};
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
+use crate::base::presence::HostId;
 use crate::catalog::Registry;
-use crate::host::{self, Services};
-use crate::router::{Core, Role};
+use crate::host::{self, Services, Stream};
+use crate::router::{ClientKind, Lifetime, Router};
 
 const BUFFER: usize = 64 << 10;
 
 pub struct Connection {
-    stream: DuplexStream,
+    stream: Box<dyn Stream>,
     pub out: Outbox,
-    pub home: Home,
-    /// With when its file was last changed.
-    config: (Config, Option<std::time::SystemTime>),
+    pub config: Config,
     framer: Framer,
     buffer: Vec<u8>,
     lines: VecDeque<String>,
     last_id: u64,
+    is_lost: bool,
 }
 
-/// Runs `client` against a core of its own. No agent is left when this returns.
-pub async fn with_core<T>(
+/// Runs `client` against a host of its own, in this process. No agent is left when this returns.
+pub async fn with_host<T>(
     home: &Home,
     services: Services,
     config: Config,
     registry: Registry,
+    kind: ClientKind,
     client: impl AsyncFnOnce(Connection) -> T,
 ) -> (T, Registry) {
-    let (stream, cores_end) = tokio::io::duplex(BUFFER);
-    let (input, output) = tokio::io::split(cores_end);
-    let connection = Connection {
-        stream,
-        out: Outbox::default(),
-        home: home.clone(),
-        config: (config.clone(), crate::base::files::modified(&home.config_file())),
-        // The core has applied the limit, and mapped ids may have added a few bytes.
-        framer: Framer::with_limit(usize::MAX),
-        buffer: vec![0; BUFFER],
-        lines: VecDeque::new(),
-        last_id: 0,
-    };
-    let core = Core::new(config, registry, Role::Headless);
-    let (outcome, core) = tokio::join!(
+    let (stream, hosts_end) = tokio::io::duplex(BUFFER);
+    let connection = Connection::over(stream, config.clone());
+    let router = Router::new(config, registry, Lifetime::Foreground);
+    let (outcome, router) = tokio::join!(
         client(connection),
-        host::serve(core, home, services, input, output, pending())
+        host::serve(router, home, services, (kind, hosts_end), pending())
     );
-    (outcome, core.into_registry())
+    (outcome, router.into_registry())
 }
 
 impl Connection {
-    /// As it is now, since a named session outlasts many a change to it.
-    pub fn config(&mut self) -> Result<&Config> {
-        let changed = crate::base::files::modified(&self.home.config_file());
-        if changed != self.config.1 {
-            self.config = (Config::load(&self.home)?, changed);
+    fn over(stream: impl Stream + 'static, config: Config) -> Self {
+        Self {
+            stream: Box::new(stream),
+            out: Outbox::default(),
+            config,
+            // The host has applied the limit, and mapped ids may have added a few bytes.
+            framer: Framer::with_limit(usize::MAX),
+            buffer: vec![0; BUFFER],
+            lines: VecDeque::new(),
+            last_id: 0,
+            is_lost: false,
         }
-        Ok(&self.config.0)
+    }
+
+    /// `None` when that host does not listen.
+    pub fn to(home: &Home, host: &HostId, kind: ClientKind) -> Result<Option<Self>> {
+        let config = Config::load(home)?;
+        Ok(host::socket::connect(home, host.as_str(), kind)
+            .ok()
+            .map(|stream| Self::over(stream, config)))
+    }
+
+    /// The host has hung up, or ended.
+    pub fn is_lost(&self) -> bool {
+        self.is_lost
     }
 
     /// No files or terminals are offered, so agents use their own tools, which ask first.
@@ -93,16 +101,6 @@ impl Connection {
     /// Lets the agents free what they hold for the session.
     pub async fn close(&mut self, session: &str) {
         self.call(method::CLOSE, json!({field::SESSION_ID: session}), |_, _| {}).await.ok();
-    }
-
-    /// Between turns there is nobody to show anything to, or to ask. It is safe to cancel.
-    pub async fn ignore(&mut self) {
-        while let Ok(line) = self.next().await {
-            if let Ok(Message { id: Some(id), body: Body::Call { .. }, .. }) = Message::parse(&line)
-            {
-                self.refuse(id);
-            }
-        }
     }
 
     pub fn request(&mut self, method: &str, params: impl Display) -> u64 {
@@ -140,20 +138,21 @@ impl Connection {
     /// The next line, sending what is queued meanwhile. It is safe to cancel.
     pub async fn next(&mut self) -> Result<String> {
         poll_fn(|cx| {
-            let broken = matches!(self.out.poll_send(&mut self.stream, cx), Poll::Ready(Err(_)));
+            // A host that no longer reads may still have sent its last answers.
+            let _ = self.out.poll_send(&mut self.stream, cx);
             loop {
                 if let Some(line) = self.buffered() {
                     return Poll::Ready(Ok(line));
                 }
                 let mut part = ReadBuf::new(&mut self.buffer);
-                if broken
-                    || ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part)).is_err()
+                if ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part)).is_err()
                     || part.filled().is_empty()
                 {
+                    self.is_lost = true;
                     return Poll::Ready(Err(Error::new(
-                        Kind::Failed,
-                        "the tower's core went away",
-                        "try again",
+                        Kind::Crashed,
+                        "the tower that had this session has ended",
+                        "`tower session show` has how far it got",
                     )));
                 }
                 self.framer.feed(part.filled(), |frame| {
@@ -169,22 +168,5 @@ impl Connection {
     /// A line that has already arrived.
     pub fn buffered(&mut self) -> Option<String> {
         self.lines.pop_front()
-    }
-}
-
-/// The core puts its own errors, whole, in `data`.
-pub fn outcome(answer: Result<Raw<'_>, Raw<'_>>) -> Result<Value> {
-    match answer {
-        Ok(result) => Ok(result.parse().unwrap_or_else(
-            || json!({field::STOP_REASON: result.get(field::STOP_REASON).and_then(Raw::text)}),
-        )),
-        Err(error) => Err(error.get("data").and_then(Raw::parse).unwrap_or_else(|| {
-            let message = error.get("message").and_then(Raw::text).unwrap_or_default();
-            Error::new(
-                Kind::Failed,
-                crate::base::text::one_line(&message, 600),
-                "put that right, then try again",
-            )
-        })),
     }
 }

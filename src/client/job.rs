@@ -10,21 +10,25 @@ use super::view::Style;
 use crate::base::changes::Activity;
 use crate::base::error::Error;
 use crate::base::permissions::Permissions;
-use crate::features::memory::Note;
 use crate::process::sandbox::Level;
+use crate::router::ClientKind;
 use crate::router::extension::Attempt;
+use crate::store::records::note::Note;
 
 /// Who decides what the policy does not cover.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Asks {
     Nobody,
-    /// Whoever holds the other end of the turn's line.
-    Person,
-    /// `tower approve` and the page, which are told the work that the question comes from.
+    /// The code at the other end of the turn's line, which puts it to its own user.
+    Caller,
+    /// The person at the terminal, and also those that [`Self::Approvals`] asks.
+    Person(String),
+    /// The session's other clients, `tower approve` and the page. They are told this, as the work
+    /// that the question comes from.
     Approvals(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub permissions: Permissions,
     pub prompt: Vec<Value>,
@@ -36,6 +40,8 @@ pub struct Job {
     pub depth: u32,
     pub timeout: Option<Duration>,
     pub style: Style,
+    /// Nobody waits for its answer.
+    pub is_queued: bool,
     /// Is filled during the turn, and comes back in the report.
     #[serde(skip)]
     pub activity: Option<Activity>,
@@ -54,8 +60,13 @@ impl Job {
             depth: 0,
             timeout: None,
             style: Style::Task,
+            is_queued: false,
             activity: None,
         }
+    }
+
+    pub fn client_kind(&self) -> ClientKind {
+        ClientKind::Own { follows: false, answers: matches!(self.asks, Asks::Person(_)) }
     }
 
     pub fn text(&self) -> &str {
@@ -89,6 +100,9 @@ pub struct Report {
     /// It was only handed in, with `--no-wait`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,
+    /// How many prompts were ahead of it, once the host had it.
+    #[serde(skip)]
+    pub ahead: Option<usize>,
     /// Why the turn is not in the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsaved: Option<Error>,

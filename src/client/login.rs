@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::connection::with_core;
+use super::connection::with_host;
 use super::probe::{open_session, probe};
 use crate::acp::{field, method};
 use crate::base::config::Config;
@@ -13,6 +13,7 @@ use crate::base::home::Home;
 use crate::base::text::{one_line, sanitize};
 use crate::catalog::{Agent, Profile, Registry};
 use crate::host::Services;
+use crate::router::ClientKind;
 use crate::router::extension::PRINTED;
 
 /// Returns the id of the method that was used.
@@ -22,11 +23,15 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     let agent = registry.usable(name)?.clone();
     let name = &agent.name;
     // The agent's own handshake is the only source of the command that a terminal method runs.
-    let (probed, mut registry) =
-        with_core(home, Services::default(), config.clone(), registry, async |core| {
-            probe(core, name).await
-        })
-        .await;
+    let (probed, mut registry) = with_host(
+        home,
+        Services::default(),
+        config.clone(),
+        registry,
+        ClientKind::SCRIPT,
+        async |host| probe(host, name).await,
+    )
+    .await;
     let Some(methods) = registry.profile(name).and_then(|profile| profile.auth_methods.clone())
     else {
         return Err(probed.err().unwrap_or_else(|| no_method(name, &[])));
@@ -48,19 +53,30 @@ pub async fn login(home: &Home, name: &str, method: Option<&str>) -> Result<Stri
     if let Some(description) = chosen["description"].as_str() {
         writeln!(std::io::stderr(), "{}", one_line(description, 400)).ok();
     }
-    let (outcome, _) = with_core(home, Services::default(), config, registry, async |mut core| {
-        core.initialize().await?;
-        let params = json!({field::METHOD_ID: format!("{name}:{id}")});
-        core.call(method::AUTHENTICATE, params, |method, params| {
-            if method == PRINTED {
-                write!(std::io::stderr(), "{}", sanitize(&params.text("text").unwrap_or_default()))
+    let (outcome, _) = with_host(
+        home,
+        Services::default(),
+        config,
+        registry,
+        ClientKind::SCRIPT,
+        async |mut host| {
+            host.initialize().await?;
+            let params = json!({field::METHOD_ID: format!("{name}:{id}")});
+            host.call(method::AUTHENTICATE, params, |method, params| {
+                if method == PRINTED {
+                    write!(
+                        std::io::stderr(),
+                        "{}",
+                        sanitize(&params.text("text").unwrap_or_default())
+                    )
                     .ok();
-            }
-        })
-        .await?;
-        // Some agents accept `authenticate` without doing anything.
-        open_session(&mut core, name).await
-    })
+                }
+            })
+            .await?;
+            // Some agents accept `authenticate` without doing anything.
+            open_session(&mut host, name).await
+        },
+    )
     .await;
     outcome.map(|()| id.into()).map_err(|error| Error { kind: Kind::SignIn, ..error })
 }

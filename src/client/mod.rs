@@ -1,25 +1,29 @@
-//! The headless client: one more ACP client of the core, with a permission policy for a user.
+//! The headless client: one more ACP client of a host, with a permission policy for a user.
 
 pub mod approvals;
 mod attend;
 mod blocked;
 mod connection;
+mod follow;
 mod guard;
-pub mod holder;
 mod job;
 pub mod login;
+pub mod named;
+mod others;
 mod oversee;
 mod policy;
 mod printer;
 pub mod probe;
 pub mod prompt;
+pub mod queued;
 mod request;
 mod terminal;
 mod turn;
 mod view;
 
 pub use attend::{Input, Line, attend, cancelled, time_out};
-pub use connection::{Connection, with_core};
+pub use connection::{Connection, with_host};
+pub use follow::follow;
 pub use job::{Asks, Job, Report};
 pub use oversee::oversee;
 pub use printer::Print;

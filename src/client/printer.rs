@@ -5,11 +5,9 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 /// Text is already safe to show.
-#[derive(Serialize, Deserialize)]
 pub enum Print {
     Out(String),
     /// A line on stderr.
@@ -31,6 +29,16 @@ pub enum Print {
         session: String,
     },
     Delivered,
+    /// The host has the prompt, behind this many others.
+    Queued {
+        ahead: usize,
+    },
+}
+
+impl Print {
+    pub fn queued_behind(ahead: usize) -> Self {
+        Self::Note(format!("note: queued behind {ahead} in this session"))
+    }
 }
 
 /// The receiver gets the result once the sender is dropped, or as soon as stdout fails.
@@ -69,7 +77,7 @@ impl Screen {
                 self.spinner.get_or_insert_with(spinner).set_message(text);
             }
             Print::Withdrawn => self.aside("\n"),
-            Print::Status(_) | Print::Sent { .. } | Print::Delivered => {}
+            Print::Status(_) | Print::Sent { .. } | Print::Delivered | Print::Queued { .. } => {}
         }
         Ok(())
     }

@@ -6,13 +6,14 @@ use futures_util::StreamExt;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::connection::{Connection, with_core};
+use super::connection::{Connection, with_host};
 use crate::acp::{field, method};
 use crate::base::config::Config;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::catalog::{Agent, Registry};
 use crate::host::Services;
+use crate::router::ClientKind;
 use crate::router::extension::Terms;
 
 /// A dozen real agents that start at once on a small machine take a minute; four take seconds.
@@ -42,11 +43,15 @@ pub async fn probe_all(
     let bar = ProgressBar::new(jobs.len() as u64);
     let mut probes = futures_util::stream::iter(jobs)
         .map(async |(name, alone)| {
-            let (_, alone) =
-                with_core(home, Services::default(), config.clone(), alone, async |core| {
-                    probe(core, &name).await
-                })
-                .await;
+            let (_, alone) = with_host(
+                home,
+                Services::default(),
+                config.clone(),
+                alone,
+                ClientKind::SCRIPT,
+                async |host| probe(host, &name).await,
+            )
+            .await;
             (name, alone)
         })
         .buffer_unordered(AT_ONCE);

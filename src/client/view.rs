@@ -9,9 +9,10 @@ use tokio::time::Instant;
 use super::printer::Print;
 use crate::acp::tool::Tool;
 use crate::acp::{Raw, Update, field, kind};
+use crate::base::json::TextDecoder;
 use crate::base::text::{Sanitizer, one_line, reveal, terminal_safe_json};
 use crate::catalog::failure::NOTICE_LIMIT;
-use crate::router::extension::Routed;
+use crate::router::extension::{Question, Routed};
 
 /// Agents report a limit as a short message and then fail. The start of each message waits this
 /// long, so that such a text does not end up in a script's output ahead of the real answer.
@@ -42,8 +43,7 @@ pub struct View {
     /// Something came between the text so far and the next.
     new_paragraph: bool,
     last_character: Option<char>,
-    /// An agent in JavaScript may cut a chunk between the halves of a surrogate pair.
-    half_character: String,
+    decoder: TextDecoder,
     /// Text that is held back, until when, and the last character before it.
     held: Option<(String, Instant, Option<char>)>,
 }
@@ -60,7 +60,7 @@ impl View {
             message_id: None,
             new_paragraph: false,
             last_character: None,
-            half_character: String::new(),
+            decoder: TextDecoder::default(),
             held: None,
         }
     }
@@ -124,11 +124,8 @@ impl View {
             self.new_paragraph = true;
             return;
         };
-        let (whole, half) =
-            escaped.split_at(escaped.len() - if ends_in_high_surrogate(escaped) { 6 } else { 0 });
-        let json =
-            ["\"", &std::mem::replace(&mut self.half_character, half.into()), whole, "\""].concat();
-        self.answer(&Raw::trusted(&json).text().unwrap_or_default());
+        let text = self.decoder.decode(escaped);
+        self.answer(&text);
     }
 
     fn answer(&mut self, text: &str) {
@@ -182,15 +179,34 @@ impl View {
     }
 
     pub fn question(&mut self, number: u64, tool: &Tool, call: String) {
+        let text =
+            wording(&self.agent, &tool.kind, &tool.title, tool.command.iter().chain(&tool.paths));
         self.release();
-        let kind = if tool.kind.is_empty() { "act" } else { &tool.kind };
-        let mut text =
-            format!("{} asks to {}: {}\n", self.agent, reveal(kind), reveal(&tool.title));
-        for detail in tool.command.iter().chain(&tool.paths).filter(|detail| **detail != tool.title)
-        {
-            text.push_str(&format!("    {}\n", reveal(detail)));
+        self.pending.push(Print::Question { number, text, call });
+    }
+
+    pub fn others_question(&mut self, number: u64, question: &Question) {
+        let Question { agent, origin, kind, title, command, paths, .. } = question;
+        let text =
+            wording(&format!("For {origin}, {agent}"), kind, title, command.iter().chain(paths));
+        self.release();
+        self.pending.push(Print::Question { number, text, call: String::new() });
+    }
+
+    pub fn queued(&mut self, ahead: usize) {
+        self.pending.push(Print::Queued { ahead });
+        if ahead > 0 && self.style == Style::Text {
+            self.pending.push(Print::queued_behind(ahead));
         }
-        self.pending.push(Print::Question { number, text: text + "Allow once? [y/N] ", call });
+    }
+
+    /// Another client's.
+    pub fn prompt(&mut self, text: &str) {
+        if self.style == Style::Text {
+            self.new_paragraph = true;
+            self.answer(&text.lines().map(|line| format!("> {line}\n")).collect::<String>());
+            self.new_paragraph = true;
+        }
     }
 
     pub fn question_withdrawn(&mut self) {
@@ -227,7 +243,8 @@ impl View {
     }
 
     fn working(&mut self) {
-        self.progress(Print::Status(format!("{} is working", self.agent)));
+        let agent = if self.agent.is_empty() { "the agent" } else { &self.agent };
+        self.progress(Print::Status(format!("{agent} is working")));
     }
 
     fn progress(&mut self, print: Print) {
@@ -251,11 +268,14 @@ impl View {
     }
 }
 
-fn ends_in_high_surrogate(escaped: &str) -> bool {
-    let Some((before, [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _])) =
-        escaped.as_bytes().split_last_chunk()
-    else {
-        return false;
-    };
-    before.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
+fn wording<'a>(
+    asker: &str,
+    kind: &str,
+    title: &str,
+    details: impl Iterator<Item = &'a String>,
+) -> String {
+    let kind = if kind.is_empty() { "act" } else { kind };
+    let details: String =
+        details.filter(|own| *own != title).map(|own| format!("    {}\n", reveal(own))).collect();
+    format!("{asker} asks to {}: {}\n{details}Allow once? [y/N] ", reveal(kind), reveal(title))
 }

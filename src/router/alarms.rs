@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use humantime::format_duration;
 
-use super::binding::Phase;
+use super::members::Following;
 use super::process::Purpose;
-use super::turn::Turn;
-use super::{BindingKey, Core, ProcessKey, SessionKey};
+use super::turn::TurnState;
+use super::{BindingKey, ProcessKey, Router, SessionKey};
 use crate::base::error::{Error, Kind};
 
-impl Core {
+impl Router {
     pub fn alarm(&self) -> Option<Instant> {
         self.alarm
     }
@@ -37,17 +37,17 @@ impl Core {
             self.check_opening(key);
         }
         for key in self.sessions.keys().collect::<Vec<_>>() {
-            if self.sessions[key]
-                .greeting
-                .as_ref()
-                .map(|greeting| greeting.deadline)
-                .is_some_and(|at| self.passed(at))
-            {
+            let greeting = self.sessions[key].members.iter().find_map(|own| {
+                if let Following::Greeting(_, at) = own.state { Some(at) } else { None }
+            });
+            if greeting.is_some_and(|at| self.passed(at)) {
                 self.greet(key);
             }
             self.check_turn(key);
         }
+        self.expire_questions();
         self.settle();
+        self.check_for_idleness();
     }
 
     fn check_calls(&mut self, key: ProcessKey) {
@@ -58,7 +58,7 @@ impl Core {
             if !self.passed(deadline) {
                 continue;
             }
-            let paused = self.agents_are_paused();
+            let paused = self.agent_is_paused(key);
             let Some(process) = self.processes.get_mut(key) else { return };
             let Some(call) = process.calls.get_mut(&id) else { continue };
             let is_cancel = matches!(call.purpose, Purpose::Relay { .. });
@@ -90,7 +90,8 @@ impl Core {
     }
 
     fn check_opening(&mut self, key: BindingKey) {
-        let Some((deadline, process)) = self.bindings[key].deadline.zip(self.bindings[key].process)
+        let Some((deadline, process)) =
+            self.bindings[key].phase.deadline().copied().zip(self.bindings[key].process())
         else {
             return;
         };
@@ -98,8 +99,9 @@ impl Core {
             return;
         }
         if self.is_excused(key) {
-            self.bindings[key].deadline = None;
-            self.enter(key, self.bindings[key].phase);
+            let later = self.now + self.config.start_timeout;
+            self.bindings[key].phase.deadline().into_iter().for_each(|own| *own = later);
+            self.wake_at(later);
         } else {
             let error = self.too_slow(process);
             self.learn_failure(&self.bindings[key].agent.name.clone(), &error);
@@ -107,30 +109,33 @@ impl Core {
         }
     }
 
-    /// It is silent because it waits for the editor, or because the tower is not reading it.
+    /// It is silent because it waits for a client, or because the tower is not reading it.
     pub(super) fn is_excused(&self, key: BindingKey) -> bool {
-        let mut questions = self.editor.questions.values();
-        self.agents_are_paused()
-            || questions.any(|question| question.is_open() && question.binding == Some(key))
+        self.bindings[key].process().is_some_and(|own| self.agent_is_paused(own))
+            || self.requests.iter().any(|(_, open)| open.binding == Some(key))
     }
 
     fn check_turn(&mut self, key: SessionKey) {
-        let Some(turn) = self.sessions[key].turn.as_ref().filter(|turn| turn.call.is_some()) else {
+        let Some(turn) = self.sessions[key].turn().filter(|turn| turn.state.is_with_agent()) else {
             return;
         };
-        let Some(ending) = &turn.ending else { return self.check_silence(key) };
-        let (binding, deadline) = (turn.binding, ending.deadline);
-        let editor_is_stuck =
-            self.agents_are_paused() && ending.editor_had == self.editor.out.taken;
+        let TurnState::Stopping { deadline, sender_had, .. } = turn.state else {
+            return self.check_silence(key);
+        };
+        let (binding, place) = (turn.binding, self.bindings[turn.binding].place().0);
+        let sender_is_stuck = self.agent_is_paused(place)
+            && sender_had == self.clients.taken(turn.prompt.request.client);
         if !self.passed(deadline) {
             return;
         }
-        let process = &self.processes[self.bindings[binding].place().0];
-        if editor_is_stuck {
-            // The agent's answer may be waiting in the pipe, and the editor would not read ours.
+        let process = &self.processes[place];
+        if sender_is_stuck {
+            // The agent's answer may be waiting in the pipe, and the sender would not read ours.
             let later = self.now + self.config.cancel_grace;
-            if let Some(Turn { ending: Some(ending), .. }) = &mut self.sessions[key].turn {
-                ending.deadline = later;
+            if let Some(TurnState::Stopping { deadline, .. }) =
+                self.sessions[key].turn_mut().map(|turn| &mut turn.state)
+            {
+                *deadline = later;
             }
             self.wake_at(later);
         } else {
@@ -150,11 +155,10 @@ impl Core {
             return;
         }
         let process = &self.processes[key];
-        let can_reopen =
-            process.abilities.as_ref().is_some_and(|abilities| abilities.reattach.is_some());
+        let can_reopen = process.abilities().is_some_and(|abilities| abilities.reattach.is_some());
         let needs_it = |binding: BindingKey| {
             let binding = &self.bindings[binding];
-            binding.phase != Phase::Ready
+            !binding.is_ready()
                 || !binding.terminals.is_empty()
                 || (binding.prompted && !can_reopen)
         };

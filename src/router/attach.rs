@@ -1,16 +1,17 @@
 //! Opening a binding in its agent, finding it again after a restart, and letting go of it.
 
 use super::binding::{Phase, has_room};
-use super::editor::Tone;
-use super::from_editor::{Call, too_many};
-use super::process::{Purpose, Route};
-use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
+use super::from_client::{Call, too_many};
+use super::members::Tone;
+use super::process::{OpenCall, Purpose, Route};
+use super::{BindingKey, ProcessKey, Router, SessionKey};
 use crate::acp::controls::Controls;
-use crate::acp::{Message, Raw, field, method, quote};
+use crate::acp::messages::naming;
+use crate::acp::{AgentSessionId, Raw, field, method, quote};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::{Health, Level};
 
-impl Core {
+impl Router {
     /// The session's active binding if it is ready. Otherwise the call comes round again when it is.
     pub(super) fn ready_or_defer(
         &mut self,
@@ -22,13 +23,13 @@ impl Core {
             None => self.warm(session)?,
         };
         let binding = &mut self.bindings[key];
-        if binding.phase == Phase::Ready {
+        if binding.is_ready() {
             return Ok(Some(key));
         }
-        if !has_room(binding.deferred.iter(), call.line) {
+        if !has_room(binding.deferred.iter().map(|own| &own.line), call.line) {
             return Err(too_many("messages wait for the agent to start"));
         }
-        binding.deferred.push(call.line.into());
+        binding.deferred.push(call.deferred());
         self.prepare(key);
         Ok(None)
     }
@@ -40,12 +41,11 @@ impl Core {
         let limited = ceiling.is_some_and(|ceiling| ceiling < Level::Auto);
         if limited
             && !binding.asking
-            && (self.role == Role::Headless || !binding.agent.manifest.ask.env.is_empty())
+            && (self.sessions[binding.session].sender.is_own
+                || !binding.agent.manifest.ask.env.is_empty())
         {
-            let deferred = std::mem::take(&mut self.bindings[key].deferred);
             self.vacate(key);
-            (self.bindings[key].asking, self.bindings[key].deferred) = (true, deferred);
-            self.bindings[key].ceiling = ceiling;
+            (self.bindings[key].asking, self.bindings[key].ceiling) = (true, ceiling);
         }
     }
 
@@ -53,46 +53,49 @@ impl Core {
     pub(super) fn prepare(&mut self, key: BindingKey) {
         match self.bindings[key].phase {
             Phase::Detached => self.attach(key),
-            Phase::Ready => self.adjust(key),
+            Phase::Ready { .. } => self.adjust(key),
             _ => {}
         }
     }
 
     fn attach(&mut self, key: BindingKey) {
         let binding = &self.bindings[key];
-        let (asking, cwd) = (binding.asking, self.sessions[binding.session].cwd.clone());
-        let confinement = binding.confinement.clone();
-        let process = self.registry.usable(&binding.agent.name).cloned();
-        match process.and_then(|agent| self.process_for(&agent, asking, confinement, Some(cwd))) {
+        let session = &self.sessions[binding.session];
+        let (sender, cwd) = (session.sender.clone(), session.opening.cwd.clone());
+        let (asking, confinement) = (binding.asking, binding.confinement.clone());
+        let agent = self.registry.usable(&binding.agent.name).cloned();
+        match agent
+            .and_then(|agent| self.process_for(&agent, &sender, asking, confinement, Some(cwd)))
+        {
             Ok(process) => {
-                self.bindings[key].process = Some(process);
-                self.enter(key, Phase::Starting);
-                if self.processes[process].abilities.is_some() {
-                    self.open(key);
-                }
+                self.bindings[key].phase =
+                    Phase::Starting { process, deadline: self.deadline_for(key) };
+                self.open(key);
             }
             Err(error) => self.release(key, &error),
         }
     }
 
-    pub(super) fn enter(&mut self, key: BindingKey, phase: Phase) {
-        let binding = &mut self.bindings[key];
-        binding.phase = phase;
-        let deadline = *binding.deadline.get_or_insert(self.now + self.config.start_timeout);
+    /// For getting to `Ready`: the one that the binding has, or a new one.
+    pub(super) fn deadline_for(&mut self, key: BindingKey) -> std::time::Instant {
+        let deadline = self.bindings[key]
+            .phase
+            .deadline()
+            .map_or(self.now + self.config.start_timeout, |own| *own);
         self.wake_at(deadline);
+        deadline
     }
 
-    /// Asks the agent for the session that it had, or else for a new one.
+    /// Asks the agent for the session that it had, or else for a new one. It waits for the handshake.
     pub(super) fn open(&mut self, key: BindingKey) {
-        let setup = self.setup_for(key);
-        let binding = &mut self.bindings[key];
-        let Some(process) = binding.process.map(|process| &mut self.processes[process]) else {
-            return;
-        };
-        let Some(abilities) = &process.abilities else { return };
+        let has_shaken_hands = |own: &ProcessKey| self.processes[*own].abilities().is_some();
+        let Some(place) = self.bindings[key].process().filter(has_shaken_hands) else { return };
+        let (setup, deadline) = (self.setup_for(key), self.deadline_for(key));
+        let (binding, process) = (&mut self.bindings[key], &mut self.processes[place]);
+        let Some(abilities) = process.abilities() else { return };
         binding.agent = process.agent.clone();
         // An agent that counts its sessions anew in each run may have given the id to another.
-        let is_free = |remote: &String| process.route(Raw::trusted(remote)).is_none();
+        let is_free = |remote: &AgentSessionId| !process.routes.contains_key(&*remote.text());
         let earlier = binding.remote.take().filter(|remote| binding.prompted && is_free(remote));
         binding.remote = earlier.filter(|_| abilities.reattach.is_some());
         let method = abilities.reattach.filter(|_| binding.remote.is_some());
@@ -110,8 +113,9 @@ impl Core {
         for note in process.start.notes.iter().filter(|note| binding.told.insert((*note).clone())) {
             binding.notes.push((Tone::Warning, note.clone()));
         }
-        let (params, left_out) = abilities.fit_setup(&setup, binding.remote.as_deref(), meta);
-        process.stderr.keep_secret_of_servers(&session.setup);
+        let (params, left_out) =
+            abilities.fit_setup(&setup, binding.remote.as_ref().map(AgentSessionId::json), meta);
+        process.stderr.keep_secret_of_servers(&session.opening.setup);
         if !left_out.is_empty() {
             let note = (
                 Tone::Warning,
@@ -120,19 +124,22 @@ impl Core {
             binding.notes.retain(|earlier| *earlier != note);
             binding.notes.push(note);
         }
-        binding.call =
-            Some(process.request(method.unwrap_or(method::NEW), params, Purpose::Open(key)));
-        binding.phase = if method.is_some() { Phase::Reattaching } else { Phase::Opening };
+        let call = process.request(method.unwrap_or(method::NEW), params, Purpose::Open(key));
+        binding.phase = Phase::Opening { process: place, deadline, call };
         if method.is_some() {
+            binding.phase = Phase::Reattaching { process: place, deadline, call };
             self.add_route(key);
         }
     }
 
     pub(super) fn opened(&mut self, key: BindingKey, answer: Result<Raw<'_>>) {
         let binding = &mut self.bindings[key];
-        let Some(process) = binding.process else { return };
-        let (name, session, reattaching) =
-            (binding.agent.name.clone(), binding.session, binding.phase == Phase::Reattaching);
+        let Some(process) = binding.process() else { return };
+        let (name, session, reattaching) = (
+            binding.agent.name.clone(),
+            binding.session,
+            matches!(binding.phase, Phase::Reattaching { .. }),
+        );
         let result = match answer {
             Ok(result) => result.fields(),
             Err(error) if reattaching && error.kind == Kind::Failed => {
@@ -162,7 +169,7 @@ impl Core {
                     &Error::new(Kind::StartFailed, message, "update the agent"),
                 );
             }
-            binding.remote = result.get(field::SESSION_ID).map(|id| id.json().into());
+            binding.remote = result.get(field::SESSION_ID).map(AgentSessionId::of);
             (binding.controls, binding.seen, binding.cost) = (controls.clone(), 0, 0.0);
             binding.recalled.clear();
             if std::mem::take(&mut binding.prompted) {
@@ -181,20 +188,21 @@ impl Core {
         let Self { sessions, bindings, .. } = self;
         sessions[session].openings += 1;
         if sessions[session].openings > 1 {
-            let tag = &sessions[session].id[1..5];
+            let tag = &sessions[session].id.as_str()[..4];
             bindings[key].prefix = format!("{tag}.{}:", sessions[session].openings);
         }
         bindings[key].to_restore = bindings[key].kept.iter().cloned().collect();
-        self.enter(key, Phase::Adjusting);
+        self.bindings[key].phase =
+            Phase::Adjusting { process, deadline: self.deadline_for(key), call: None };
         self.greet(session);
         self.replay_early(process);
-        if self.bindings[key].phase == Phase::Adjusting {
+        if matches!(self.bindings[key].phase, Phase::Adjusting { call: None, .. }) {
             self.adjust(key);
         }
     }
 
     fn fail_to_open(&mut self, key: BindingKey, error: &Error) {
-        let process = self.bindings[key].process.map(|own| &self.processes[own]);
+        let process = self.bindings[key].process().map(|own| &self.processes[own]);
         let error = &process.map_or(error.clone(), |own| own.explain_blocked(error.clone()));
         self.learn_failure(&self.bindings[key].agent.name.clone(), error);
         self.release(key, error);
@@ -209,22 +217,16 @@ impl Core {
             is_child: false,
             is_at_work: false,
         };
-        self.processes[process]
-            .routes
-            .insert(Raw::trusted(&remote).text().unwrap_or_default().into(), route);
+        self.processes[process].routes.insert(remote.text().into(), route);
     }
 
     pub(super) fn become_ready(&mut self, key: BindingKey) {
         let binding = &mut self.bindings[key];
-        if std::mem::replace(&mut binding.phase, Phase::Ready) == Phase::Ready {
-            return;
-        }
-        (binding.call, binding.deadline) = (None, None);
+        let Phase::Adjusting { process, .. } = binding.phase else { return };
+        binding.phase = Phase::Ready { process };
         let (session, deferred) = (binding.session, std::mem::take(&mut binding.deferred));
         self.show_controls(session);
-        for line in deferred {
-            self.editor_line(&line);
-        }
+        deferred.iter().for_each(|message| self.take_up(message));
         self.due.push_back(session);
     }
 
@@ -233,8 +235,8 @@ impl Core {
         let session = self.bindings[key].session;
         self.greet(session);
         self.vacate(key);
-        for line in std::mem::take(&mut self.bindings[key].deferred) {
-            self.fail_line(&line, error);
+        for message in std::mem::take(&mut self.bindings[key].deferred) {
+            self.fail_deferred(&message, error);
         }
         if self.sessions[session].turn_on(key).is_some() {
             self.abandon_turn(session, error.clone());
@@ -247,50 +249,61 @@ impl Core {
         self.bindings[key].remote = None;
     }
 
-    pub(super) fn fail_line(&mut self, line: &str, error: &Error) {
-        if let Ok(Message { id: Some(id), .. }) = Message::parse(line) {
-            self.editor.fail(id.json(), error);
-        }
-    }
-
+    /// Takes the binding out of its process. What waits for it goes on waiting.
     pub(super) fn vacate(&mut self, key: BindingKey) {
-        self.withdraw(|question| question.binding == Some(key));
+        self.withdraw(|_, open| open.binding == Some(key));
         self.release_terminals(key);
         let binding = &mut self.bindings[key];
         binding.kept = binding.settings_to_keep();
-        let phase = std::mem::replace(&mut binding.phase, Phase::Detached);
-        (binding.deadline, binding.muted, binding.ticket) = (None, false, String::new());
-        if phase == Phase::Ready {
-            binding.ceiling = binding.ceiling.or(binding.level_in_force());
+        if binding.is_ready() {
+            // One that was only warmed has no level of its own to come back to.
+            let is_only_warm = !binding.is_in_use() && !binding.agent.manifest.read_only;
+            let inherited = self.sessions[binding.session].ceiling.filter(|_| is_only_warm);
+            binding.ceiling = binding.ceiling.or(binding.level_in_force()).or(inherited);
         }
-        let prompt = self.sessions[binding.session].turn_on(key).and_then(|turn| turn.call);
-        let calls = [binding.call.take(), prompt];
-        let Some(place) = binding.process.take() else { return };
-        let Some(process) = self.processes.get_mut(place) else { return };
-        for call in calls.into_iter().flatten() {
+        let (place, phase) =
+            (binding.process(), std::mem::replace(&mut binding.phase, Phase::Detached));
+        (binding.is_muted, binding.ticket) = (false, String::new());
+        let prompt = self.sessions[binding.session].turn_on(key).and_then(|turn| turn.state.call());
+        let Some((place, process)) =
+            place.and_then(|own| Some((own, self.processes.get_mut(own)?)))
+        else {
+            return;
+        };
+        for call in [phase.call(), prompt].into_iter().flatten() {
             process.calls.remove(&call);
         }
+        // Its next session in the agent would not have such a setting.
+        let is_setting = |_: &u64, call: &mut OpenCall| matches!(&call.purpose, Purpose::Change(own) if own.binding == key);
+        let unset = Error::new(
+            Kind::Failed,
+            "the agent was started again before it had taken that",
+            "set it again",
+        );
+        for (_, call) in process.calls.extract_if(is_setting) {
+            call.purpose
+                .request()
+                .into_iter()
+                .for_each(|request| self.clients.fail(request, &unset));
+        }
         let children = process.remove_routes(key);
-        if let (Phase::Adjusting | Phase::Ready, Some(remote)) = (phase, &binding.remote)
-            && process.abilities.as_ref().is_some_and(|abilities| abilities.close)
+        if let (Phase::Adjusting { .. } | Phase::Ready { .. }, Some(remote)) =
+            (phase, &binding.remote)
+            && process.abilities().is_some_and(|abilities| abilities.close)
         {
-            process.request(
-                method::CLOSE,
-                format_args!(r#"{{"sessionId":{remote}}}"#),
-                Purpose::Ignore,
-            );
+            process.request(method::CLOSE, naming(remote), Purpose::Ignore);
         }
         self.orphan(children);
         self.stop_if_spent(place);
     }
 
-    /// The agent's process and id, as JSON, for a child session.
-    pub(super) fn child_session(&self, id: &str) -> Option<(ProcessKey, String)> {
-        let id = quote(id);
+    pub(super) fn child_session(&self, id: &str) -> Option<(ProcessKey, AgentSessionId)> {
         self.processes.iter().find_map(|(key, process)| {
-            let (remote, _) =
-                process.routes.iter().find(|(_, route)| route.is_child && route.id == id)?;
-            Some((key, quote(remote)))
+            let (remote, _) = process
+                .routes
+                .iter()
+                .find(|(_, route)| route.is_child && route.id.as_str() == id)?;
+            Some((key, AgentSessionId::of(Raw::trusted(&quote(remote)))))
         })
     }
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::editor::Tone;
-use super::{ProcessKey, SessionKey};
-use crate::acp::MESSAGE_LIMIT;
+use super::from_client::Deferred;
+use super::members::Tone;
+use super::{ClientKey, ProcessKey, SessionKey};
 use crate::acp::controls::{Controls, Dial, Setting};
+use crate::acp::{AgentSessionId, MESSAGE_LIMIT, SessionId};
 use crate::catalog::confine::Confinement;
 use crate::catalog::{Agent, Level};
 
@@ -15,32 +16,70 @@ use crate::catalog::{Agent, Level};
 const WAITING_MESSAGES: usize = 1000;
 const WAITING_BYTES: usize = 2 * MESSAGE_LIMIT;
 
+/// `deadline` is for getting to `Ready`, and `call` is the request that the phase waits for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     Detached,
     /// Waits for the process's handshake.
-    Starting,
-    Opening,
+    Starting {
+        process: ProcessKey,
+        deadline: Instant,
+    },
+    Opening {
+        process: ProcessKey,
+        deadline: Instant,
+        call: u64,
+    },
     /// Asks the agent for a session that it had before. The replay is swallowed.
-    Reattaching,
+    Reattaching {
+        process: ProcessKey,
+        deadline: Instant,
+        call: u64,
+    },
     /// Sets mode, model and options.
-    Adjusting,
-    Ready,
+    Adjusting {
+        process: ProcessKey,
+        deadline: Instant,
+        call: Option<u64>,
+    },
+    Ready {
+        process: ProcessKey,
+    },
+}
+
+impl Phase {
+    pub fn deadline(&mut self) -> Option<&mut Instant> {
+        match self {
+            Self::Detached | Self::Ready { .. } => None,
+            Self::Starting { deadline, .. }
+            | Self::Opening { deadline, .. }
+            | Self::Reattaching { deadline, .. }
+            | Self::Adjusting { deadline, .. } => Some(deadline),
+        }
+    }
+
+    pub fn call(self) -> Option<u64> {
+        match self {
+            Self::Opening { call, .. } | Self::Reattaching { call, .. } => Some(call),
+            Self::Adjusting { call, .. } => call,
+            Self::Detached | Self::Starting { .. } | Self::Ready { .. } => None,
+        }
+    }
+}
+
+/// What an editor's user had set, which holds again after a script's prompt.
+pub struct SetAside {
+    pub level: Option<Level>,
+    pub mode: Option<Setting>,
 }
 
 pub struct Binding {
     pub session: SessionKey,
     pub agent: Arc<Agent>,
     pub phase: Phase,
-    pub process: Option<ProcessKey>,
-    /// The agent's id for the session, as JSON.
-    pub remote: Option<String>,
+    pub remote: Option<AgentSessionId>,
     /// Its MCP server shows this, to say who calls.
     pub ticket: String,
-    /// The request that the phase waits for.
-    pub call: Option<u64>,
-    /// For getting to `Ready`.
-    pub deadline: Option<Instant>,
     /// Keeps its tool call, message and plan ids apart from those of earlier agents and runs.
     pub prefix: String,
     pub controls: Controls,
@@ -62,22 +101,23 @@ pub struct Binding {
     pub ceiling: Option<Level>,
     /// It is started with the manifest's `ask` settings.
     pub asking: bool,
-    /// That of its latest headless turn.
+    /// These two are set while a script's permissions are in force.
+    pub set_aside: Option<SetAside>,
     pub confinement: Option<Arc<Confinement>>,
     /// The project's instructions, until they have gone ahead of a prompt.
     pub instructions: Option<String>,
     /// It has had a prompt, so there is a conversation to lose.
     pub prompted: bool,
     /// Its last turn was cut off, so stragglers are dropped.
-    pub muted: bool,
-    /// The editor's lines that wait for `Ready`.
-    pub deferred: Vec<String>,
+    pub is_muted: bool,
+    /// Clients' messages that wait for `Ready`.
+    pub deferred: Vec<Deferred>,
     /// For the user, at the start of the next turn.
     pub notes: Vec<(Tone, String)>,
     /// What the user has been told about its confinement, which is said only once.
     pub told: BTreeSet<String>,
-    /// Session and terminal ids, as JSON, of the terminals that it has not released.
-    pub terminals: Vec<(String, String)>,
+    /// The terminals that it has not released, each with the JSON of its id.
+    pub terminals: Vec<(ClientKey, SessionId, String)>,
 }
 
 impl Binding {
@@ -86,11 +126,8 @@ impl Binding {
             session,
             agent,
             phase: Phase::Detached,
-            process: None,
             remote: None,
             ticket: String::new(),
-            call: None,
-            deadline: None,
             prefix: String::new(),
             controls,
             commands: Vec::new(),
@@ -103,10 +140,11 @@ impl Binding {
             wanted_model: None,
             ceiling: None,
             asking: false,
+            set_aside: None,
             confinement: None,
             instructions: None,
             prompted: false,
-            muted: false,
+            is_muted: false,
             deferred: Vec::new(),
             notes: Vec::new(),
             told: BTreeSet::new(),
@@ -114,19 +152,34 @@ impl Binding {
         }
     }
 
+    pub fn process(&self) -> Option<ProcessKey> {
+        match self.phase {
+            Phase::Detached => None,
+            Phase::Starting { process, .. }
+            | Phase::Opening { process, .. }
+            | Phase::Reattaching { process, .. }
+            | Phase::Adjusting { process, .. }
+            | Phase::Ready { process } => Some(process),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.phase, Phase::Ready { .. })
+    }
+
     /// Its process and the agent's id for it.
-    pub fn place(&self) -> (ProcessKey, String) {
-        self.process.zip(self.remote.clone()).expect("an open binding has a process and an id")
+    pub fn place(&self) -> (ProcessKey, AgentSessionId) {
+        self.process().zip(self.remote.clone()).expect("an open binding has a process and an id")
     }
 
     /// The mode counts even when the agent itself moved to it, as on leaving a plan.
     pub fn settings_to_keep(&self) -> Vec<Setting> {
-        if self.phase != Phase::Ready || !self.is_in_use() {
-            return self.kept.clone();
-        }
-        let others =
-            self.chosen.iter().filter(|setting| !matches!(setting, Setting::Mode(_))).cloned();
-        others.chain(self.controls.current(Dial::Mode).map(Setting::Mode)).collect()
+        let (all, mode) = match self.is_ready() && self.is_in_use() {
+            true => (&self.chosen, self.controls.current(Dial::Mode).map(Setting::Mode)),
+            false => (&self.kept, self.kept.iter().find(|own| own.is_mode()).cloned()),
+        };
+        let editors = self.set_aside.as_ref().and_then(|own| own.mode.clone());
+        all.iter().filter(|own| !own.is_mode()).cloned().chain(editors.or(mode)).collect()
     }
 
     pub fn is_in_use(&self) -> bool {
@@ -151,7 +204,8 @@ impl Binding {
         let level = self
             .level_of(self.controls.current(Dial::Mode).as_deref())
             .filter(|_| self.is_in_use());
-        level.into_iter().chain(self.ceiling).min()
+        let editors = self.set_aside.as_ref().and_then(|own| own.level);
+        editors.or(level.into_iter().chain(self.ceiling).min())
     }
 }
 

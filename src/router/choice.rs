@@ -1,9 +1,10 @@
-//! Asking the router, and following changes in what it has to choose from.
+//! Asking [`routing`] for an agent, and following changes in what it has to choose from.
 
 use std::borrow::Cow;
 
-use super::editor::Tone;
-use super::{Core, SessionKey};
+use super::members::{Audience, Tone};
+use super::process::Standing;
+use super::{Router, SessionKey};
 use crate::acp::Raw;
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
@@ -32,7 +33,7 @@ pub fn gist(blocks: &str) -> String {
     texts.map(|text| crate::base::clip::ends_of(text, GIST)).collect::<Vec<_>>().join("\n")
 }
 
-impl Core {
+impl Router {
     /// `blocks` is the prompt's JSON.
     pub(super) fn choose(
         &self,
@@ -41,7 +42,7 @@ impl Core {
         blocks: &str,
         tried: &[String],
     ) -> Result<Decision> {
-        self.ask_router(key, named, blocks, tried, routing::choose).flatten()
+        self.ask_routing(key, named, blocks, tried, routing::choose).flatten()
     }
 
     pub(super) fn able_agents(
@@ -51,11 +52,11 @@ impl Core {
         tried: &[String],
     ) -> Vec<String> {
         let candidates =
-            self.ask_router(key, None, blocks, tried, routing::rank).unwrap_or_default();
+            self.ask_routing(key, None, blocks, tried, routing::rank).unwrap_or_default();
         candidates.into_iter().filter(|own| own.able).map(|own| own.agent.name.clone()).collect()
     }
 
-    fn ask_router<T>(
+    fn ask_routing<T>(
         &self,
         key: SessionKey,
         named: Option<(&str, &'static str)>,
@@ -68,10 +69,10 @@ impl Core {
         Ok(ask(&routing::Request {
             registry: &self.registry,
             config: &self.config,
-            project: &(self.project_of)(&session.cwd)?,
+            project: &(self.project_of)(&session.opening.cwd)?,
             now: self.unix_time,
             named,
-            current: session.conversant.as_deref(),
+            current: session.current_agent.as_deref(),
             text: &text,
             attached: &attached,
             tried,
@@ -94,9 +95,9 @@ impl Core {
                 .map(|agent| (agent.launch(true).ok(), agent.manifest.writes.clone()))
         };
         for process in self.processes.values_mut() {
-            process.outdated |=
-                start(&earlier, &process.agent.name) != start(&self.registry, &process.agent.name);
-            process.retired |= process.outdated;
+            if start(&earlier, &process.agent.name) != start(&self.registry, &process.agent.name) {
+                process.standing = Standing::Outdated;
+            }
         }
         self.registry.remember(earlier);
         for key in self.sessions.keys().collect::<Vec<_>>() {
@@ -105,6 +106,7 @@ impl Core {
                 self.greet(key);
                 self.tell(
                     key,
+                    Audience::All,
                     Tone::Warning,
                     &format!("{name} is gone, so the tower chooses the agent again."),
                 );
@@ -119,8 +121,8 @@ impl Core {
     pub(super) fn leave_outdated(&mut self, key: SessionKey) {
         let replaced = Error::new(Kind::Failed, "the agent was changed or removed", "try again");
         for binding in self.sessions[key].bindings.clone() {
-            let process = self.bindings[binding].process.map(|process| &self.processes[process]);
-            if process.is_some_and(|process| process.outdated) {
+            let process = self.bindings[binding].process().map(|process| &self.processes[process]);
+            if process.is_some_and(|process| process.standing == Standing::Outdated) {
                 self.release(binding, &replaced);
             }
         }

@@ -1,10 +1,12 @@
-//! Putting a headless turn's agent into a process that is confined as that turn needs.
+//! Putting a turn's agent into a process that fits its sender: confined for a script, and as the
+//! user has set it for an editor.
 
 use std::sync::Arc;
 
+use super::binding::SetAside;
 use super::extension::{BLOCKED, Terms};
-use super::process::Process;
-use super::{BindingKey, Core, ProcessKey, SessionKey};
+use super::process::{Process, Standing};
+use super::{BindingKey, ProcessKey, Router, SessionKey};
 use crate::acp::controls::Setting;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::permissions::Policy;
@@ -12,15 +14,18 @@ use crate::catalog::confine::Confiner;
 use crate::catalog::{Agent, Level};
 use crate::process::sandbox::blocked;
 
-impl Core {
+impl Router {
     pub fn confine_with(&mut self, confiner: Confiner) {
         self.confiner = Some(confiner);
     }
 
     /// Each prompt runs under its own permissions, whether they are tighter than the last or looser.
     pub(super) fn confine(&mut self, key: BindingKey, agent: &Agent, terms: &Terms) -> Result<()> {
-        let Some(permissions) = &terms.permissions else { return Ok(()) };
-        let cwd = &self.sessions[self.bindings[key].session].cwd;
+        let Some(permissions) = &terms.permissions else {
+            self.suit_editor(key);
+            return Ok(());
+        };
+        let cwd = &self.sessions[self.bindings[key].session].opening.cwd;
         let decide = |confiner: &Confiner| {
             confiner.decide(&self.config, agent, cwd, permissions, terms.can_ask, terms.shown)
         };
@@ -29,20 +34,17 @@ impl Core {
         let asking =
             (permissions.policy < Policy::All || manifest.ask.always) && !manifest.read_only;
 
-        let binding = &self.bindings[key];
-        let is_stale = binding.process.is_some_and(|own| self.processes[own].has_stale_sandbox());
+        let binding = &mut self.bindings[key];
+        if binding.set_aside.is_none() {
+            let mode = binding.settings_to_keep().into_iter().find(Setting::is_mode);
+            binding.set_aside = Some(SetAside { level: binding.level_in_force(), mode });
+        }
         let has_changed =
             (binding.asking, binding.confinement.as_deref()) != (asking, confinement.as_ref());
-        if has_changed || is_stale {
-            // What the agent has left running must not go on under the earlier permissions.
-            let earlier = binding.process.filter(|own| self.bindings_in(*own) == [key]);
-            let deferred = std::mem::take(&mut self.bindings[key].deferred);
-            self.vacate(key);
-            let replaced = Error::new(Kind::Cancelled, "the agent was started again", "try again");
-            earlier.into_iter().for_each(|process| self.end_process(process, &replaced));
+        if has_changed || self.has_unfit_process(key) {
+            self.move_out(key);
             let binding = &mut self.bindings[key];
-            (binding.asking, binding.confinement, binding.deferred) =
-                (asking, confinement.map(Arc::new), deferred);
+            (binding.asking, binding.confinement) = (asking, confinement.map(Arc::new));
         }
         let binding = &mut self.bindings[key];
         if asking {
@@ -55,22 +57,58 @@ impl Core {
         Ok(())
     }
 
-    /// The handshake has shown a brand behind a wrapper, whose sandbox and settings differ.
-    pub(super) fn start_again_as_recognised(&mut self, key: ProcessKey) {
-        let waiting = self.bindings_in(key);
-        let turns = waiting.iter().filter_map(|own| {
-            self.sessions[self.bindings[*own].session]
-                .turn
-                .take()
-                .map(|turn| (self.bindings[*own].session, turn))
-        });
-        let turns: Vec<(SessionKey, _)> = turns.collect();
-        let agent = self.processes[key].agent.clone();
-        self.processes[key].retired = true;
+    /// After a script's prompt, or another editor's that offers other tools.
+    pub(super) fn suit_editor(&mut self, key: BindingKey) {
+        let session = &self.sessions[self.bindings[key].session];
+        if session.sender.is_own || session.turn().is_some() {
+            return;
+        } else if self.bindings[key].set_aside.is_some() || self.has_unfit_process(key) {
+            self.move_out(key);
+        }
+        let binding = &mut self.bindings[key];
+        if let Some(SetAside { level, mode }) = binding.set_aside.take() {
+            binding.kept.retain(|own| !own.is_mode());
+            binding.kept.extend(mode);
+            (binding.asking, binding.confinement) = (false, None);
+            self.limit(key, level);
+        }
+    }
+
+    fn has_unfit_process(&self, key: BindingKey) -> bool {
+        let binding = &self.bindings[key];
+        let process = binding.process().map(|own| &self.processes[own]);
+        process.is_some_and(|own| {
+            own.handshake != self.sessions[binding.session].sender.handshake
+                || own.has_stale_sandbox()
+        })
+    }
+
+    /// What the agent has left running must not go on under the earlier permissions.
+    fn move_out(&mut self, key: BindingKey) {
+        let earlier = self.bindings[key].process().filter(|own| self.bindings_in(*own) == [key]);
+        self.vacate(key);
+        earlier.into_iter().for_each(|process| self.replace_process(process));
+    }
+
+    fn replace_process(&mut self, key: ProcessKey) {
+        self.processes.get_mut(key).into_iter().for_each(|own| own.standing = Standing::Retired);
         self.end_process(
             key,
             &Error::new(Kind::Cancelled, "the agent was started again", "try again"),
         );
+    }
+
+    /// The handshake has shown a brand behind a wrapper, whose sandbox and settings differ.
+    pub(super) fn start_again_as_recognised(&mut self, key: ProcessKey) {
+        let sessions =
+            self.bindings_in(key).into_iter().map(|own| (own, self.bindings[own].session));
+        let turns = sessions.filter_map(|(binding, session)| {
+            self.sessions[session].turn_on(binding)?;
+            Some((session, self.sessions[session].take_turn(self.now)?))
+        });
+        let turns: Vec<(SessionKey, _)> = turns.collect();
+        let agent = self.processes[key].agent.clone();
+        self.replace_process(key);
         for (session, mut turn) in turns {
             turn.decision.agent = agent.clone();
             self.assign(session, turn.prompt, turn.decision);
@@ -81,9 +119,15 @@ impl Core {
     pub(super) fn report_blocked_output(&mut self, key: ProcessKey, output: &str) {
         if self.processes[key].start.bounds.is_some()
             && blocked::may_show_in(output)
-            && !self.agents_are_paused()
+            && !self.agent_is_paused(key)
         {
-            self.editor.out.notify(BLOCKED, serde_json::json!({"text": output}));
+            for session in self.turns_in(key) {
+                self.clients.notify_own(
+                    self.sessions[session].sender.client,
+                    BLOCKED,
+                    serde_json::json!({"text": output}),
+                );
+            }
         }
     }
 }

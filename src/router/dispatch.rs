@@ -4,24 +4,26 @@ use std::borrow::Cow;
 
 use serde_json::json;
 
-use super::binding::{Binding, Phase};
-use super::editor::Tone;
+use super::binding::Binding;
 use super::extension::{ROUTED, Routed};
+use super::members::{Audience, Tone};
 use super::memory::{self, Recall};
 use super::process::Purpose;
-use super::{Core, Role, SessionKey};
+use super::silence::Silence;
+use super::turn::{Sent, TurnState};
+use super::{Router, SessionKey};
 use crate::acp::{Raw, array, field, method};
 use crate::base::error::{Error, Kind};
 use crate::router::journal::Entry;
 use crate::router::routing::Decision;
 
-impl Core {
+impl Router {
     /// Sends the session's prompt, if its agent is ready for it.
     pub(super) fn dispatch(&mut self, key: SessionKey) {
         let session = &self.sessions[key];
-        let Some(turn) = session.turn.as_ref().filter(|turn| !turn.was_sent) else { return };
+        let Some(turn) = session.turn() else { return };
         let binding = &self.bindings[turn.binding];
-        let (Phase::Ready, Recall::Found(found)) = (binding.phase, &turn.prompt.recall) else {
+        let (true, Recall::Found(found)) = (binding.is_ready(), &turn.prompt.recall) else {
             return;
         };
         if turn.prompt.terms.probe {
@@ -29,7 +31,7 @@ impl Core {
         }
         let (place, remote) = binding.place();
         let process = &mut self.processes[place];
-        let Some(abilities) = &process.abilities else { return };
+        let Some(abilities) = process.abilities() else { return };
         let name = process.agent.name.clone();
         let (blocks, left_out) = abilities.fit_prompt(&Raw::trusted(&turn.prompt.blocks).items());
         let omission =
@@ -68,14 +70,13 @@ impl Core {
         );
         let params = Raw::trusted(&turn.prompt.rest)
             .fields()
-            .with(&[(field::SESSION_ID, Some(&remote)), ("prompt", Some(&blocks))]);
+            .with(&[(field::SESSION_ID, Some(remote.json())), ("prompt", Some(&blocks))]);
         let call = process.request(method::PROMPT, params, Purpose::Prompt(key));
-        let Some(turn) = &mut self.sessions[key].turn else { return };
-        (turn.call, turn.process, turn.was_sent, turn.heard) =
-            (Some(call), Some(place), true, self.now);
-        (turn.stderr_at_start, turn.stderr_when_heard) =
-            (process.stderr.total, process.stderr.total);
-        (turn.catches_up, turn.carried_handover) = (catches_up, carried_handover);
+        let Some(turn) = self.sessions[key].turn_mut() else { return };
+        let stderr_at_start = process.stderr.total;
+        turn.state = TurnState::Running { call };
+        turn.sent = Some(Sent { process: place, catches_up, carried_handover, stderr_at_start });
+        turn.silence = Silence::since(self.now, stderr_at_start);
         let (decision, binding, is_retry) =
             (turn.decision.clone(), turn.binding, !turn.prompt.attempts.is_empty());
         self.wake_at(self.now + self.quiet_after());
@@ -86,12 +87,12 @@ impl Core {
         self.record(key, &Entry::Agent { name: name.into(), reason: decision.reason.into() });
         self.report_notes(key, binding, &notes);
         let binding = &mut self.bindings[binding];
-        (binding.prompted, binding.muted) = (true, false);
+        (binding.prompted, binding.is_muted) = (true, false);
         binding.instructions.take_if(|_| has_instructed);
         let omission = omission
             .map(|omission| (Tone::Warning, format!("{omission}, so the prompt went without.")));
         for (tone, note) in std::mem::take(&mut binding.notes).into_iter().chain(omission) {
-            self.note(key, tone, &note);
+            self.note(key, Audience::All, tone, &note);
         }
     }
 
@@ -100,28 +101,39 @@ impl Core {
         let Decision { agent, reason, is_news, .. } = decision;
         let session = &mut self.sessions[key];
         if !agent.manifest.read_only && agent.source != crate::catalog::Source::Builtin {
-            session.conversant = Some(agent.name.clone());
+            session.current_agent = Some(agent.name.clone());
         }
         let previous = session.last_agent.replace(agent.name.clone());
         // Zed drops updates that come right behind the answer to `session/new`.
-        if !std::mem::replace(&mut session.shown.is_repeated, true) {
-            (session.shown.commands, session.shown.options) = Default::default();
+        let unsure = session.members.get_mut(session.sender.client).map(|own| &mut own.shown);
+        if let Some(shown) = unsure.filter(|own| !own.is_repeated) {
+            (shown.commands, shown.options, shown.is_repeated) =
+                (String::new(), String::new(), true);
         } else if previous.as_ref() == Some(&agent.name) {
             return;
         }
+        let switch = format!("Now with {}: {reason}.", agent.name);
         match previous {
-            _ if is_retry || self.role == Role::Headless => {}
+            _ if is_retry => {}
             Some(previous) if previous == agent.name => {}
-            Some(_) => self.note(key, Tone::Info, &format!("Now with {}: {reason}.", agent.name)),
+            Some(_) if session.sender.is_own => {
+                self.tell(key, Audience::NotSender, Tone::Info, &switch)
+            }
+            Some(_) => self.note(key, Audience::All, Tone::Info, &switch),
             None if !is_news => {}
-            None => self.tell(key, Tone::Aside, &format!("{} answers: {reason}.", agent.name)),
+            None => self.tell(
+                key,
+                Audience::NotScripts,
+                Tone::Aside,
+                &format!("{} answers: {reason}.", agent.name),
+            ),
         }
         self.show_controls(key);
     }
 
     pub(super) fn report_route(&mut self, key: SessionKey) {
         let session = &self.sessions[key];
-        let Some(turn) = session.turn.as_ref().filter(|_| self.role == Role::Headless) else {
+        let Some(turn) = session.turn().filter(|_| session.sender.is_own) else {
             return;
         };
         let Binding { agent, prefix, .. } = &self.bindings[turn.binding];
@@ -131,13 +143,16 @@ impl Core {
             is_pane: agent.is_pane(),
             tower_tools: agent.manifest.ask.tower_tools.as_ref().map(|sign| sign.behind(prefix)),
             is_news: turn.decision.is_news && session.last_agent.as_ref() != Some(&agent.name),
-            started: turn.was_sent,
+            started: turn.sent.is_some(),
             reads_unasked: agent.manifest.ask.reads_unasked,
             reads_by_commands: agent.manifest.ask.reads_by_commands,
             settings: agent.manifest.project.settings.clone(),
-            bounds: turn.process.and_then(|own| self.processes.get(own)?.start.bounds.clone()),
+            bounds: turn
+                .sent
+                .as_ref()
+                .and_then(|own| self.processes.get(own.process)?.start.bounds.clone()),
             attempts: turn.prompt.attempts.clone(),
         };
-        self.editor.out.notify(ROUTED, json!(routed));
+        self.clients.notify_own(session.sender.client, ROUTED, routed);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use crate::acp::messages::OwnUpdate;
 use crate::acp::{Object, Raw, Update, field};
 use crate::catalog::failure::NOTICE_LIMIT;
 
@@ -15,7 +16,7 @@ pub struct Evidence {
     pub produced: bool,
     /// It has begun something that must not be repeated blindly.
     pub has_acted: bool,
-    /// The editor's ids, as JSON, of the tool calls that have not ended.
+    /// The clients' ids, as JSON, of the tool calls that have not ended.
     pub open_tools: BTreeSet<String>,
     /// The ids and inputs of the latest calls that could be of the tower's tools.
     inputs: VecDeque<(String, String)>,
@@ -64,6 +65,21 @@ impl Evidence {
             }
             _ => {}
         }
+    }
+
+    /// Leaves only whether it has acted.
+    pub fn take_open(&mut self) -> Self {
+        std::mem::replace(self, Self { has_acted: self.has_acted, ..Self::default() })
+    }
+
+    /// The updates that end its open tool calls.
+    pub fn failures(&self) -> impl Iterator<Item = OwnUpdate<'_>> {
+        let output = Some("cut off before it ended");
+        self.open_tools.iter().map(move |id_json| OwnUpdate::ToolEnded {
+            id_json,
+            succeeded: false,
+            output,
+        })
     }
 
     pub fn has_open_call_with(&self, input: &serde_json::Value) -> bool {

@@ -1,10 +1,16 @@
-//! What the tower's own client and the core say to each other beyond ACP. Editors see none of it.
+//! What the tower's own clients and a host say to each other beyond ACP. Editors see none of it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
+use super::ClientKind;
+use crate::acp::tool::Tool;
 use crate::acp::tool::TowerTools;
+use crate::acp::{Raw, field};
 use crate::base::error::Error;
 use crate::base::permissions::{Permissions, Reach};
 use crate::catalog::confine::Bounds;
@@ -71,3 +77,157 @@ pub const RECALLED: &str = "_tower/recalled";
 
 /// Comes ahead of the answer to a turn that is not in the store, with the [`Error`].
 pub const UNSAVED: &str = "_tower/unsaved";
+
+/// The prompt is in the session's queue, behind this many others: `{"ahead"}`.
+pub const QUEUED: &str = "_tower/queued";
+
+/// To a client that follows: the session has nothing running or waiting.
+pub const IDLE: &str = "_tower/idle";
+
+pub const PREFIX: &str = "_tower/";
+
+/// The first message on a host's socket.
+pub const CONNECT: &str = "_tower/connect";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Connect {
+    /// `key` shows that the caller is the user, and no confined agent.
+    Client { key: String, kind: ClientKind },
+    /// With an agent's ticket. After the answer, the connection carries MCP.
+    Tools { ticket: String },
+}
+
+/// The answer is a [`Status`].
+pub const STATUS: &str = "_tower/status";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub pid: u32,
+    /// `editor`, `headless` or, in the background, `holder`.
+    pub role: String,
+    /// The agents that have a process.
+    pub agents: Vec<String>,
+    pub sessions: Vec<SessionStatus>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionStatus {
+    pub id: String,
+    pub cwd: String,
+    pub agent: Option<String>,
+    /// `idle`, `starting`, `running` or `waiting`.
+    pub state: String,
+    pub prompt: Option<String>,
+    pub seconds: Option<u64>,
+    pub questions: Vec<String>,
+    pub clients: usize,
+}
+
+/// Cancels a session's running turn, whoever sent it. The answer says whether there was one.
+pub const CANCEL: &str = "_tower/cancel";
+
+/// Has a host in the background let go of a session, and end.
+pub const CLOSE: &str = "_tower/close";
+
+#[derive(Serialize, Deserialize)]
+pub struct Close {
+    pub by_force: bool,
+}
+
+/// Puts a tool call to whoever can answer: `{"allowed"}`, which is null if nobody did.
+pub const ASK: &str = "_tower/ask";
+
+#[derive(Serialize, Deserialize)]
+pub struct Ask {
+    /// What [`Question::new_id`] gave, for the asker to name it by.
+    pub id: String,
+    pub call: Box<RawValue>,
+    pub origin: String,
+    pub patience: Option<Duration>,
+    /// For a question from outside any of the host's sessions: the asker's, its agent and its folder.
+    pub place: Option<(String, String, PathBuf)>,
+}
+
+/// The answer is each [`Question`] that waits.
+pub const QUESTIONS: &str = "_tower/questions";
+
+/// Takes a [`Decision`], and answers with the question that it has settled.
+pub const ANSWER: &str = "_tower/answer";
+
+#[derive(Serialize, Deserialize)]
+pub struct Decision {
+    pub id: String,
+    pub allows: bool,
+    /// For the audit log.
+    pub actor: String,
+}
+
+pub fn no_such_question(id: &str) -> Error {
+    let message = format!(
+        "no question `{}` waits: it was answered, or its time ran out",
+        crate::base::text::one_line(id, 40)
+    );
+    Error::new(crate::base::error::Kind::NotFound, message, "`tower approve` lists those that wait")
+}
+
+/// Brings a client the [`Shown`] question of another's turn, which is for a person and not for its policy.
+pub const QUESTION: &str = "_tower/question";
+
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    /// The id in the `$/cancel_request` that takes it back.
+    pub request: u64,
+    pub question: Question,
+}
+
+const DETAIL_LIMIT: usize = 64 << 10;
+
+/// A permission request that waits for a person.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Question {
+    pub id: String,
+    /// The work that it comes from, such as `task 1a2b3c4d`.
+    pub origin: String,
+    pub session: String,
+    pub agent: String,
+    pub cwd: PathBuf,
+    pub title: String,
+    pub kind: String,
+    pub command: Option<String>,
+    pub paths: Vec<String>,
+    /// The change or the input, as far as the agent showed it.
+    pub detail: String,
+    pub asked: String,
+    /// Empty while it waits without a limit.
+    pub expires: String,
+}
+
+impl Question {
+    pub fn new_id() -> String {
+        uuid::Uuid::new_v4().simple().to_string()[..8].into()
+    }
+
+    /// `call` is the JSON of an ACP tool call, and `tool` what was known of that before.
+    pub fn about(call: &str, mut tool: Tool) -> Self {
+        let call = Raw::trusted(call).fields();
+        tool.merge(&call);
+        let change = |content: Raw<'_>| {
+            let content = content.fields();
+            let marked = |mark: &str, text: &str| -> String {
+                text.lines().map(|line| format!("{mark}{line}\n")).collect()
+            };
+            let new = marked("+", &content.text(field::NEW_TEXT)?);
+            Some(marked("-", &content.text(field::OLD_TEXT).unwrap_or_default()) + &new)
+        };
+        let changes: String = call.items("content").into_iter().filter_map(change).collect();
+        let input =
+            call.get(field::RAW_INPUT).filter(|_| changes.is_empty() && tool.command.is_none());
+        let detail = crate::base::clip::clip(input.map_or(&changes, Raw::json), DETAIL_LIMIT);
+        let Tool { title, kind, paths, command, .. } = tool;
+        Self { title, kind, command, paths: paths.into_iter().collect(), detail, ..Self::default() }
+    }
+}

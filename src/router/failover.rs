@@ -1,26 +1,74 @@
 //! When an agent fails in a turn: letting it rest, and going on with the next one.
 
-use super::editor::Tone;
 use super::extension::Attempt;
+use super::members::{Audience, Tone};
+use super::routing::Decision;
 use super::turn::Turn;
-use super::{Core, Role, SessionKey};
+use super::{Router, SessionKey};
 use crate::base::error::{Error, Kind};
 use crate::catalog::{Rest, failure};
-use crate::router::journal::Entry;
-use crate::router::routing::Decision;
 
-/// Another agent may well succeed where one failed in this way.
-fn is_the_agents_trouble(error: &Error, turn: &Turn) -> bool {
-    use Kind::*;
-    error.kind.is_limit()
-        || matches!(error.kind, SignIn | Crashed | StartFailed | EmptyTurn | Stalled | Timeout)
-        || (error.kind == Failed && !turn.was_sent)
+/// All that decides what follows a failed attempt.
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    /// The setting of that name.
+    failover: bool,
+    was_sent: bool,
+    was_named: bool,
+    /// It has begun something that no other agent may repeat.
+    is_final: bool,
+    is_command: bool,
+    names_a_model: bool,
 }
 
-impl Core {
+#[derive(Debug, PartialEq)]
+struct Course {
+    /// Another agent may well succeed where this one failed, so it rests.
+    is_the_agents_trouble: bool,
+    next: Next,
+}
+
+#[derive(Debug, PartialEq)]
+enum Next {
+    Nobody,
+    /// The best of the agents that have not had the prompt.
+    AnyAble,
+    /// The same agent through its TUI, if it has one.
+    StandIn,
+}
+
+impl Facts {
+    /// A slash command and a model belong to one agent.
+    fn may_move(self) -> bool {
+        self.failover
+            && !self.was_named
+            && !self.is_final
+            && !self.is_command
+            && !self.names_a_model
+    }
+
+    fn course_after(self, kind: Kind) -> Course {
+        use Kind::*;
+        let is_the_agents_trouble = kind.is_limit()
+            || matches!(kind, SignIn | Crashed | StartFailed | EmptyTurn | Stalled | Timeout)
+            || (kind == Failed && !self.was_sent);
+        // It found nothing, took nothing, or has no mode that is strict enough.
+        let was_unfit = (matches!(kind, NotFound | NotDelivered) && !self.is_final)
+            || (kind == PermissionDenied && !self.was_sent);
+        let does_not_start = is_the_agents_trouble && !self.was_sent && kind != SignIn;
+        let next = match self.was_named {
+            true if does_not_start && !self.names_a_model => Next::StandIn,
+            false if was_unfit || (is_the_agents_trouble && self.may_move()) => Next::AnyAble,
+            _ => Next::Nobody,
+        };
+        Course { is_the_agents_trouble, next }
+    }
+}
+
+impl Router {
     /// The limit that the turn's agent has reported on stderr past the byte `from`.
     pub(super) fn limit_on_stderr(&self, turn: &Turn, from: u64) -> Option<Error> {
-        let process = self.processes.get(turn.process?)?;
+        let process = self.processes.get(turn.sent.as_ref()?.process)?;
         failure::of_stderr(
             &process.agent.name,
             process.agent.signs(),
@@ -29,71 +77,78 @@ impl Core {
         )
     }
 
+    fn facts(&self, turn: &Turn) -> Facts {
+        Facts {
+            failover: self.config.failover,
+            was_sent: turn.sent.is_some(),
+            was_named: turn.decision.named,
+            is_final: turn.decision.agent.manifest.never_repeat && turn.evidence.has_acted,
+            is_command: turn.prompt.is_command,
+            names_a_model: turn.prompt.terms.model.is_some(),
+        }
+    }
+
     /// Whether a failure now would move the turn to another agent.
     pub(super) fn could_fail_over(&self, key: SessionKey, turn: &Turn) -> bool {
-        self.may_fail_over(turn)
+        self.facts(turn).may_move()
             && self.choose(key, None, &turn.prompt.blocks, &turn.tried()).is_ok()
     }
 
-    /// A slash command and a model belong to one agent.
-    fn may_fail_over(&self, turn: &Turn) -> bool {
-        self.config.failover
-            && !turn.decision.named
-            && !turn.is_final()
-            && !turn.prompt.is_command
-            && turn.prompt.terms.model.is_none()
-    }
-
-    /// Gives the turn to the next agent. Otherwise returns the error to end it with.
-    pub(super) fn fail_over(&mut self, key: SessionKey, error: Error) -> Option<Error> {
-        let turn = self.sessions[key].turn.as_ref()?;
-        if turn.prompt.terms.probe {
-            return Some(error);
-        }
-        let is_trouble = is_the_agents_trouble(&error, turn);
-        // It was not fit for the work: it found nothing, took nothing, or has no mode that is strict enough.
-        let was_unfit = matches!(error.kind, Kind::NotFound | Kind::NotDelivered)
-            && !turn.is_final()
-            || (error.kind == Kind::PermissionDenied && !turn.was_sent);
-        let moves = (is_trouble && self.may_fail_over(turn)) || (was_unfit && !turn.decision.named);
-        let (name, tried) = (turn.decision.agent.name.clone(), turn.tried());
-        if is_trouble {
-            let now = self.unix_time;
-            self.learn(&name, |profile| {
-                profile.rest = Some(Rest::after(&error, profile.rest.as_ref(), now))
-            });
-        }
-        let turn = self.sessions[key].turn.as_ref()?;
-        // An agent that does not start is still reached through its TUI, even when it was named.
-        let is_broken = is_trouble
-            && !turn.was_sent
-            && error.kind != Kind::SignIn
-            && turn.prompt.terms.model.is_none();
-        let stand_in = self
-            .registry
-            .stand_in(&name)
-            .filter(|own| is_broken && turn.decision.named && !own.manifest.by_name_only);
+    /// The next agent for the turn, or the error to end it with.
+    fn successor(
+        &self,
+        key: SessionKey,
+        turn: &Turn,
+        course: &Course,
+        error: &Error,
+    ) -> Result<Decision, Error> {
+        let stand_in = self.registry.stand_in(&turn.decision.agent.name);
+        let stand_in =
+            stand_in.filter(|own| course.next == Next::StandIn && !own.manifest.by_name_only);
         let stand_in = stand_in.map(|own| (own.name.as_str(), "it stands in"));
-        let mut decision = match self.choose(key, stand_in, &turn.prompt.blocks, &tried) {
-            Ok(decision) if moves || stand_in.is_some() => Decision { is_news: true, ..decision },
-            Ok(_) if is_trouble => {
-                return Some(self.with_alternatives(key, turn, self.with_attempts(turn, error)));
+        let (moves, error) = (course.next == Next::AnyAble, error.clone());
+        match self.choose(key, stand_in, &turn.prompt.blocks, &turn.tried()) {
+            Ok(decision) if moves || stand_in.is_some() => Ok(decision),
+            Ok(_) if course.is_the_agents_trouble => {
+                Err(self.with_alternatives(key, turn, self.with_attempts(turn, error)))
             }
             Err(none)
                 if moves && error.kind == Kind::NotFound && turn.prompt.attempts.is_empty() =>
             {
-                return Some(Error {
-                    message: format!("{}; {}", error.message, none.message),
-                    ..none
-                });
+                Err(Error { message: format!("{}; {}", error.message, none.message), ..none })
             }
-            _ if moves => return Some(self.with_attempts(turn, error)),
-            _ => return Some(error),
+            _ if moves => Err(self.with_attempts(turn, error)),
+            _ => Err(error),
+        }
+    }
+
+    /// Gives the turn to the next agent. Otherwise returns the error to end it with.
+    pub(super) fn fail_over(&mut self, key: SessionKey, error: Error) -> Option<Error> {
+        let turn = self.sessions[key].turn()?;
+        if turn.prompt.terms.probe || self.stage == super::Stage::Stopping {
+            return Some(error);
+        }
+        let (course, name, now) = (
+            self.facts(turn).course_after(error.kind),
+            turn.decision.agent.name.clone(),
+            self.unix_time,
+        );
+        if course.is_the_agents_trouble {
+            self.learn(&name, |profile| {
+                profile.rest = Some(Rest::after(&error, profile.rest.as_ref(), now))
+            });
+        }
+        let decision = match self.successor(key, self.sessions[key].turn()?, &course, &error) {
+            Ok(next) => {
+                Decision { is_news: true, reason: format!("it is next after {name}"), ..next }
+            }
+            Err(error) => return Some(error),
         };
 
-        let mut turn = self.sessions[key].turn.take()?;
-        self.bindings[turn.binding].muted = turn.was_sent;
-        turn.prompt.is_half_done |= turn.has_acted && !turn.decision.agent.manifest.read_only;
+        let mut turn = self.sessions[key].take_turn(self.now)?;
+        self.bindings[turn.binding].is_muted = turn.sent.is_some();
+        turn.prompt.is_half_done |=
+            turn.evidence.has_acted && !turn.decision.agent.manifest.read_only;
         let told =
             if turn.prompt.is_half_done { ", which is told what was already done" } else { "" };
         let note = format!(
@@ -101,12 +156,8 @@ impl Core {
             error.message.trim_end_matches('.'),
             decision.agent.name
         );
-        decision.reason = format!("it is next after {name}");
         turn.prompt.attempts.push(Attempt { agent: name, error: Some(error) });
-        match self.role {
-            Role::Headless => self.record(key, &Entry::Note(note.into())),
-            Role::Editor { .. } => self.note(key, Tone::Warning, &note),
-        }
+        self.note(key, Audience::NotScripts, Tone::Warning, &note);
         self.assign(key, turn.prompt, decision);
         self.due.push_back(key);
         None
@@ -115,7 +166,7 @@ impl Core {
     fn with_alternatives(&self, key: SessionKey, turn: &Turn, mut error: Error) -> Error {
         let names = self.able_agents(key, &turn.prompt.blocks, &turn.tried());
         if let Some(first) = names.first() {
-            let how = if self.role == Role::Headless { "--target" } else { "/agent" };
+            let how = if self.sessions[key].sender.is_own { "--target" } else { "/agent" };
             error.hint = format!(
                 "{}; {} could take over, as with `{how} {first}`",
                 error.hint,
@@ -152,5 +203,34 @@ impl Core {
             .map(|(at, error)| format!("({}) {}", at + 1, error.message))
             .collect();
         Error { message: format!("no agent could answer: {}", list.join("; ")), ..main.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_moves_only_where_that_is_safe_and_wanted() {
+        let sent = Facts { failover: true, was_sent: true, ..Facts::default() };
+        let named = Facts { was_named: true, was_sent: false, ..sent };
+        for (facts, kind, rests, next) in [
+            (sent, Kind::Quota, true, Next::AnyAble),
+            (sent, Kind::Failed, false, Next::Nobody),
+            (sent, Kind::PermissionDenied, false, Next::Nobody),
+            (Facts { failover: false, ..sent }, Kind::Crashed, true, Next::Nobody),
+            (Facts { failover: false, ..sent }, Kind::NotFound, false, Next::AnyAble),
+            (Facts { is_final: true, ..sent }, Kind::Crashed, true, Next::Nobody),
+            (Facts { is_command: true, ..sent }, Kind::Crashed, true, Next::Nobody),
+            (named, Kind::StartFailed, true, Next::StandIn),
+            (named, Kind::SignIn, true, Next::Nobody),
+            (Facts { names_a_model: true, ..named }, Kind::StartFailed, true, Next::Nobody),
+        ] {
+            assert_eq!(
+                facts.course_after(kind),
+                Course { is_the_agents_trouble: rests, next },
+                "{kind:?}"
+            );
+        }
     }
 }

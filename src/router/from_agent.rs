@@ -1,13 +1,12 @@
 //! Dispatches what an agent sends. Whatever is not a message is logged and skipped.
 
-use super::binding::Phase;
-use super::editor::relayed_error;
+use super::members::Audience;
 use super::process::Purpose;
 use super::settings::Change;
-use super::{Core, ProcessKey};
+use super::{ProcessKey, Router};
 use crate::acp::{
     Body, Frame, MESSAGE_LIMIT, Message, Object, Raw, Splice, Update, capability, code, field,
-    method,
+    method, relayed_error,
 };
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::failure;
@@ -19,7 +18,7 @@ const EARLY_LIMIT: usize = MESSAGE_LIMIT;
 const CONNECTION_STATUS: [&str; 3] =
     [method::AUTH_STATUS_UPDATE, "_auth/status_update", method::QUOTA_STATUS_UPDATE];
 
-impl Core {
+impl Router {
     pub fn on_agent(&mut self, key: ProcessKey, frame: Frame<'_>) {
         let Some(process) = self.processes.get_mut(key) else { return };
         process.heard = self.now;
@@ -56,7 +55,7 @@ impl Core {
         match (&message.body, message.id) {
             (Body::Answer(answer), _) => self.on_answer(key, &message, *answer),
             (Body::Call { method, params }, Some(id)) => {
-                self.on_question(key, line, id, method, params)
+                self.on_request(key, line, id, method, params)
             }
             (Body::Call { method, params }, None) => {
                 self.agent_notification(key, line, method, params)
@@ -93,16 +92,16 @@ impl Core {
             (Purpose::Prompt(session), Err(raw), Err(error)) => {
                 self.prompt_failed(session, raw, error)
             }
-            (Purpose::Change(change), Err(raw), Err(error)) => {
-                self.editor.out.error(&change.id, relayed_error(raw, Some(&change.session), &error))
+            (Purpose::Change(change), Err(raw), Err(error)) => self
+                .clients
+                .error(&change.request, relayed_error(raw, Some(change.session.json()), &error)),
+            (Purpose::Relay { request, session }, Err(raw), Err(error)) => {
+                self.clients.error(&request, relayed_error(raw, session.as_deref(), &error))
             }
-            (Purpose::Relay { id, session }, Err(raw), Err(error)) => {
-                self.editor.out.error(&id, relayed_error(raw, session.as_deref(), &error))
-            }
-            (Purpose::Relay { id, .. }, ..) => {
+            (Purpose::Relay { request, .. }, ..) => {
                 let mut splice = Splice::new(message.line);
-                splice.replace(message.id, id);
-                self.editor.out.relay(&splice);
+                splice.replace(message.id, request.id.json());
+                self.clients.outbox(request.client).into_iter().for_each(|out| out.relay(&splice));
             }
             (purpose, _, outcome) => self.conclude(key, purpose, outcome),
         }
@@ -119,9 +118,10 @@ impl Core {
             (Purpose::Prompt(session), Ok(result)) => self.prompt_answered(session, result),
             (Purpose::Prompt(session), Err(error)) => self.abandon_turn(session, error),
             (Purpose::Change(change), Ok(result)) => self.changed(change, result),
-            (Purpose::Relay { id, .. } | Purpose::Change(Change { id, .. }), Err(error)) => {
-                self.editor.fail(&id, &error)
-            }
+            (
+                Purpose::Relay { request, .. } | Purpose::Change(Change { request, .. }),
+                Err(error),
+            ) => self.clients.fail(&request, &error),
             (Purpose::Relay { .. } | Purpose::Ignore, _) => {}
         }
     }
@@ -134,7 +134,7 @@ impl Core {
         params: &Object<'_>,
     ) {
         if method == method::CANCEL_REQUEST {
-            return self.question_cancelled(key, line, params);
+            return self.request_cancelled(key, line, params);
         }
         match method {
             method::UPDATE => {
@@ -143,24 +143,47 @@ impl Core {
                     None => self.skip(key, "an update without a session or kind", line),
                 };
             }
-            method::ELICITATION_COMPLETE if !self.editor.offers(capability::URL_ELICITATION) => {
-                return;
-            }
             // Only the tower speaks in its own name.
-            _ if method.starts_with("_tower/") => return,
+            _ if method.starts_with(super::extension::PREFIX) => return,
             _ if CONNECTION_STATUS.contains(&method) => return,
             _ => {}
         }
         let process = &self.processes[key];
         let mut splice = Splice::new(line);
-        if let Some(session) = params.get(field::SESSION_ID) {
-            let Some(route) = process.route(session) else { return self.hold_early(key, line) };
-            splice.replace(session, &route.id);
-        }
-        if method == method::ELICITATION_COMPLETE {
+        let is_completion = method == method::ELICITATION_COMPLETE;
+        if is_completion {
             splice.prefix(params.get(field::ELICITATION_ID), &process.prefix);
         }
-        self.editor.out.relay(&splice);
+        let takes =
+            |offer: &crate::acp::Offer| !is_completion || offer.has(capability::URL_ELICITATION);
+        if let Some(session) = params.get(field::SESSION_ID) {
+            let Some(route) = process.route(session) else { return self.hold_early(key, line) };
+            let (session, line) = (
+                self.bindings[route.binding].session,
+                splice.replace(session, route.id.json()).finish(),
+            );
+            return self.send_to(session, Audience::All, |about, out, _| {
+                if takes(&about.offer) {
+                    out.line(&line)
+                }
+            });
+        }
+        // It is about the whole connection, so it is for those whose prompts the process has.
+        let mut clients: Vec<_> =
+            self.turns_in(key).into_iter().map(|own| self.sessions[own].sender.client).collect();
+        clients.extend(clients.is_empty().then_some(process.client));
+        clients.sort();
+        clients.dedup();
+        for client in clients {
+            let has_room = |out: &crate::acp::Outbox| out.pending().len() < MESSAGE_LIMIT;
+            if let Some((_, out)) = self
+                .clients
+                .parts(client)
+                .filter(|(about, out)| takes(&about.offer) && has_room(out))
+            {
+                out.relay(&splice);
+            }
+        }
     }
 
     /// Keeps a notification for an unknown session while that may be one that is being opened.
@@ -208,9 +231,7 @@ impl Core {
             return self.skip(key, &cause, "");
         };
         let session = self.bindings[binding].session;
-        if self.bindings[binding].phase == Phase::Ready
-            && self.sessions[session].turn_on(binding).is_some()
-        {
+        if self.bindings[binding].is_ready() && self.sessions[session].turn_on(binding).is_some() {
             self.interrupt(session, Some(error));
         }
     }

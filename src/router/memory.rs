@@ -4,17 +4,18 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::choice::gist;
-use super::editor::Tone;
+use super::clients::ClientRequest;
 use super::extension::RECALLED;
-use super::record::Open;
-use super::stored::Asked;
+use super::jobs::{Job, Reply};
+use super::members::{Audience, Tone};
+use super::saving::Expected;
 use super::turn::Prompt;
-use super::{BindingKey, Core, Effect, Role, SessionKey};
-use crate::acp::{field, kind};
+use super::{BindingKey, Router, SessionKey};
+use crate::acp::SessionId;
+use crate::acp::messages::END_TURN;
 use crate::base::error::{Error, Result};
 use crate::base::text::{one_line, word};
-use crate::host::writer::{Job, Reply};
-use crate::store::records::note::{Added, Draft, Note, NoteKind, USER};
+use crate::store::records::note::{Draft, Note, NoteKind, USER};
 
 /// For the notes ahead of one prompt: about 500 tokens.
 const BUDGET: usize = 2000;
@@ -27,44 +28,49 @@ pub enum Recall {
     Found(Vec<Note>),
 }
 
-impl Core {
-    /// Carries out `/remember` and `/recall`. `None` when the prompt is neither.
-    pub(super) fn memory_command(
+impl Router {
+    /// `/remember`.
+    pub(super) fn remember(
         &mut self,
         key: SessionKey,
-        prompt: &Prompt,
-    ) -> Option<Result<()>> {
-        let text = (prompt.terms.depth == 0).then(|| gist(&prompt.blocks))?;
-        let text = text.trim();
-        let (command, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        match command {
-            "/remember" => {
-                self.remember(key, &prompt.id, rest.trim());
-                Some(Ok(()))
-            }
-            "/recall" => Some(self.switch_recall(key, &prompt.id, rest.trim())),
-            _ => None,
-        }
-    }
-
-    fn remember(&mut self, key: SessionKey, id: &str, text: &str) {
+        request: ClientRequest,
+        text: &str,
+    ) -> Result<()> {
+        self.saving.check_room()?;
         let labelled = text
             .split_once(':')
             .and_then(|(kind, rest)| Some((NoteKind::from_str(kind, true).ok()?, rest)));
         let (kind, text) = labelled.unwrap_or((NoteKind::Fact, text));
+        let session = &self.sessions[key];
         let job =
-            Job::Remember(self.sessions[key].cwd.clone(), Draft { kind, ..Draft::new(USER, text) });
-        self.ask_store(id, job, Asked::Remember(key));
+            Job::Remember(session.opening.cwd.clone(), Draft { kind, ..Draft::new(USER, text) });
+        self.ask_store(job, Expected::Remember(request, session.id.clone()));
+        Ok(())
     }
 
-    pub(super) fn remembered(&mut self, key: SessionKey, id: &str, added: &Added) {
-        if self.sessions.contains_key(key) {
-            self.say(key, kind::AGENT_MESSAGE_CHUNK, &format!("{added}.\n"));
+    pub(super) fn remembered(
+        &mut self,
+        request: &ClientRequest,
+        session: &SessionId,
+        reply: Result<Reply>,
+    ) {
+        match reply {
+            Err(error) => return self.clients.fail(request, &error),
+            Ok(Reply::Remembered(added)) => {
+                self.say(request.client, session, &format!("{added}.\n"))
+            }
+            Ok(_) => {}
         }
-        self.editor.out.result(id, json!({field::STOP_REASON: "end_turn"}));
+        self.clients.result(request, END_TURN);
     }
 
-    fn switch_recall(&mut self, key: SessionKey, id: &str, setting: &str) -> Result<()> {
+    /// `/recall`.
+    pub(super) fn switch_recall(
+        &mut self,
+        key: SessionKey,
+        request: &ClientRequest,
+        setting: &str,
+    ) -> Result<()> {
         let session = &mut self.sessions[key];
         match &*setting.to_lowercase() {
             "" => {}
@@ -74,11 +80,11 @@ impl Core {
         let verb = if session.recalls.unwrap_or(self.config.recall) { "go" } else { "do not go" };
         self.save_state(key);
         self.say(
-            key,
-            kind::AGENT_MESSAGE_CHUNK,
+            request.client,
+            &self.sessions[key].id.clone(),
             &format!("Relevant notes {verb} along with prompts.\n"),
         );
-        self.editor.out.result(id, json!({field::STOP_REASON: "end_turn"}));
+        self.clients.result(request, END_TURN);
         Ok(())
     }
 
@@ -89,16 +95,16 @@ impl Core {
         if !is_wanted || prompt.is_command || prompt.terms.probe {
             return;
         }
-        let job = Job::Recall(session.cwd.clone(), super::recall::ends(&gist(&prompt.blocks)));
+        let job =
+            Job::Recall(session.opening.cwd.clone(), super::recall::ends(&gist(&prompt.blocks)));
         let number = self.next_serial();
         prompt.recall = Recall::Asked(number);
-        self.ledger.open.push_back(Open::Recall(key, number));
-        self.effects.push_back(Effect::Store(job));
+        self.ask_store(job, Expected::Recall(key, number));
     }
 
     /// A store that fails holds no prompt back: saving the turn will report it.
     pub(super) fn on_recalled(&mut self, key: SessionKey, number: u64, reply: Result<Reply>) {
-        let turn = self.sessions.get_mut(key).and_then(|session| session.turn.as_mut());
+        let turn = self.sessions.get_mut(key).and_then(|session| session.turn_mut());
         let Some(recall) = turn.map(|turn| &mut turn.prompt.recall) else { return };
         if matches!(recall, Recall::Asked(own) if *own == number) {
             *recall = Recall::Found(if let Ok(Reply::Recalled(notes)) = reply {
@@ -119,10 +125,12 @@ impl Core {
             .iter()
             .map(|note| format!("#{} \"{}\"", note.id, one_line(&note.text, 100)))
             .collect();
-        if self.role == Role::Headless {
-            self.editor.out.notify(RECALLED, json!({"notes": notes}));
-        }
-        self.note(key, Tone::Info, &format!("From memory: {}.", listed.join(", ")));
+        self.clients.notify_own(
+            self.sessions[key].sender.client,
+            RECALLED,
+            json!({"notes": notes}),
+        );
+        self.note(key, Audience::All, Tone::Info, &format!("From memory: {}.", listed.join(", ")));
     }
 }
 

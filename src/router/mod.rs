@@ -1,32 +1,38 @@
-//! The one owner of sessions, turns, request tables and id maps. Events come in through the
-//! `on_*` methods; bytes go out through outboxes, and the rest as [`Effect`]s. It does no I/O.
+//! The router: clients on one side, agents on the other, and sessions between them.
 //!
-//! A *session* is the editor's conversation. A *binding* is its counterpart in one agent, and
-//! outlives that agent's *process*. A *turn* is one prompt on its way to an answer.
+//! Events come in through the `on_*` methods. Bytes go out through outboxes, and all else as
+//! [`Effect`]s. `docs/architecture.md` has a glossary, and one prompt's way through here.
 //!
 //! Whoever removes a request from its table answers it, so each gets exactly one answer.
 
 mod alarms;
 mod attach;
 mod binding;
+mod catch_up;
 mod choice;
+mod clients;
 mod confinement;
+mod control;
 mod dispatch;
-mod editor;
 mod evidence;
 pub mod extension;
 mod failover;
 mod from_agent;
-mod from_editor;
+mod from_client;
+pub mod jobs;
 pub mod journal;
+mod members;
 mod memory;
 mod picker;
 mod process;
 mod questions;
+mod queue;
 pub mod recall;
-mod record;
+mod relay;
 mod replies;
+mod requests;
 pub mod routing;
+mod saving;
 mod session;
 mod settings;
 mod sign_in;
@@ -34,13 +40,12 @@ mod silence;
 #[cfg(test)]
 mod simulation;
 mod state;
-mod status;
 mod stderr;
 mod stored;
 mod tools;
 mod turn;
+mod turn_end;
 mod updates;
-mod verdict;
 
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
@@ -50,25 +55,32 @@ use slotmap::{SlotMap, new_key_type};
 
 use self::binding::Binding;
 pub use self::choice::outline;
-use self::editor::Editor;
+pub use self::clients::ClientKind;
+use self::clients::Clients;
+pub use self::control::Activity;
+use self::jobs::Job;
 use self::process::Process;
-use self::record::Ledger;
+use self::relay::Relays;
+use self::requests::OpenRequests;
+use self::saving::Saving;
 use self::session::Session;
-pub use self::status::Status;
 pub use self::tools::{Caller, TICKET, ToolServer};
-use crate::acp::Outbox;
+use crate::acp::{Outbox, SessionId};
 use crate::base::audit;
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
+use crate::base::presence::HostId;
 use crate::catalog::confine::Confiner;
 use crate::catalog::project::Project;
 use crate::catalog::{Health, Profile, Registry};
-use crate::host::writer::Job;
 use crate::process::Launch;
 
 new_key_type! {
     /// A restarted agent gets a new key, so nothing from its old process can be mistaken for it.
     pub struct ProcessKey;
+    pub struct ClientKey;
+    /// A connection to another host, for one client's session there.
+    pub struct RelayKey;
     struct SessionKey;
     struct BindingKey;
 }
@@ -76,80 +88,94 @@ new_key_type! {
 pub enum Effect {
     Start(ProcessKey, Box<Launch>),
     Stop(ProcessKey),
+    Connect(RelayKey, HostId),
+    Disconnect(RelayKey),
+    /// Once its outbox is empty.
+    Dismiss(ClientKey),
     /// An agent's profile as it was, and as it is.
     Remember(String, Box<[Profile; 2]>),
-    /// The reply goes to [`Core::on_stored`].
+    /// The reply goes to [`Router::on_stored`].
     Store(Job),
     Audit(audit::Record),
     /// The user has allowed or denied the question that a tool asked.
     Decided(u64, bool),
-    /// The session of this id.
-    Closed(String),
+    Closed(SessionId),
 }
 
-/// Who is on the editor's side.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Role {
-    /// `target` is the agent that new sessions start with.
-    Editor { target: Option<String> },
-    /// The tower's own client, which speaks the [`extension`].
-    Headless,
+/// How long a host keeps a session that no client has open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lifetime {
+    /// Not at all. The host itself ends with the client that started it.
+    Foreground,
+    /// Until it is idle, so that a script's next prompt finds its agent warm.
+    Named,
+    /// The same, and an editor's turn goes on without that editor.
+    Detached,
 }
 
-impl Role {
-    fn name(&self) -> &'static str {
-        if *self == Self::Headless { "headless" } else { "editor" }
-    }
-}
-
-pub struct Core {
+pub struct Router {
     config: Config,
     registry: Registry,
-    /// The one read that the core asks for directly, since it has to be as fresh as the prompt.
+    /// The one read that the router does by itself, since it has to be as fresh as the prompt.
     project_of: fn(&Path) -> Result<Project>,
-    role: Role,
+    lifetime: Lifetime,
     tool_server: Option<ToolServer>,
     /// For prompts that come with permissions. An editor decides by itself what agents may do.
     confiner: Option<Confiner>,
-    editor: Editor,
-    ledger: Ledger,
+    clients: Clients,
+    requests: OpenRequests,
+    relays: Relays,
+    saving: Saving,
     processes: SlotMap<ProcessKey, Process>,
     sessions: SlotMap<SessionKey, Session>,
-    session_keys: HashMap<String, SessionKey>,
+    session_keys: HashMap<SessionId, SessionKey>,
     bindings: SlotMap<BindingKey, Binding>,
     /// Sessions that may be able to go on. They wait until the event at hand is fully applied.
     due: VecDeque<SessionKey>,
+    /// Those with a member that is catching up.
+    behind: Vec<SessionKey>,
     effects: VecDeque<Effect>,
     now: Instant,
     /// In Unix seconds. Unlike `now`, it runs on while the machine sleeps.
     unix_time: i64,
     alarm: Option<Instant>,
     serial: u64,
-    is_stopping: bool,
+    stage: Stage,
 }
 
-impl Core {
-    pub fn new(config: Config, registry: Registry, role: Role) -> Self {
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Serving,
+    /// A host in the background has nothing left to do.
+    Finished,
+    Stopping,
+}
+
+impl Router {
+    pub fn new(config: Config, registry: Registry, lifetime: Lifetime) -> Self {
         Self {
             config,
             registry,
             project_of: Project::load,
-            role,
+            lifetime,
             tool_server: None,
             confiner: None,
-            editor: Editor::default(),
-            ledger: Ledger::default(),
+            clients: Clients::default(),
+            requests: OpenRequests::default(),
+            relays: Relays::default(),
+            saving: Saving::default(),
             processes: SlotMap::with_key(),
             sessions: SlotMap::with_key(),
             session_keys: HashMap::new(),
             bindings: SlotMap::with_key(),
             due: VecDeque::new(),
+            behind: Vec::new(),
             effects: VecDeque::new(),
             now: Instant::now(),
             unix_time: 0,
             alarm: None,
             serial: 0,
-            is_stopping: false,
+            stage: Stage::Serving,
         }
     }
 
@@ -161,8 +187,8 @@ impl Core {
         self.effects.pop_front()
     }
 
-    pub fn editor_outbox(&mut self) -> &mut Outbox {
-        &mut self.editor.out
+    pub fn client_outbox(&mut self, key: ClientKey) -> Option<&mut Outbox> {
+        self.clients.outbox(key)
     }
 
     pub fn agent_outbox(&mut self, key: ProcessKey) -> Option<&mut Outbox> {
@@ -174,23 +200,36 @@ impl Core {
         self.registry
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished
+    }
+
     /// Answers everything that is open, and stops every agent.
     pub fn shut_down(&mut self) {
-        self.is_stopping = true;
-        for key in self.sessions.keys().collect::<Vec<_>>() {
-            self.cancel_turns(key);
-        }
+        self.stage = Stage::Stopping;
         let error = Error::new(Kind::Cancelled, "the tower is stopping", "start it again");
+        for key in self.sessions.keys().collect::<Vec<_>>() {
+            self.end_work_for_guests(key);
+            self.cancel_turns(key, None);
+        }
         for key in self.processes.keys().collect::<Vec<_>>() {
             self.end_process(key, &error);
         }
+        self.end_relays(|_| true, &error);
+        self.withdraw(|_, _| true);
         self.settle();
         self.save(None);
     }
 
     fn settle(&mut self) {
-        while let Some(key) = self.due.pop_front() {
-            self.advance(key);
+        loop {
+            if let Some((key, succeeded)) = self.clients.next_answered_setting() {
+                self.setting_ended(key, succeeded);
+            } else if let Some(key) = self.due.pop_front() {
+                self.advance(key);
+            } else {
+                return;
+            }
         }
     }
 
@@ -200,9 +239,13 @@ impl Core {
     }
 
     fn audit(&mut self, key: SessionKey, action: &str, target: &str, outcome: &str) {
-        let record = audit::Record::new(self.role.name(), action, target, outcome);
-        let session = Some(self.sessions[key].id.trim_matches('"').into());
-        self.effects.push_back(Effect::Audit(audit::Record { session, ..record }));
+        let session = &self.sessions[key];
+        let actor = if session.sender.is_own { "headless" } else { "editor" };
+        let record = audit::Record::new(actor, action, target, outcome);
+        self.effects.push_back(Effect::Audit(audit::Record {
+            session: Some(session.id.to_string()),
+            ..record
+        }));
     }
 
     fn learn_failure(&mut self, agent: &str, error: &Error) {

@@ -1,27 +1,29 @@
-//! What the editor shows beside the prompt: the agent picker, the active agent's options, and
+//! What an editor shows beside the prompt: the agent picker, the active agent's options, and
 //! the slash commands of both.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::from_editor::Call;
-use super::{Core, SessionKey};
+use super::from_client::Call;
+use super::{ClientKey, Router, SessionKey};
 use crate::acp::controls::{Choice, Dial, PICKER};
-use crate::acp::{Raw, array, capability, field, kind};
+use crate::acp::messages::{OwnUpdate, config_options, update_line};
+use crate::acp::{Raw, array, capability, field};
 use crate::base::config::AUTO;
 use crate::base::error::{Error, Result};
 use crate::catalog::Agent;
 
 /// The tower's own slash commands: the name, the hint for its input, and what it does.
-const COMMANDS: [[&str; 3]; 4] = [
+const COMMANDS: [[&str; 3]; 5] = [
     ["agent", "name, or auto", "Choose the agent for this conversation, or list the agents"],
     ["run", "the task", "Do a task in a copy of the project, and apply it if the checks pass"],
     ["remember", "the note", "Store a note for every agent of this project"],
     ["recall", "on, or off", "Send relevant notes along with prompts, or stop that"],
+    ["detach", "", "Move this conversation to the background, so that a turn outlives the editor"],
 ];
 
-/// What the editor was last told, so that only changes are sent.
+/// What a member was last told, so that only changes are sent.
 #[derive(Default)]
 pub struct Shown {
     pub options: String,
@@ -33,9 +35,9 @@ pub struct Shown {
     pub is_repeated: bool,
 }
 
-impl Core {
+impl Router {
     /// The JSON of each config option: the picker, then the active agent's own.
-    pub(super) fn options_of(&self, key: SessionKey) -> Vec<String> {
+    pub(super) fn options_of(&self, key: SessionKey, client: ClientKey) -> Vec<String> {
         let session = &self.sessions[key];
         let picked = session.pick.as_ref().map(|(name, _)| name.as_str());
         let auto = match session.last_agent.as_ref().filter(|_| picked.is_none()) {
@@ -53,7 +55,7 @@ impl Core {
             "id": PICKER, "name": "Agent", "category": "_agent", "type": "select",
             field::CURRENT_VALUE: picked.unwrap_or(AUTO), "options": choices,
         });
-        let booleans = self.editor.offers(capability::BOOLEAN_OPTIONS);
+        let booleans = self.clients.offers(client, capability::BOOLEAN_OPTIONS);
         let own =
             session.active.map(|binding| self.bindings[binding].controls.shown_options(booleans));
         [picker.to_string()].into_iter().chain(own.into_iter().flatten()).collect()
@@ -67,41 +69,48 @@ impl Core {
         let is_taken = |name: Raw<'_>| COMMANDS.iter().any(|[own, ..]| name.is(own));
         let own = own.filter(|own| !Raw::trusted(own).get("name").is_some_and(is_taken));
         let towers = COMMANDS.map(|[name, hint, description]| {
-            json!({"name": name, "description": description, "input": {"hint": hint}}).to_string()
+            let input = (!hint.is_empty()).then(|| json!({"hint": hint}));
+            json!({"name": name, "description": description, "input": input}).to_string()
         });
         array(towers.iter().chain(own))
     }
 
-    /// Brings the editor's options, mode and commands up to date.
+    /// The members that show options and commands, and have been told of the session.
+    pub(super) fn editors_of(&self, key: SessionKey) -> Vec<ClientKey> {
+        let mut members = self.sessions[key].members.live();
+        members.retain(|own| !self.clients.is_own(*own));
+        members
+    }
+
+    /// Brings each editor's options, mode and commands up to date.
     pub(super) fn show_controls(&mut self, key: SessionKey) {
-        if self.sessions[key].greeting.is_some() {
-            return;
-        }
-        let (options, commands) = (array(self.options_of(key)), self.commands_of(key));
-        let session = &mut self.sessions[key];
-        if options != session.shown.options {
-            self.editor.update(
-                &session.id,
-                format_args!(
-                    r#"{{"sessionUpdate":"config_option_update","configOptions":{options}}}"#
-                ),
-            );
-            session.shown.options = options;
-        }
-        if commands != session.shown.commands {
-            self.editor.update(&session.id, format_args!(r#"{{"sessionUpdate":"available_commands_update","availableCommands":{commands}}}"#));
-            session.shown.commands = commands;
-        }
-        let mode =
-            session.active.and_then(|binding| self.bindings[binding].controls.current(Dial::Mode));
-        if mode != session.shown.mode
-            && session.shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref())
-        {
-            self.editor.update(
-                &session.id,
-                json!({field::SESSION_UPDATE: kind::CURRENT_MODE_UPDATE, field::CURRENT_MODE_ID: mode}),
-            );
-            session.shown.mode = mode;
+        for client in self.editors_of(key) {
+            let (options, commands) = (array(self.options_of(key, client)), self.commands_of(key));
+            let session = &mut self.sessions[key];
+            let mode = session
+                .active
+                .and_then(|binding| self.bindings[binding].controls.current(Dial::Mode));
+            let Some((member, out)) =
+                session.members.get_mut(client).zip(self.clients.outbox(client))
+            else {
+                continue;
+            };
+            let (shown, mut show) = (&mut member.shown, |update: OwnUpdate<'_>| {
+                out.line(update_line(&session.id, update))
+            });
+            if options != shown.options {
+                show(OwnUpdate::Options { json: &options });
+            }
+            if commands != shown.commands {
+                show(OwnUpdate::Commands { json: &commands });
+            }
+            (shown.options, shown.commands) = (options, commands);
+            if mode != shown.mode
+                && shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref())
+            {
+                show(OwnUpdate::Mode(mode.as_deref()));
+                shown.mode = mode;
+            }
         }
     }
 
@@ -109,9 +118,12 @@ impl Core {
         let picked = self.pick(key, &call.text("value")?, "you picked it");
         picked.map_err(|error| Error::usage(error.message, error.hint))?;
         // The answer must keep every option id. The new agent's follow as an update.
-        let options = array(self.options_of(key));
-        self.editor.out.result(call.id(), format_args!(r#"{{"configOptions":{options}}}"#));
-        self.sessions[key].shown.options = options;
+        let options = array(self.options_of(key, call.client));
+        self.clients.result(&call.request(), config_options(&options));
+        if let Some(member) = self.sessions[key].members.get_mut(call.client) {
+            member.shown.options = options;
+        }
+        self.show_controls(key);
         self.due.push_back(key);
         Ok(())
     }

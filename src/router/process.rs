@@ -1,4 +1,4 @@
-//! Agent processes as the core sees them: the handshake, open requests, and the end.
+//! Agent processes as the router sees them: the handshake, open requests, and the end.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde_json::json;
-
-use super::from_editor::too_many;
+use super::clients::ClientRequest;
+use super::from_client::{Deferred, too_many};
+use super::members::{Audience, Sender};
 use super::settings::Change;
 use super::stderr::Stderr;
-use super::{BindingKey, Core, Effect, ProcessKey, SessionKey};
+use super::{BindingKey, ClientKey, Effect, ProcessKey, Router, SessionKey, Stage};
 use crate::acp::controls::Setting;
-use crate::acp::{Abilities, MESSAGE_LIMIT, Outbox, Raw, field, method};
+use crate::acp::messages::{OwnUpdate, update_line};
+use crate::acp::{Abilities, MESSAGE_LIMIT, Outbox, Raw, SessionId, field, method};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::confine::{Confinement, Start};
 use crate::catalog::{Agent, itself};
@@ -26,11 +27,14 @@ pub struct Process {
     pub agent: Arc<Agent>,
     asking: bool,
     confinement: Option<Arc<Confinement>>,
+    /// The params of its `initialize`, and the client that it was started for.
+    pub handshake: Arc<str>,
+    pub client: ClientKey,
     pub start: Start,
     /// Of its sandbox, at the handshake.
     pub anchors: Vec<Option<crate::process::sandbox::Anchor>>,
-    /// `None` until the handshake is done.
-    pub abilities: Option<Abilities>,
+    pub readiness: Readiness,
+    pub standing: Standing,
     pub out: Outbox,
     pub calls: HashMap<u64, OpenCall>,
     last_id: u64,
@@ -41,23 +45,31 @@ pub struct Process {
     /// Notifications for a session whose `session/new` is not answered yet.
     pub early: Vec<String>,
     pub early_bytes: usize,
-    /// The editor's lines that wait for the handshake.
-    pub deferred: Vec<String>,
     pub stderr: Stderr,
     pub heard: Instant,
-    /// It gets no new sessions, and is stopped when its last one leaves.
-    pub retired: bool,
-    /// Its agent was changed or removed, so each session leaves it after its turn.
-    pub outdated: bool,
     pub signing_in: bool,
-    /// How many of its questions the editor has open.
+    /// How many of its requests wait for a client.
     pub questions: usize,
+}
+
+pub enum Readiness {
+    /// With the clients' messages that wait for the handshake.
+    Starting(Vec<Deferred>),
+    Ready(Abilities),
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Standing {
+    InUse,
+    /// It gets no new sessions, and is stopped when its last one leaves.
+    Retired,
+    /// Its agent was changed or removed, so each session also leaves it after its turn.
+    Outdated,
 }
 
 pub struct Route {
     pub binding: BindingKey,
-    /// The editor's id for the session, as JSON.
-    pub id: String,
+    pub id: SessionId,
     pub is_child: bool,
     /// A child that has not said that it is idle.
     pub is_at_work: bool,
@@ -79,25 +91,29 @@ pub enum Purpose {
     },
     Prompt(SessionKey),
     Change(Change),
-    /// The editor's ids, as JSON, for the request and its session.
+    /// With the JSON of the client's id for the session.
     Relay {
-        id: String,
+        request: ClientRequest,
         session: Option<String>,
     },
     Ignore,
 }
 
 impl Purpose {
-    /// The editor's request that has no other owner than this call.
-    pub fn editor_id(&self) -> Option<&str> {
+    /// The client's request that has no other owner than this call.
+    pub fn request(&self) -> Option<&ClientRequest> {
         match self {
-            Self::Relay { id, .. } | Self::Change(Change { id, .. }) => Some(id),
+            Self::Relay { request, .. } | Self::Change(Change { request, .. }) => Some(request),
             _ => None,
         }
     }
 }
 
 impl Process {
+    pub fn abilities(&self) -> Option<&Abilities> {
+        if let Readiness::Ready(abilities) = &self.readiness { Some(abilities) } else { None }
+    }
+
     /// Returns the id to send the request under.
     pub fn expect(&mut self, purpose: Purpose) -> u64 {
         self.last_id += 1;
@@ -124,10 +140,10 @@ impl Process {
         self.routes.get(&*session.text()?)
     }
 
-    /// Returns the editor's ids of the child sessions among them that were at work.
-    pub fn remove_routes(&mut self, binding: BindingKey) -> Vec<String> {
+    /// Returns the child sessions among them that were at work.
+    pub fn remove_routes(&mut self, binding: BindingKey) -> Vec<Route> {
         let removed = self.routes.extract_if(|_, route| route.binding == binding);
-        removed.filter(|(_, route)| route.is_at_work).map(|(_, route)| route.id).collect()
+        removed.map(|(_, route)| route).filter(|route| route.is_at_work).collect()
     }
 
     /// An error about this process, with the end of its stderr.
@@ -145,11 +161,12 @@ impl Process {
     }
 }
 
-impl Core {
+impl Router {
     /// The running process for an agent, or a new one.
     pub(super) fn process_for(
         &mut self,
         agent: &Arc<Agent>,
+        sender: &Sender,
         asking: bool,
         confinement: Option<Arc<Confinement>>,
         cwd: Option<PathBuf>,
@@ -158,14 +175,15 @@ impl Core {
             process.agent.name == agent.name
                 && process.asking == asking
                 && process.confinement == confinement
-                && !process.retired
+                && process.handshake == sender.handshake
+                && process.standing == Standing::InUse
                 && !process.has_stale_sandbox()
         };
         if let Some((key, process)) = self.processes.iter_mut().find(|(_, process)| fits(process)) {
             process.heard = self.now;
             return Ok(key);
         }
-        if self.is_stopping {
+        if self.stage == Stage::Stopping {
             return Err(Error::new(Kind::Cancelled, "the tower is stopping", "start it again"));
         }
         let start = match self.confiner.as_ref().zip(confinement.as_ref()) {
@@ -182,7 +200,10 @@ impl Core {
             confinement,
             start,
             anchors: Vec::new(),
-            abilities: None,
+            handshake: sender.handshake.clone(),
+            client: sender.client,
+            readiness: Readiness::Starting(Vec::new()),
+            standing: Standing::InUse,
             out: Outbox::default(),
             calls: HashMap::new(),
             last_id: 0,
@@ -190,19 +211,12 @@ impl Core {
             prefix: format!("p{}:", self.next_serial()),
             early: Vec::new(),
             early_bytes: 0,
-            deferred: Vec::new(),
             stderr: Stderr::default(),
             heard: self.now,
-            retired: false,
-            outdated: false,
             signing_in: false,
             questions: 0,
         };
-        let id = process.request(
-            method::INITIALIZE,
-            self.editor.handshake.as_deref().unwrap_or("{}"),
-            Purpose::Handshake,
-        );
+        let id = process.request(method::INITIALIZE, &sender.handshake, Purpose::Handshake);
         let deadline = self.now + self.config.start_timeout;
         process.calls.entry(id).and_modify(|call| call.deadline = Some(deadline));
         self.wake_at(deadline.min(self.now + self.config.idle_after));
@@ -230,7 +244,7 @@ impl Core {
             return self.end_process(key, &error);
         }
         let identity = result.get(field::AGENT_INFO).and_then(|info| info.get("name")?.text());
-        if identity.as_deref() == super::editor::identity()["name"].as_str() {
+        if identity.as_deref() == crate::acp::identity()["name"].as_str() {
             let name = process.agent.name.clone();
             self.learn(&name, |profile| profile.is_the_tower = true);
             return self
@@ -248,12 +262,14 @@ impl Core {
         let process = &mut self.processes[key];
         process.anchors =
             process.start.launch.sandbox.iter().flat_map(|own| own.anchors()).collect();
-        let accepts = process.abilities.insert(Abilities::from_handshake(&result)).accepts();
-        let (name, deferred) = (process.agent.name.clone(), std::mem::take(&mut process.deferred));
+        let abilities = Abilities::from_handshake(&result);
+        let (name, client, accepts) =
+            (process.agent.name.clone(), process.client, abilities.accepts());
+        let before = std::mem::replace(&mut process.readiness, Readiness::Ready(abilities));
         self.learn(&name, |profile| profile.accepts = Some(accepts));
-        self.learn_auth_methods(&name, &result);
-        for line in deferred {
-            self.editor_line(&line);
+        self.learn_auth_methods(&name, client, &result);
+        if let Readiness::Starting(deferred) = before {
+            deferred.iter().for_each(|message| self.take_up(message));
         }
         for binding in self.bindings_in(key) {
             self.open(binding);
@@ -272,7 +288,7 @@ impl Core {
 
     pub fn on_agent_ended(&mut self, key: ProcessKey, ending: &Ending) {
         let Some(process) = self.processes.get(key) else { return };
-        let error = match (&process.abilities, ending) {
+        let error = match (process.abilities(), ending) {
             (Some(_), _) => {
                 process.failure(Kind::Crashed, ending, "the next prompt starts it again")
             }
@@ -287,9 +303,9 @@ impl Core {
         };
         tracing::warn!("{}", error.message);
         for session in self.turns_in(key) {
-            let turn = self.sessions[session].turn.as_ref();
+            let turn = self.sessions[session].turn();
             if let Some(limit) =
-                turn.and_then(|turn| self.limit_on_stderr(turn, turn.stderr_when_heard))
+                turn.and_then(|turn| self.limit_on_stderr(turn, turn.silence.stderr_when_heard))
             {
                 self.abandon_turn(session, limit);
             }
@@ -303,49 +319,54 @@ impl Core {
         let Some(process) = self.processes.remove(key) else { return };
         self.effects.push_back(Effect::Stop(key));
         let is_opening = |call: &OpenCall| matches!(call.purpose, Purpose::Open(_));
-        if !process.retired
-            && (process.abilities.is_none() || process.calls.values().any(is_opening))
+        if process.standing == Standing::InUse
+            && (process.abilities().is_none() || process.calls.values().any(is_opening))
         {
             self.learn_failure(&process.agent.name, error);
         }
-        self.withdraw(|question| question.process == key);
-        self.orphan(
-            process
-                .routes
-                .into_values()
-                .filter(|route| route.is_at_work)
-                .map(|route| route.id)
-                .collect(),
-        );
+        self.withdraw(|_, open| open.process() == Some(key));
+        self.orphan(process.routes.into_values().filter(|route| route.is_at_work).collect());
         for binding in self.bindings_in(key) {
             self.release(binding, error);
         }
-        for id in process.calls.values().filter_map(|call| call.purpose.editor_id()) {
-            self.editor.fail(id, error);
+        for request in process.calls.values().filter_map(|call| call.purpose.request()) {
+            self.clients.fail(request, error);
         }
-        for line in &process.deferred {
-            self.fail_line(line, error);
+        if let Readiness::Starting(deferred) = &process.readiness {
+            deferred.iter().for_each(|message| self.fail_deferred(message, error));
         }
+    }
+
+    /// Its output is not read while the store, or a client whose prompts it serves, is behind.
+    pub fn agent_is_paused(&self, key: ProcessKey) -> bool {
+        let holds_up = |client: ClientKey| {
+            let mut bindings =
+                self.bindings.values().filter(|own| own.process() == Some(key)).peekable();
+            match bindings.peek() {
+                Some(_) => bindings.any(|own| self.sessions[own.session].sender.client == client),
+                None => self.processes.get(key).is_some_and(|own| own.client == client),
+            }
+        };
+        self.saving.is_behind() || self.clients.with_unsent(super::clients::CONGESTED).any(holds_up)
     }
 
     /// A process that has stopped obeying keeps only the conversations that would be lost with it.
     pub(super) fn retire(&mut self, binding: BindingKey, error: &Error) {
-        let Some(key) = self.bindings[binding].process else { return };
-        self.processes[key].retired = true;
+        let Some(key) = self.bindings[binding].process() else { return };
+        self.processes[key].standing = self.processes[key].standing.max(Standing::Retired);
         self.release(binding, error);
     }
 
     pub(super) fn stop_if_spent(&mut self, key: ProcessKey) {
-        let Some(process) = self.processes.get(key).filter(|process| process.retired) else {
+        let Some(process) =
+            self.processes.get(key).filter(|process| process.standing > Standing::InUse)
+        else {
             return;
         };
         let needed = |own: BindingKey| {
             let binding = &self.bindings[own];
-            (binding.prompted && !process.outdated)
-                || self.sessions[binding.session]
-                    .turn
-                    .as_ref()
-                    .is_some_and(|turn| turn.binding == own)
+            (binding.prompted && process.standing != Standing::Outdated)
+                || self.sessions[binding.session].turn().is_some_and(|turn| turn.binding == own)
         };
         if !self.bindings_in(key).into_iter().any(needed) {
             let error = process.failure(Kind::Failed, "was stopped", "try again");
@@ -353,21 +374,18 @@ impl Core {
         }
     }
 
-    /// Tells the editor that child sessions have lost their agent.
-    pub(super) fn orphan(&mut self, children: Vec<String>) {
-        for child in children {
-            // A child's id is its parent's, a slash and a number.
-            let Some((parent, _)) = child.rsplit_once('/') else { continue };
-            let state = json!({"state": "idle", field::STOP_REASON: "cancelled"});
-            let update = format_args!(
-                r#"{{"sessionUpdate":"subagent_update","sessionId":{child},"state":{state}}}"#
-            );
-            self.editor.update(&format!("{parent}\""), update);
+    /// Tells the members that child sessions have lost their agent.
+    pub(super) fn orphan(&mut self, children: Vec<Route>) {
+        for (parent, child) in children.iter().filter_map(|own| Some((own.id.parent()?, own))) {
+            let line = update_line(&parent, OwnUpdate::ChildCancelled(&child.id));
+            self.send_to(self.bindings[child.binding].session, Audience::All, |about, out, _| {
+                about.offer.has(crate::acp::capability::SUBAGENTS).then(|| out.line(&line));
+            });
         }
     }
 
     /// The sessions whose prompt that process has.
-    fn turns_in(&self, key: ProcessKey) -> Vec<SessionKey> {
+    pub(super) fn turns_in(&self, key: ProcessKey) -> Vec<SessionKey> {
         let prompted = |call: &OpenCall| {
             if let Purpose::Prompt(session) = call.purpose { Some(session) } else { None }
         };
@@ -377,7 +395,7 @@ impl Core {
     pub(super) fn bindings_in(&self, key: ProcessKey) -> Vec<BindingKey> {
         self.bindings
             .iter()
-            .filter(|(_, binding)| binding.process == Some(key))
+            .filter(|(_, binding)| binding.process() == Some(key))
             .map(|(own, _)| own)
             .collect()
     }

@@ -1,90 +1,46 @@
-//! Requests from agents to the editor: permissions, files, terminals, elicitations, extensions.
+//! Agents' requests to the clients: permissions, files, terminals, elicitations and extensions.
+//!
+//! Each goes to the sender of the session's prompt. A question for a person also goes to every
+//! other member that can answer, and to `tower approve`.
+
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::binding::Phase;
-use super::editor::update_line;
+use super::extension::{Ask, QUESTION, Question, Shown};
+use super::from_client::Call;
+use super::journal::{Entry, Step};
 use super::process::Purpose;
+use super::replies::dismiss;
+use super::requests::{Asker, OpenRequest, Shared, Topic};
+use super::turn::TurnState;
 use super::updates::map_tool_ids;
-use super::{BindingKey, Core, ProcessKey};
-use crate::acp::{Object, Outbox, Raw, Splice, Update, code, field, method};
-use crate::base::text::one_line;
-use crate::router::journal::Entry;
+use super::{BindingKey, ClientKey, Lifetime, ProcessKey, Router, SessionKey};
+use crate::acp::messages::{permission_request, update_line};
+use crate::acp::tool::once_options;
+use crate::acp::{Object, Outbox, Raw, RequestId, SessionId, Splice, Update, code, field, method};
+use crate::base::error::Result;
+use crate::base::text::{one_line, time};
 
 const OPEN_QUESTION_LIMIT: usize = 10_000;
+/// A larger question is not kept for others, and only its sender gets it.
+const SHARED_SIZE: usize = 8 << 20;
 
-pub struct Question {
-    pub process: ProcessKey,
-    pub binding: Option<BindingKey>,
-    /// The agent's id for it, as JSON. `None` once the agent no longer waits.
-    pub id: Option<String>,
-    pub topic: Topic,
-    /// It is from a tool of the tower's, and the agent knows nothing of it.
-    pub is_for_tool: bool,
-    /// A dialog in a line, for `tower status`.
-    pub about: String,
+/// What a request is about, under the clients' ids.
+enum Subject {
+    Session(BindingKey, SessionId),
+    Request(ClientKey, RequestId, Option<BindingKey>),
+    Connection,
 }
 
-pub enum Topic {
-    /// With the kind of the tool call, and the JSON of the options.
-    Permission {
-        tool: String,
-        options: String,
-    },
-    Elicitation,
-    /// With the editor's id for the session, as JSON.
-    NewTerminal(String),
-    Other,
-}
-
-impl Question {
-    pub fn for_tool(
-        process: ProcessKey,
-        binding: BindingKey,
-        call: &Object<'_>,
-        options: String,
-    ) -> Self {
-        let topic =
-            Topic::Permission { tool: call.text("kind").unwrap_or("other".into()).into(), options };
-        let about = one_line(&call.text("title").unwrap_or_default(), 120);
-        Self {
-            process,
-            binding: Some(binding),
-            id: Some(String::new()),
-            topic,
-            is_for_tool: true,
-            about,
-        }
-    }
-
-    pub fn is_dialog(&self) -> bool {
-        matches!(self.topic, Topic::Permission { .. } | Topic::Elicitation)
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.id.is_some()
-    }
-}
-
-impl Topic {
-    pub fn dismiss(&self, id: &str, agent: &mut Outbox) {
-        match self {
-            Self::Permission { .. } => {
-                agent.result(id, json!({"outcome": {"outcome": "cancelled"}}))
-            }
-            Self::Elicitation => agent.result(id, json!({"action": "cancel"})),
-            _ => agent.refuse(id, code::CANCELLED, "the turn was cancelled"),
-        }
-    }
-}
-
-impl Core {
-    pub(super) fn on_question(
+impl Router {
+    pub(super) fn on_request(
         &mut self,
         key: ProcessKey,
         line: &str,
         id: Raw<'_>,
-        method: &str,
+        name: &str,
         params: &Object<'_>,
     ) {
         let process = &self.processes[key];
@@ -92,71 +48,67 @@ impl Core {
         if process.check_room().is_err() {
             return;
         }
-        let checked = if !self.editor.takes_request(method, params) {
-            Err((code::METHOD_NOT_FOUND, "the client does not offer this method"))
-        } else if process.questions >= OPEN_QUESTION_LIMIT {
-            Err((code::INTERNAL, "too many requests are open"))
-        } else {
-            self.subject(key, method, params)
+        let checked = match process.questions < OPEN_QUESTION_LIMIT {
+            true => self
+                .subject(key, name, params)
+                .and_then(|subject| Ok((self.addressee(key, &subject, name, params)?, subject))),
+            false => Err((code::INTERNAL, "too many requests are open")),
         };
-        let subject = match checked {
-            Ok(subject) => subject,
+        let (client, subject) = match checked {
+            Ok(checked) => checked,
             Err((code, cause)) => return self.processes[key].out.refuse(id.json(), code, cause),
         };
-        let session = match &subject {
-            Subject::Session(_, session) => session.as_str(),
-            _ => "null",
-        };
-        let topic = match method {
-            method::REQUEST_PERMISSION => Topic::Permission {
-                tool: params
-                    .get(field::TOOL_CALL)
-                    .and_then(|call| call.get("kind")?.text())
-                    .unwrap_or("other".into())
-                    .into(),
+        let call = params.get(field::TOOL_CALL).map(Raw::fields).unwrap_or_default();
+        let topic = match (name, &subject) {
+            (method::REQUEST_PERMISSION, _) => Topic::Permission {
+                tool: call.text("kind").unwrap_or("other".into()).into(),
                 options: params.get("options").map_or("[]", Raw::json).into(),
             },
-            method::ELICITATION_CREATE => Topic::Elicitation,
-            method::TERMINAL_CREATE => Topic::NewTerminal(session.into()),
+            (method::ELICITATION_CREATE, _) => Topic::Elicitation {
+                about: one_line(&params.text("message").unwrap_or_default(), 120),
+            },
+            (method::TERMINAL_CREATE, Subject::Session(_, session)) => {
+                Topic::NewTerminal(session.clone())
+            }
             _ => Topic::Other,
         };
-        let binding = subject.binding();
-        if let Some(key_of_binding) = binding {
-            let acts = !matches!(topic, Topic::Other) || method == method::FS_WRITE_TEXT_FILE;
-            if self.note_question(key_of_binding, method, params) && acts {
-                return topic.dismiss(id.json(), &mut self.processes[key].out);
-            }
+        let binding = match subject {
+            Subject::Session(binding, _) => Some(binding),
+            Subject::Request(.., binding) => binding,
+            Subject::Connection => None,
+        };
+        let acts = !matches!(topic, Topic::Other) || name == method::FS_WRITE_TEXT_FILE;
+        if binding.is_some_and(|binding| self.note_request(binding, name, params)) && acts {
+            return dismiss(&topic, &RequestId::of(id), &mut self.processes[key].out);
         }
 
         let number = self.next_serial();
-        let process = &self.processes[key];
+        let (process, session) =
+            (&self.processes[key], binding.map(|own| self.bindings[own].session));
         let prefix = binding.map_or("", |binding| &self.bindings[binding].prefix);
         let mut splice = Splice::new(line);
         splice.replace(id, number.to_string());
         match (&subject, params.get(field::SESSION_ID), params.get(field::REQUEST_ID)) {
-            (Subject::Session(..), Some(own), _) => {
-                splice.replace(own, session);
+            (Subject::Session(_, session), Some(own), _) => {
+                splice.replace(own, session.json());
             }
-            (Subject::Request(request, _), _, Some(own)) => {
-                splice.replace(own, request);
+            (Subject::Request(_, request, _), _, Some(own)) => {
+                splice.replace(own, request.json());
             }
-            // It is about a request that the editor never saw, so it moves to the session.
-            (Subject::Session(..), None, Some(own)) => {
-                let field =
-                    params.iter().find(|(_, value)| value.json().as_ptr() == own.json().as_ptr());
-                splice.replace(field.map(|(name, _)| name), "\"sessionId\"").replace(own, session);
+            // It is about a request that the client never saw, so it moves to the session.
+            (Subject::Session(_, session), None, Some(own)) => {
+                let name = params
+                    .iter()
+                    .find(|(_, value)| value.json().as_ptr() == own.json().as_ptr())
+                    .map(|(name, _)| name);
+                splice
+                    .replace(name, crate::acp::quote(field::SESSION_ID))
+                    .replace(own, session.json());
             }
             _ => {}
         }
-        match method {
-            method::REQUEST_PERMISSION => {
-                map_tool_ids(
-                    &mut splice,
-                    &params.get(field::TOOL_CALL).map(Raw::fields).unwrap_or_default(),
-                    process,
-                    prefix,
-                );
-            }
+        match name {
+            method::REQUEST_PERMISSION => map_tool_ids(&mut splice, &call, process, prefix),
             method::ELICITATION_CREATE => {
                 splice
                     .prefix(params.get(field::TOOL_CALL_ID), prefix)
@@ -169,64 +121,229 @@ impl Core {
             }
             _ => {}
         }
-        self.editor.out.relay(&splice);
-        let title = params
-            .get(field::TOOL_CALL)
-            .and_then(|call| call.get("title"))
-            .or(params.get("message"));
-        let about = one_line(&title.and_then(Raw::text).unwrap_or("a tool call".into()), 120);
-        self.editor.questions.insert(
-            number,
-            Question {
-                process: key,
-                binding,
-                id: Some(id.json().into()),
-                topic,
-                is_for_tool: false,
-                about,
-            },
+        let line = splice.finish();
+        let open = OpenRequest {
+            asker: Asker::Agent(key, RequestId::of(id)),
+            topic,
+            session,
+            binding,
+            shown_to: Vec::new(),
+            shared: None,
+        };
+        self.put(number, open, client, line);
+    }
+
+    /// Sends a request for an agent or a tool to `client`. An editor's question is shared at once;
+    /// a script's policy has the first word, and the script then shares what that does not cover.
+    pub(super) fn put(
+        &mut self,
+        number: u64,
+        mut open: OpenRequest,
+        client: ClientKey,
+        line: String,
+    ) {
+        let is_member =
+            open.session.is_none_or(|own| self.sessions[own].members.get(client).is_some());
+        if let Some(out) = self.clients.outbox(client).filter(|_| is_member) {
+            out.line(&line);
+            open.shown_to.push(client);
+        }
+        open.process().into_iter().for_each(|own| self.processes[own].questions += 1);
+        let is_question =
+            matches!(open.topic, Topic::Permission { .. }) && line.len() <= SHARED_SIZE;
+        if let Some(session) =
+            open.session.filter(|own| is_question && !self.sessions[*own].sender.is_own)
+        {
+            let call = Raw::trusted(&line)
+                .get("params")
+                .and_then(|own| own.get(field::TOOL_CALL))
+                .map_or("{}", Raw::json);
+            let listing = self.listing(Some(session), call, "an editor's prompt", None);
+            open.shared = Some(Box::new(Shared { line, listing, deadline: None }));
+        }
+        let (session, is_lost) = (open.session, open.shown_to.is_empty() && open.shared.is_none());
+        self.requests.insert(number, open);
+        session.into_iter().for_each(|own| self.share(own, number, None));
+        self.limit_wait(number);
+        self.withdraw(|own, _| is_lost && own == number);
+    }
+
+    /// `_tower/ask`.
+    pub(super) fn ask_for_client(&mut self, call: &Call<'_>, ask: Ask) -> Result<()> {
+        let (number, session, options) =
+            (self.next_serial(), self.session_of(call), once_options().to_string());
+        let mut listing = self.listing(session, ask.call.get(), &ask.origin, ask.patience);
+        listing.id = ask.id;
+        if let Some(place) = ask.place {
+            (listing.session, listing.agent, listing.cwd) = place;
+        }
+        let mut request = Outbox::default();
+        session.iter().for_each(|own| {
+            request.request(
+                number,
+                method::REQUEST_PERMISSION,
+                permission_request(&self.sessions[*own].id, ask.call.get(), &options),
+            )
+        });
+        let (line, deadline) = (
+            String::from_utf8_lossy(request.pending()).trim_end().into(),
+            ask.patience.map(|own| self.now + own),
         );
-        self.processes[key].questions += 1;
+        deadline.into_iter().for_each(|at| self.wake_at(at));
+        let open = OpenRequest {
+            asker: Asker::Client(call.request()),
+            topic: Topic::Permission { tool: listing.kind.clone(), options },
+            binding: session.and_then(|own| Some(self.sessions[own].turn()?.binding)),
+            session,
+            shown_to: Vec::new(),
+            shared: Some(Box::new(Shared { line, listing, deadline })),
+        };
+        self.requests.insert(number, open);
+        session.into_iter().for_each(|own| self.share(own, number, None));
+        Ok(())
+    }
+
+    /// With what the turn has said earlier of the same tool call.
+    fn listing(
+        &self,
+        session: Option<SessionKey>,
+        call: &str,
+        origin: &str,
+        patience: Option<Duration>,
+    ) -> Question {
+        let session = session.map(|own| &self.sessions[own]);
+        let id = Raw::trusted(call).get(field::TOOL_CALL_ID).and_then(Raw::text);
+        let mut steps = session
+            .and_then(|own| own.log.history.latest())
+            .into_iter()
+            .flat_map(|turn| turn.steps.iter().rev());
+        let known = steps.find_map(|step| match step {
+            Step::Tool { id: own, tool, .. } if Some(own.as_str()) == id.as_deref() => {
+                Some(tool.clone())
+            }
+            _ => None,
+        });
+        Question {
+            id: Question::new_id(),
+            origin: origin.into(),
+            session: session.map(|own| own.id.to_string()).unwrap_or_default(),
+            agent: session
+                .and_then(|own| own.active)
+                .map(|own| self.bindings[own].agent.name.clone())
+                .unwrap_or_default(),
+            cwd: session.map(|own| own.opening.cwd.clone()).unwrap_or_default(),
+            asked: time(self.unix_time * 1000),
+            expires: patience
+                .map(|own| time(self.unix_time * 1000 + own.as_millis() as i64))
+                .unwrap_or_default(),
+            ..Question::about(call, known.unwrap_or_default())
+        }
+    }
+
+    /// Shows a shared question to one member, or to each, that can answer and does not have it.
+    fn share(&mut self, key: SessionKey, number: u64, only: Option<ClientKey>) {
+        let Some(OpenRequest { asker, shown_to, shared: Some(shared), .. }) =
+            self.requests.get_mut(number)
+        else {
+            return;
+        };
+        for client in self.sessions[key]
+            .members
+            .live()
+            .into_iter()
+            .filter(|own| only.is_none_or(|only| only == *own))
+        {
+            let is_asker = matches!(asker, Asker::Client(own) if own.client == client);
+            if let Some((about, out)) = self.clients.parts(client).filter(|(about, _)| {
+                about.kind.answers() && !is_asker && !shown_to.contains(&client)
+            }) {
+                match about.kind.is_own() {
+                    true => out.notify(
+                        QUESTION,
+                        json!(Shown { request: number, question: shared.listing.clone() }),
+                    ),
+                    false => out.line(&shared.line),
+                }
+                shown_to.push(client);
+                if !matches!(asker, Asker::Client(_)) {
+                    (shared.deadline, shared.listing.expires) = Default::default();
+                }
+            }
+        }
+    }
+
+    pub(super) fn show_open_questions(&mut self, key: SessionKey, client: ClientKey) {
+        for number in self.requests.numbers(|_, open| open.session == Some(key)) {
+            self.share(key, number, Some(client));
+        }
     }
 
     /// Records that the binding is active, and says whether its turn has been called off.
-    fn note_question(&mut self, key: BindingKey, method: &str, params: &Object<'_>) -> bool {
+    fn note_request(&mut self, key: BindingKey, name: &str, params: &Object<'_>) -> bool {
         let session = self.bindings[key].session;
         self.greet(session);
         let binding = &mut self.bindings[key];
-        if method == method::TERMINAL_RELEASE {
+        if name == method::TERMINAL_RELEASE {
             let terminal = params.get(field::TERMINAL_ID).map(Raw::json);
-            binding.terminals.retain(|(_, own)| Some(own.as_str()) != terminal);
+            binding.terminals.retain(|(.., own)| Some(own.as_str()) != terminal);
         }
-        let Some(turn) = self.sessions[session].turn_on(key).filter(|turn| turn.call.is_some())
+        let Some(turn) =
+            self.sessions[session].turn_on(key).filter(|turn| turn.state.is_with_agent())
         else {
-            return binding.muted;
+            return binding.is_muted;
         };
-        turn.heard = self.now;
-        if method == method::REQUEST_PERMISSION {
-            turn.evidence.produced = true;
-        }
-        if turn.ending.is_some() {
+        turn.silence.heard = self.now;
+        turn.evidence.produced |= name == method::REQUEST_PERMISSION;
+        if matches!(turn.state, TurnState::Stopping { .. }) {
             return true;
         }
         // An agent may act with no tool call to show for it, and a handover has to know.
         if let Some(call) =
-            deed(method, params, &binding.prefix).filter(|_| turn.evidence.open_tools.is_empty())
+            deed(name, params, &binding.prefix).filter(|_| turn.evidence.open_tools.is_empty())
         {
             (turn.evidence.produced, turn.evidence.has_acted) = (true, true);
             let session = &mut self.sessions[session];
-            let line = update_line(&session.id, &call);
-            Update::of_line(&crate::base::secrets::hide_in_json(&line))
+            let line = crate::base::secrets::hide_in_json(&update_line(&session.id, &call));
+            Update::of_line(&line)
                 .into_iter()
                 .for_each(|update| session.log.history.take(&Entry::Update(update)));
         }
         false
     }
 
+    /// A terminal belongs to the client that made it, and all else to the sender.
+    fn addressee(
+        &self,
+        key: ProcessKey,
+        subject: &Subject,
+        name: &str,
+        params: &Object<'_>,
+    ) -> Result<ClientKey, (i64, &'static str)> {
+        let client = match subject {
+            Subject::Session(binding, _) => {
+                let (binding, terminal) =
+                    (&self.bindings[*binding], params.get(field::TERMINAL_ID).map(Raw::json));
+                let maker =
+                    binding.terminals.iter().find(|(.., own)| Some(own.as_str()) == terminal);
+                maker.map_or(self.sessions[binding.session].sender.client, |(client, ..)| *client)
+            }
+            Subject::Request(client, ..) => *client,
+            Subject::Connection => self.processes[key].client,
+        };
+        match self.clients.about(client) {
+            Some(about) if about.offer.takes_request(name, params) => Ok(client),
+            None if name == method::REQUEST_PERMISSION => Ok(client),
+            None if self.lifetime != Lifetime::Detached => {
+                Err((code::CANCELLED, "the client has left"))
+            }
+            _ => Err((code::METHOD_NOT_FOUND, "the client does not offer this method")),
+        }
+    }
+
     fn subject(
         &self,
         key: ProcessKey,
-        method: &str,
+        name: &str,
         params: &Object<'_>,
     ) -> Result<Subject, (i64, &'static str)> {
         let process = &self.processes[key];
@@ -239,14 +356,15 @@ impl Core {
             }
             // It cannot be held like a notification: the agent may wait for it before it answers.
             let mut opening = self.bindings_in(key);
-            opening.retain(|binding| self.bindings[*binding].phase == Phase::Opening);
+            opening
+                .retain(|binding| matches!(self.bindings[*binding].phase, Phase::Opening { .. }));
             return match opening[..] {
                 [binding] => Ok(whole(binding)),
                 _ => Err((code::NOT_FOUND, "there is no such session")),
             };
         }
         let Some(request) =
-            params.get(field::REQUEST_ID).filter(|_| method == method::ELICITATION_CREATE)
+            params.get(field::REQUEST_ID).filter(|_| name == method::ELICITATION_CREATE)
         else {
             return Ok(Subject::Connection);
         };
@@ -255,18 +373,25 @@ impl Core {
         {
             Purpose::Open(binding) | Purpose::Adjust { binding, .. } => Ok(whole(*binding)),
             Purpose::Prompt(session) => {
-                let turn = self.sessions[*session].turn.as_ref().ok_or(unknown)?;
-                Ok(Subject::Request(turn.prompt.id.clone(), Some(turn.binding)))
+                let turn = self.sessions[*session].turn().ok_or(unknown)?;
+                Ok(Subject::Request(
+                    turn.prompt.request.client,
+                    turn.prompt.request.id.clone(),
+                    Some(turn.binding),
+                ))
             }
-            purpose => Ok(Subject::Request(purpose.editor_id().ok_or(unknown)?.into(), None)),
+            purpose => purpose
+                .request()
+                .map(|own| Subject::Request(own.client, own.id.clone(), None))
+                .ok_or(unknown),
         }
     }
 }
 
 /// The tool call that a request amounts to, if it may change something.
-fn deed(method: &str, params: &Object<'_>, prefix: &str) -> Option<String> {
+fn deed(name: &str, params: &Object<'_>, prefix: &str) -> Option<String> {
     let (id, text) = (uuid::Uuid::new_v4().to_string(), |key| params.text(key).unwrap_or_default());
-    let call = match method {
+    let call = match name {
         method::REQUEST_PERMISSION => {
             let call = params.get(field::TOOL_CALL)?.fields();
             let id = format!("\"{prefix}{}\"", call.get(field::TOOL_CALL_ID)?.escaped()?);
@@ -279,22 +404,10 @@ fn deed(method: &str, params: &Object<'_>, prefix: &str) -> Option<String> {
         }
         _ => return None,
     };
-    Some(Raw::trusted(&call).fields().with(&[(field::SESSION_UPDATE, Some("\"tool_call\""))]))
-}
-
-/// What a question is about, under the editor's ids.
-enum Subject {
-    Session(BindingKey, String),
-    Request(String, Option<BindingKey>),
-    Connection,
-}
-
-impl Subject {
-    fn binding(&self) -> Option<BindingKey> {
-        match self {
-            Self::Session(binding, _) => Some(*binding),
-            Self::Request(_, binding) => *binding,
-            Self::Connection => None,
-        }
-    }
+    Some(
+        Raw::trusted(&call).fields().with(&[(
+            field::SESSION_UPDATE,
+            Some(&crate::acp::quote(crate::acp::kind::TOOL_CALL)),
+        )]),
+    )
 }

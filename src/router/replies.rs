@@ -1,138 +1,288 @@
-//! How an agent's question ends: with the editor's answer, or taken back.
+//! How a request to the clients ends: with the first answer, or taken back.
 
 use serde_json::json;
 
-use super::questions::{Question, Topic};
-use super::{BindingKey, Core, ProcessKey};
-use crate::acp::{Body, Message, Object, Outbox, Raw, Splice, code, field, method};
+use super::extension::{Decision, Question, no_such_question};
+use super::requests::{Asker, OpenRequest, Topic};
+use super::{BindingKey, ClientKey, Effect, Lifetime, ProcessKey, Router};
+use crate::acp::messages::{cancel_request, permission_outcome, release_terminal};
+use crate::acp::{
+    Body, Message, Object, Outbox, Raw, RequestId, SessionId, Splice, code, field, method,
+};
+use crate::base::audit;
+use crate::base::error::{Error, Kind, Result};
 
-impl Core {
-    /// The editor's answer to a question.
-    pub(super) fn on_reply(&mut self, reply: &Message<'_>) {
-        let Some((number, question)) = self.take_question(reply.number()) else { return };
-        if let (Topic::Permission { tool, options }, Body::Answer(answer), Some(binding)) =
-            (&question.topic, &reply.body, question.binding)
+const ALLOW: &str = "allow_once";
+const REJECT: &str = "reject_once";
+
+/// Of the option whose `key` has this value, the value of `wanted`.
+fn option_field(options: &str, key: &str, value: &str, wanted: &str) -> Option<String> {
+    let option = Raw::trusted(options)
+        .items()
+        .into_iter()
+        .find(|own| own.get(key).and_then(Raw::text).as_deref() == Some(value))?;
+    option.get(wanted)?.text().map(String::from)
+}
+
+pub fn dismiss(topic: &Topic, id: &RequestId, agent: &mut Outbox) {
+    match topic {
+        Topic::Permission { .. } => agent.result(id, permission_outcome(None)),
+        Topic::Elicitation { .. } => agent.result(id, json!({"action": "cancel"})),
+        _ => agent.refuse(id, code::CANCELLED, "the turn was cancelled"),
+    }
+}
+
+impl Router {
+    pub(super) fn on_reply(&mut self, client: ClientKey, reply: &Message<'_>) {
+        let (Some(number), Body::Answer(answer)) = (reply.number(), &reply.body) else { return };
+        let Some(open) = self.requests.get_mut(number).filter(|own| own.shown_to.contains(&client))
+        else {
+            return;
+        };
+        open.shown_to.retain(|own| *own != client);
+        let chosen =
+            answer.ok().and_then(|result| result.get("outcome")?.get(field::OPTION_ID)?.text());
+        // A member that closes its dialog, or cannot show one, leaves the question to the others.
+        let is_sender = open.session.is_some_and(|own| {
+            self.sessions.get(own).is_some_and(|own| own.sender.client == client)
+        });
+        if chosen.is_none() && open.shared.is_some() && !is_sender {
+            return;
+        }
+        let Some(open) = self.close_request(number) else { return };
+        let kind = match &open.topic {
+            Topic::Permission { options, .. } => {
+                chosen.and_then(|id| option_field(options, field::OPTION_ID, &id, "kind"))
+            }
+            _ => None,
+        };
+        self.audit_decision(&open, kind.as_deref());
+        if let (Topic::NewTerminal(session), Some(terminal)) =
+            (&open.topic, answer.ok().and_then(|own| own.get(field::TERMINAL_ID)))
         {
-            let chosen =
-                answer.ok().and_then(|result| result.get("outcome")?.get(field::OPTION_ID)?.text());
-            let is_chosen = |option: &Raw<'_>| {
-                chosen.is_some() && option.get(field::OPTION_ID).and_then(Raw::text) == chosen
-            };
-            let kind = Raw::trusted(options)
-                .items()
+            match open.binding.filter(|_| !matches!(open.asker, Asker::Gone)) {
+                Some(binding) => self.bindings[binding].terminals.push((
+                    client,
+                    session.clone(),
+                    terminal.json().into(),
+                )),
+                None => self.release_terminal(client, session, terminal.json()),
+            }
+        }
+        match &open.asker {
+            Asker::Agent(process, id) => self
+                .agent_outbox(*process)
                 .into_iter()
-                .find(is_chosen)
-                .and_then(|option| option.get("kind")?.text());
+                .for_each(|out| out.relay(Splice::new(reply.line).replace(reply.id, id.json()))),
+            _ => self.decide(number, &open, Some(kind.as_deref() == Some(ALLOW))),
+        }
+    }
+
+    /// An answer from `tower approve` or the page. Returns what was answered.
+    pub(super) fn answer_question(
+        &mut self,
+        Decision { id, allows, actor }: Decision,
+    ) -> Result<Question> {
+        let is_meant = |open: &OpenRequest| {
+            open.shared.as_ref().is_some_and(|own| own.listing.id.eq_ignore_ascii_case(&id))
+        };
+        let found = self.requests.iter().find(|(_, open)| is_meant(open));
+        let Some((
+            number,
+            OpenRequest { topic: Topic::Permission { options, .. }, shared: Some(shared), .. },
+        )) = found
+        else {
+            return Err(no_such_question(&id));
+        };
+        let (kind, listing) = (if allows { ALLOW } else { REJECT }, shared.listing.clone());
+        if allows && option_field(options, "kind", kind, field::OPTION_ID).is_none() {
+            return Err(Error::new(
+                Kind::Refused,
+                "the agent offers no way to allow it just once",
+                "answer it in the editor",
+            ));
+        }
+        if let Some(open) = self.close_request(number) {
+            self.decide(number, &open, Some(allows));
+        }
+        let record = audit::Record::new(
+            &actor,
+            "approve",
+            &format!("{}: {}", listing.agent, listing.kind),
+            if allows { "allowed" } else { "denied" },
+        );
+        self.effects.push_back(Effect::Audit(audit::Record {
+            session: Some(listing.session.clone()),
+            ..record
+        }));
+        Ok(listing)
+    }
+
+    /// Tells the asker. With `None`, nobody has answered.
+    fn decide(&mut self, number: u64, open: &OpenRequest, allows: Option<bool>) {
+        match (&open.asker, &open.topic) {
+            (Asker::Agent(process, id), Topic::Permission { options, .. }) if allows.is_some() => {
+                let option = option_field(
+                    options,
+                    "kind",
+                    if allows == Some(true) { ALLOW } else { REJECT },
+                    field::OPTION_ID,
+                );
+                self.agent_outbox(*process)
+                    .into_iter()
+                    .for_each(|out| out.result(id, permission_outcome(option.as_deref())));
+            }
+            (Asker::Agent(process, id), topic) => {
+                self.agent_outbox(*process).into_iter().for_each(|out| dismiss(topic, id, out))
+            }
+            (Asker::Tool(_), _) => {
+                self.tool_question_closed(number, open.session, allows == Some(true))
+            }
+            (Asker::Client(request), _) => self.clients.result(request, json!({"allowed": allows})),
+            (Asker::Gone, _) => {}
+        }
+    }
+
+    fn audit_decision(&mut self, open: &OpenRequest, kind: Option<&str>) {
+        if let (Topic::Permission { tool, .. }, Some(binding), Some(_)) =
+            (&open.topic, open.binding, open.process())
+        {
             let binding = &self.bindings[binding];
             self.audit(
                 binding.session,
                 "permission",
                 &format!("{}: {tool}", binding.agent.name),
-                kind.as_deref().unwrap_or("cancelled"),
+                kind.unwrap_or("cancelled"),
             );
-            if question.is_for_tool {
-                return self.close_for_tool(
+        }
+    }
+
+    /// Takes it back from the clients that still show it. The agent's clocks start again.
+    fn close_request(&mut self, number: u64) -> Option<OpenRequest> {
+        let open = self.requests.remove(number)?;
+        if !matches!(open.asker, Asker::Gone) {
+            open.shown_to.iter().for_each(|client| {
+                self.clients.notify(*client, method::CANCEL_REQUEST, cancel_request(number))
+            });
+        }
+        if let Some(turn) = open
+            .session
+            .zip(open.binding)
+            .and_then(|(session, binding)| self.sessions.get_mut(session)?.turn_on(binding))
+        {
+            turn.silence.heard = self.now;
+        }
+        if let Some(process) = open.process().and_then(|own| self.processes.get_mut(own)) {
+            (process.questions, process.heard) = (process.questions - 1, self.now);
+        }
+        Some(open)
+    }
+
+    /// The agent no longer wants an answer. The client still gives one, which goes to the agent.
+    pub(super) fn request_cancelled(&mut self, key: ProcessKey, line: &str, params: &Object<'_>) {
+        let Some(id) = params.get(field::REQUEST_ID) else { return };
+        let is_meant = |open: &OpenRequest| matches!(&open.asker, Asker::Agent(process, own) if *process == key && own.json() == id.json());
+        let Some((number, open)) = self.requests.iter().find(|(_, open)| is_meant(open)) else {
+            return;
+        };
+        match open.shown_to[..] {
+            [client] if open.shared.is_none() || !self.clients.is_own(client) => {
+                self.requests.unshare(number);
+                self.clients
+                    .outbox(client)
+                    .into_iter()
+                    .for_each(|out| out.relay(Splice::new(line).replace(id, number.to_string())));
+            }
+            _ => self.withdraw(|own, _| own == number),
+        }
+    }
+
+    /// Takes requests back from the clients, and answers them as cancelled.
+    pub(super) fn withdraw(&mut self, which: impl Fn(u64, &OpenRequest) -> bool) {
+        for number in self.requests.numbers(which) {
+            let Some(open) = self.close_request(number) else { continue };
+            self.decide(number, &open, None);
+            if matches!(open.topic, Topic::NewTerminal(_)) && !open.shown_to.is_empty() {
+                self.requests.insert(
                     number,
-                    &question,
-                    kind.as_deref() == Some("allow_once"),
+                    OpenRequest { asker: Asker::Gone, session: None, binding: None, ..open },
                 );
             }
         }
-        if let (Topic::NewTerminal(session), Body::Answer(Ok(result))) =
-            (&question.topic, &reply.body)
-            && let Some(terminal) = result.get(field::TERMINAL_ID)
+    }
+
+    pub(super) fn withdraw_dialogs(&mut self, binding: BindingKey) {
+        self.withdraw(|_, open| open.binding == Some(binding) && open.is_dialog());
+    }
+
+    /// For a client that leaves a session, or the tower. What others can answer stays open.
+    pub(super) fn take_back_from(
+        &mut self,
+        client: ClientKey,
+        which: impl Fn(&OpenRequest) -> bool,
+    ) {
+        self.withdraw(|_, open| {
+            which(open) && matches!(&open.asker, Asker::Client(own) if own.client == client)
+        });
+        self.withdraw(|_, open| {
+            which(open) && open.shared.is_none() && open.shown_to.contains(&client)
+        });
+        for number in
+            self.requests.numbers(|_, open| which(open) && open.shown_to.contains(&client))
         {
-            match question.binding.filter(|_| question.is_open()) {
-                Some(binding) => {
-                    self.bindings[binding].terminals.push((session.clone(), terminal.json().into()))
-                }
-                None => self.release_terminal(session, terminal.json()),
-            }
+            self.clients.notify(client, method::CANCEL_REQUEST, cancel_request(number));
+            self.requests
+                .get_mut(number)
+                .into_iter()
+                .for_each(|open| open.shown_to.retain(|own| *own != client));
+            self.limit_wait(number);
         }
-        if let Some(id) = &question.id
-            && let Some(agent) = self.close_question(&question)
+        if self.clients.about(client).is_none() {
+            self.requests.forget_gone(client);
+        }
+    }
+
+    /// A detached turn's question that no client shows waits only so long for `tower approve`.
+    pub(super) fn limit_wait(&mut self, number: u64) {
+        let patience = self.config.approval_wait.unwrap_or_default();
+        let is_unseen = |open: &&mut OpenRequest| {
+            open.shown_to.is_empty()
+                && open.process().is_some()
+                && self.lifetime == Lifetime::Detached
+        };
+        if let Some(shared) =
+            self.requests.get_mut(number).filter(is_unseen).and_then(|open| open.shared.as_mut())
         {
-            agent.relay(Splice::new(reply.line).replace(reply.id, id));
+            shared.deadline = Some(self.now + patience);
+            shared.listing.expires =
+                crate::base::text::time((self.unix_time + patience.as_secs() as i64) * 1000);
+            self.wake_at(self.now + patience);
         }
     }
 
-    pub(super) fn fail_question(&mut self, number: Option<u64>, cause: &str) {
-        let Some((number, question)) = self.take_question(number) else { return };
-        if question.is_for_tool {
-            self.close_for_tool(number, &question, false);
-        } else if let Some(id) = &question.id
-            && let Some(agent) = self.close_question(&question)
-        {
-            agent.refuse(id, code::INTERNAL, cause);
-        }
-    }
-
-    fn take_question(&mut self, number: Option<u64>) -> Option<(u64, Question)> {
-        self.editor.questions.remove_entry(&number?)
-    }
-
-    fn close_for_tool(&mut self, number: u64, question: &Question, allowed: bool) {
-        self.close_question(question);
-        self.tool_question_closed(number, question.binding, allowed);
-    }
-
-    /// The wait for the user is over, so the agent's clocks start again.
-    fn close_question(&mut self, question: &Question) -> Option<&mut Outbox> {
-        if let Some(key) = question.binding
-            && let Some(turn) = self.sessions[self.bindings[key].session].turn_on(key)
-        {
-            turn.heard = self.now;
-        }
-        let process = self.processes.get_mut(question.process)?;
-        (process.questions, process.heard) = (process.questions - 1, self.now);
-        Some(&mut process.out)
-    }
-
-    pub(super) fn question_cancelled(&mut self, key: ProcessKey, line: &str, params: &Object<'_>) {
-        let Some(id) = params.get(field::REQUEST_ID) else { return };
-        let mut questions = self.editor.questions.iter();
-        if let Some((number, _)) = questions.find(|(_, question)| {
-            question.process == key && question.id.as_deref() == Some(id.json())
-        }) {
-            self.editor.out.relay(Splice::new(line).replace(id, number.to_string()));
-        }
-    }
-
-    /// Takes questions back from the editor, and answers them as cancelled.
-    pub(super) fn withdraw(&mut self, which: impl Fn(&Question) -> bool) {
-        self.withdraw_numbered(|_, question| which(question));
-    }
-
-    pub(super) fn withdraw_numbered(&mut self, which: impl Fn(u64, &Question) -> bool) {
-        let withdrawn =
-            self.editor.questions.extract_if(|number, own| own.is_open() && which(*number, own));
-        for (number, mut question) in withdrawn.collect::<Vec<_>>() {
-            self.editor.out.notify(method::CANCEL_REQUEST, json!({field::REQUEST_ID: number}));
-            if question.is_for_tool {
-                self.close_for_tool(number, &question, false);
-            } else if let Some((id, agent)) = question.id.take().zip(self.close_question(&question))
+    pub(super) fn expire_questions(&mut self) {
+        let deadlines = self
+            .requests
+            .iter()
+            .filter_map(|(number, open)| Some((number, open.shared.as_ref()?.deadline?)));
+        for (number, deadline) in deadlines.collect::<Vec<_>>() {
+            if let Some(open) = self.passed(deadline).then(|| self.close_request(number)).flatten()
             {
-                question.topic.dismiss(&id, agent);
-            }
-            // The editor may still create the terminal, which then has to be released.
-            if matches!(question.topic, Topic::NewTerminal(_)) {
-                self.editor.questions.insert(number, question);
+                self.decide(number, &open, open.process().map(|_| false));
             }
         }
     }
 
     pub(super) fn release_terminals(&mut self, key: BindingKey) {
-        for (session, terminal) in std::mem::take(&mut self.bindings[key].terminals) {
-            self.release_terminal(&session, &terminal);
+        for (client, session, terminal) in std::mem::take(&mut self.bindings[key].terminals) {
+            self.release_terminal(client, &session, &terminal);
         }
     }
 
-    fn release_terminal(&mut self, session: &str, terminal: &str) {
+    fn release_terminal(&mut self, client: ClientKey, session: &SessionId, terminal: &str) {
         let number = self.next_serial();
-        self.editor.out.request(
-            number,
-            method::TERMINAL_RELEASE,
-            format_args!(r#"{{"sessionId":{session},"terminalId":{terminal}}}"#),
-        );
+        self.clients.outbox(client).into_iter().for_each(|out| {
+            out.request(number, method::TERMINAL_RELEASE, release_terminal(session, terminal))
+        });
     }
 }

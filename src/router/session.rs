@@ -1,6 +1,5 @@
-//! The editor's conversations: opening, closing, and moving from one agent to another.
+//! Sessions: opening, joining and leaving them, and taking each one's next step.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,19 +7,25 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::binding::Binding;
-use super::from_editor::{Call, too_many};
+use super::clients::{Answer, ClientKind, ClientRequest};
+use super::extension::IDLE;
+use super::from_client::{Call, too_many};
+use super::jobs::Job;
+use super::members::{Following, Members, Sender};
 use super::picker::Shown;
-use super::record::Log;
+use super::queue::Queue;
+use super::relay::Joining;
+use super::routing::TARGETED;
+use super::saving::{Expected, Log};
 use super::stderr::server_values;
-use super::stored::{Asked, tidy};
-use super::turn::{Prompt, Turn};
-use super::{BindingKey, Core, Effect, Role, SessionKey};
+use super::stored::tidy;
+use super::turn::{Turn, TurnState};
+use super::{BindingKey, ClientKey, Effect, Lifetime, Router, SessionKey, Stage};
 use crate::acp::controls::Dial;
-use crate::acp::{Raw, array, field, quote};
+use crate::acp::messages::CANCELLED;
+use crate::acp::{Raw, SessionId, array, field};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::{Agent, Level};
-use crate::host::writer::Job;
-use crate::router::routing::TARGETED;
 
 const SESSION_LIMIT: usize = 10_000;
 /// ACP lists modes only in the answer to `session/new`. For an agent that the tower has never
@@ -28,136 +33,198 @@ const SESSION_LIMIT: usize = 10_000;
 const FIRST_SIGHT: Duration = Duration::from_millis(200);
 
 /// What `session/new`, `load` and `resume` have in common.
+#[derive(Clone)]
 pub struct Opening {
     pub cwd: PathBuf,
-    setup: String,
-}
-
-/// The request that opened a session, until it is answered.
-pub struct Greeting {
-    request: String,
-    pub deadline: Instant,
-    is_new: bool,
-}
-
-/// A `session/close` or `session/delete`, which waits for the running turn.
-pub struct Closing {
-    pub id: String,
-    pub delete: bool,
-}
-
-#[derive(Default)]
-pub struct Session {
-    /// As JSON.
-    pub id: String,
-    pub cwd: PathBuf,
-    /// The params of `session/new`.
+    /// The params, less the session's id.
     pub setup: String,
-    pub greeting: Option<Greeting>,
+}
+
+impl Opening {
+    pub fn params(&self, session: &SessionId) -> String {
+        Raw::trusted(&self.setup).fields().with(&[(field::SESSION_ID, Some(session.json()))])
+    }
+}
+
+pub enum Work {
+    Idle {
+        since: Instant,
+    },
+    Turn(Box<Turn>),
+    /// The turn is over. Its sender gets the answer once the batch of that number is in the store.
+    Saving {
+        request: ClientRequest,
+        answer: Answer,
+        batch: u64,
+    },
+}
+
+/// What becomes of a session once its running turn has ended.
+pub enum Fate {
+    Close(Option<ClientRequest>),
+    Delete(ClientRequest),
+    Detach(ClientRequest),
+}
+
+pub struct Session {
+    pub id: SessionId,
+    pub opening: Opening,
+    pub members: Members,
+    pub sender: Sender,
+    pub work: Work,
+    pub queue: Queue,
+    pub fate: Option<Fate>,
     /// The agent in the picker, and how it got there. `None` is auto.
     pub pick: Option<(String, &'static str)>,
     pub bindings: Vec<BindingKey>,
-    /// The binding whose options and commands the editor sees.
+    /// The binding whose options and commands the members see.
     pub active: Option<BindingKey>,
     /// The agent that got the last prompt.
     pub last_agent: Option<String>,
     /// The last one that can carry a conversation, which `echo` and `research` cannot.
-    pub conversant: Option<String>,
+    pub current_agent: Option<String>,
     /// The most that an agent may do unasked when the conversation moves to it.
     pub ceiling: Option<Level>,
-    pub turn: Option<Turn>,
-    pub queue: VecDeque<Prompt>,
-    /// The ids of prompts that were cancelled while they waited. They are answered after the turn.
-    pub cancelled: Vec<String>,
-    pub shown: Shown,
     /// How many times an agent has opened this session.
     pub openings: u32,
-    pub closing: Option<Closing>,
-    /// The title that the user gave it, which an agent's gives way to.
-    pub own_title: Option<String>,
     /// What `/recall` set.
     pub recalls: Option<bool>,
     pub log: Log,
 }
 
 impl Session {
-    fn set_up(&mut self, setup: String) {
-        crate::base::secrets::learn(server_values(&setup));
-        self.setup = setup;
+    fn set_up(&mut self, opening: Opening) {
+        crate::base::secrets::learn(server_values(&opening.setup));
+        self.opening = opening;
     }
 
     pub fn picked(&self) -> Option<(&str, &'static str)> {
         self.pick.as_ref().map(|(name, how)| (name.as_str(), *how))
     }
 
+    pub fn turn(&self) -> Option<&Turn> {
+        if let Work::Turn(turn) = &self.work { Some(turn) } else { None }
+    }
+
+    pub fn turn_mut(&mut self) -> Option<&mut Turn> {
+        if let Work::Turn(turn) = &mut self.work { Some(turn) } else { None }
+    }
+
     pub fn turn_on(&mut self, binding: BindingKey) -> Option<&mut Turn> {
-        self.turn.as_mut().filter(|turn| turn.binding == binding)
+        self.turn_mut().filter(|turn| turn.binding == binding)
+    }
+
+    /// With the turn goes the duty to answer its prompt.
+    pub fn take_turn(&mut self, now: Instant) -> Option<Turn> {
+        self.turn()?;
+        let Work::Turn(turn) = std::mem::replace(&mut self.work, Work::Idle { since: now }) else {
+            return None;
+        };
+        Some(*turn)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.work, Work::Idle { .. }) && self.queue.is_empty()
     }
 }
 
-impl Core {
+impl Router {
     pub(super) fn opening(&self, call: &Call<'_>) -> Result<Opening> {
         let cwd = PathBuf::from(tidy(&call.text("cwd")?));
         if !cwd.is_absolute() {
             return Err(call.invalid("an absolute `cwd`"));
-        }
-        if call.params.get(field::SYSTEM_PROMPT).is_some() {
+        } else if call.params.get(field::SYSTEM_PROMPT).is_some() {
             return Err(Error::usage(
                 "not every agent can apply a `systemPrompt`",
                 "put it in the first prompt",
             ));
-        }
-        if self.sessions.len() >= SESSION_LIMIT {
+        } else if self.sessions.len() >= SESSION_LIMIT {
             return Err(too_many("sessions are open"));
         }
         Ok(Opening { cwd, setup: call.params.with(&[(field::SESSION_ID, None)]) })
     }
 
     pub(super) fn new_session(&mut self, call: &Call<'_>) -> Result<()> {
-        let key = self.add_session(uuid::Uuid::new_v4().to_string(), self.opening(call)?);
+        let key = self.add_session(SessionId::random(), self.opening(call)?, call.client);
         self.save_state(key);
-        self.welcome(key, call.id(), true);
+        self.welcome(key, call.request(), true);
         Ok(())
     }
 
+    pub(super) fn sender(&self, client: ClientKey) -> Option<Sender> {
+        let about = self.clients.about(client)?;
+        let may_leave = self.lifetime == Lifetime::Detached && !about.kind.is_own();
+        let handshake = if may_leave {
+            about.offer.handshake_without_tools()
+        } else {
+            about.offer.handshake.clone()
+        };
+        Some(Sender { client, is_own: about.kind.is_own(), handshake })
+    }
+
+    /// The client is not a member yet.
     pub(super) fn add_session(
         &mut self,
-        id: String,
-        Opening { cwd, setup }: Opening,
+        id: SessionId,
+        opening: Opening,
+        client: ClientKey,
     ) -> SessionKey {
-        let mut session = Session { id: quote(&id), cwd, ..Session::default() };
-        if let Role::Editor { target: Some(name) } = &self.role {
-            session.pick = Some((name.clone(), TARGETED));
-        }
-        session.set_up(setup);
+        let pick = match self.clients.about(client).map(|about| &about.kind) {
+            Some(ClientKind::Editor { target }) => target.clone().map(|name| (name, TARGETED)),
+            _ => None,
+        };
+        let mut session = Session {
+            id: id.clone(),
+            opening: opening.clone(),
+            members: Members::default(),
+            sender: self.sender(client).unwrap_or_default(),
+            work: Work::Idle { since: self.now },
+            queue: Queue::default(),
+            fate: None,
+            pick,
+            bindings: Vec::new(),
+            active: None,
+            last_agent: None,
+            current_agent: None,
+            ceiling: None,
+            openings: 0,
+            recalls: None,
+            log: Log::default(),
+        };
+        session.set_up(opening);
         let key = self.sessions.insert(session);
         self.session_keys.insert(id, key);
         key
     }
 
-    /// An open session that is loaded with other servers or folders opens again in its agents.
-    pub(super) fn reopen(
+    /// A session that its one editor loads with other servers or folders opens again in its agents.
+    pub(super) fn set_up_again(
         &mut self,
         key: SessionKey,
-        Opening { cwd, setup }: Opening,
+        client: ClientKey,
+        opening: Opening,
     ) -> Result<()> {
         let parts = |setup| {
             [field::MCP_SERVERS, field::ADDITIONAL_DIRECTORIES]
                 .map(|part| Raw::trusted(setup).fields().items(part))
         };
         let session = &mut self.sessions[key];
-        let has_moved = session.cwd != cwd;
-        if !has_moved && parts(&session.setup) == parts(&setup) {
+        let has_moved = session.opening.cwd != opening.cwd;
+        let is_others = session.members.iter().any(|own| own.client != client)
+            || (session.members.is_empty() && session.turn().is_some());
+        if is_others
+            || self.clients.is_own(client)
+            || (!has_moved && parts(&session.opening.setup) == parts(&opening.setup))
+        {
             return Ok(());
-        } else if session.turn.is_some() {
+        } else if session.turn().is_some() {
             return Err(Error::new(
                 Kind::Conflict,
                 "the session has a turn running with another setup",
                 "cancel it first",
             ));
         }
-        session.cwd = cwd;
-        session.set_up(setup);
+        session.set_up(opening);
         let replaced = Error::new(Kind::Cancelled, "the session was loaded again", "try again");
         for binding in session.bindings.clone() {
             self.release(binding, &replaced);
@@ -166,58 +233,83 @@ impl Core {
         Ok(())
     }
 
-    /// Warms the likely agent, and answers the request that opened the session.
-    pub(super) fn welcome(&mut self, key: SessionKey, request: &str, is_new: bool) {
-        self.sessions[key].greeting =
-            Some(Greeting { request: request.into(), deadline: self.now + FIRST_SIGHT, is_new });
-        // A headless prompt follows at once and says better which agent is needed.
-        let warms = self.role != Role::Headless && self.sessions[key].turn.is_none();
+    /// Makes the client a member, warms the likely agent, and answers the request.
+    pub(super) fn welcome(&mut self, key: SessionKey, request: ClientRequest, is_new: bool) {
+        let (client, deadline) = (request.client, self.now + FIRST_SIGHT);
+        self.sessions[key].members.set(
+            client,
+            if is_new { Following::Greeting(request.clone(), deadline) } else { Following::Live },
+        );
+        // A script's prompt follows at once, and says better which agent is needed.
+        let session = &self.sessions[key];
+        let warms = !session.sender.is_own && session.sender.client == client && session.is_idle();
         let name = warms
             .then(|| self.warm(key).ok())
             .flatten()
             .map(|binding| &self.bindings[binding].agent.name);
-        if is_new
-            && name.is_some_and(|name| {
-                self.registry.profile(name).is_none_or(|profile| profile.controls.is_none())
-            })
-        {
-            self.wake_at(self.now + FIRST_SIGHT);
-        } else {
-            self.greet(key);
+        let is_unknown = name.is_some_and(|name| {
+            self.registry.profile(name).is_none_or(|profile| profile.controls.is_none())
+        });
+        match is_new {
+            true if is_unknown => self.wake_at(deadline),
+            true => self.greet(key),
+            false => self.answer_opening(key, &request, false),
         }
     }
 
     /// Answers `session/new`, if that is still owed. Nothing may name the session before.
     pub(super) fn greet(&mut self, key: SessionKey) {
-        let Some(Greeting { request, is_new, .. }) = self.sessions[key].greeting.take() else {
-            return;
-        };
-        let options = array(self.options_of(key));
+        let session = &mut self.sessions[key];
+        let waiting = session.members.iter().find_map(|own| {
+            if let Following::Greeting(request, _) = &own.state {
+                Some(request.clone())
+            } else {
+                None
+            }
+        });
+        if let Some(request) = waiting {
+            session.members.set(request.client, Following::Live);
+            self.answer_opening(key, &request, true);
+        }
+    }
+
+    fn answer_opening(&mut self, key: SessionKey, request: &ClientRequest, is_new: bool) {
+        let options = array(self.options_of(key, request.client));
         let session = &mut self.sessions[key];
         let controls = session.active.map(|binding| &self.bindings[binding].controls);
-        let modes = controls.and_then(|controls| controls.shown_modes());
-        let listed = modes.as_ref().map(Value::to_string);
+        let modes =
+            controls.and_then(|controls| controls.shown_modes()).as_ref().map(Value::to_string);
         let models = controls.and_then(|controls| controls.models.as_ref()).map(Value::to_string);
         let result = Raw::trusted("{}").fields().with(&[
-            (field::SESSION_ID, is_new.then_some(&*session.id)),
+            (field::SESSION_ID, is_new.then_some(session.id.json())),
             (field::CONFIG_OPTIONS, Some(&options)),
-            ("modes", listed.as_deref()),
+            ("modes", modes.as_deref()),
             ("models", models.as_deref()),
         ]);
-        self.editor.out.result(request, result);
-        session.shown = Shown {
-            options,
-            modes: controls.map(|controls| controls.choices(Dial::Mode)).unwrap_or_default(),
-            mode: controls.and_then(|controls| controls.current(Dial::Mode)),
-            ..Shown::default()
-        };
+        self.clients.result(request, result);
+        if let Some(member) = session.members.get_mut(request.client) {
+            member.shown = Shown {
+                options,
+                modes: controls.map(|controls| controls.choices(Dial::Mode)).unwrap_or_default(),
+                mode: controls.and_then(|controls| controls.current(Dial::Mode)),
+                ..Shown::default()
+            };
+        }
+        self.bring_up_to_date(key, request.client);
+    }
+
+    /// For a member that has just begun to get the live updates.
+    pub(super) fn bring_up_to_date(&mut self, key: SessionKey, client: ClientKey) {
         self.show_controls(key);
+        self.show_open_questions(key, client);
+        self.due.push_back(key);
     }
 
     /// Starts the agent that the next prompt is likely to go to.
     pub(super) fn warm(&mut self, key: SessionKey) -> Result<BindingKey> {
         let agent = self.choose(key, self.sessions[key].picked(), "[]", &[])?.agent;
         let binding = self.activate(key, &agent);
+        self.suit_editor(binding);
         self.prepare(binding);
         Ok(binding)
     }
@@ -259,68 +351,225 @@ impl Core {
     pub(super) fn close_session(&mut self, call: &Call<'_>) -> Result<()> {
         call.text(field::SESSION_ID)?;
         match self.session_of(call) {
-            Some(key) => self.begin_closing(key, Closing { id: call.id().into(), delete: false }),
-            None => self.editor.out.result(call.id(), "{}"),
+            Some(key) => self.leave(key, call.client, Some(call.request())),
+            None => self.clients.result(&call.request(), "{}"),
         }
         Ok(())
     }
 
-    pub(super) fn begin_closing(&mut self, key: SessionKey, closing: Closing) {
-        self.session_keys.remove(self.sessions[key].id.trim_matches('"'));
-        self.cancel_turns(key);
-        self.sessions[key].closing = Some(closing);
+    /// `request` is answered once the client is out, and the session is free if that closes it.
+    pub(super) fn leave(
+        &mut self,
+        key: SessionKey,
+        client: ClientKey,
+        request: Option<ClientRequest>,
+    ) {
+        self.greet(key);
+        let session = &mut self.sessions[key];
+        let is_last = session.members.iter().all(|own| own.client == client);
+        if is_last && self.lifetime == Lifetime::Foreground && session.fate.is_none() {
+            return self.seal(key, Fate::Close(request));
+        }
+        self.dismiss_member(key, client);
+        let session = &self.sessions[key];
+        // A script's turn cannot go on without it, since the script decides what is allowed.
+        if self.lifetime != Lifetime::Detached
+            || (session.sender.is_own && session.sender.client == client)
+        {
+            self.cancel_turns(key, Some(client));
+        } else {
+            self.sessions[key].queue.cancel_prompts(|own| own.client == client);
+        }
+        if let Work::Idle { since } = &mut self.sessions[key].work {
+            *since = self.now;
+        }
+        request.iter().for_each(|request| self.clients.result(request, "{}"));
         self.due.push_back(key);
+    }
+
+    fn dismiss_member(&mut self, key: SessionKey, client: ClientKey) {
+        if let Some(Following::CatchingUp(state)) =
+            self.sessions[key].members.remove(client).map(|own| own.state)
+        {
+            state
+                .request
+                .iter()
+                .for_each(|request| self.clients.fail(request, &super::stored::in_motion()));
+        }
+        self.take_back_from(client, |own| own.session == Some(key));
+    }
+
+    /// From now on the session takes no requests, and it meets its fate after its running turn.
+    pub(super) fn seal(&mut self, key: SessionKey, fate: Fate) {
+        self.greet(key);
+        self.session_keys.remove(&self.sessions[key].id);
+        self.cancel_turns(key, None);
+        self.sessions[key].fate = Some(fate);
+    }
+
+    /// `/detach`.
+    pub(super) fn detach(&mut self, key: SessionKey, request: ClientRequest) -> Result<()> {
+        let session = &self.sessions[key];
+        if self.lifetime != Lifetime::Foreground {
+            self.lifetime = Lifetime::Detached;
+            self.detached(&request, &session.id.clone(), Ok(()));
+        } else if self.clients.is_own(request.client) {
+            return Err(Error::usage(
+                "/detach is for an editor",
+                "in a script, use --session NAME --no-wait",
+            ));
+        } else if !session.queue.is_empty() {
+            return Err(Error::new(
+                Kind::Conflict,
+                "other prompts wait in this session",
+                "send /detach after them",
+            ));
+        } else {
+            self.seal(key, Fate::Detach(request));
+        }
+        Ok(())
+    }
+
+    pub(super) fn detached(
+        &mut self,
+        request: &ClientRequest,
+        session: &SessionId,
+        outcome: Result<()>,
+    ) {
+        if let Err(error) = outcome {
+            return self.clients.fail(request, &error);
+        }
+        let text = format!(
+            "This conversation now runs in the background, so a turn goes on when you close the editor. \
+             Open it again from the history, or with `tower session follow {:.8}`.\n",
+            session.as_str()
+        );
+        self.say(request.client, session, &text);
+        self.clients.result(request, crate::acp::messages::END_TURN);
     }
 
     /// Takes the session's next step, if it has one.
     pub(super) fn advance(&mut self, key: SessionKey) {
-        let Some(session) = self.sessions.get_mut(key).filter(|session| session.log.held.is_none())
-        else {
-            return;
-        };
-        if let Some(turn) = &mut session.turn {
-            return match turn.failure.take() {
-                Some(failure) => self.after_failure(key, failure),
-                None => self.dispatch(key),
-            };
+        let Some(session) = self.sessions.get_mut(key) else { return };
+        // A setting may reach a running turn, but must not overtake a prompt that was sent before it.
+        // Nor may it change what a script's turn is allowed.
+        let has_to_wait =
+            session.turn().is_some_and(|turn| !turn.state.is_with_agent() || session.sender.is_own);
+        if let Some(setting) = (!has_to_wait).then(|| session.queue.next_setting()).flatten() {
+            self.take_up(&setting);
+            return self.due.push_back(key);
+        }
+        match session.turn().map(|turn| &turn.state) {
+            Some(TurnState::Failed(failure)) => {
+                let failure = failure.clone();
+                return self.after_failure(key, failure);
+            }
+            Some(TurnState::Preparing) => return self.dispatch(key),
+            Some(_) => return,
+            None if matches!(session.work, Work::Saving { .. }) || session.queue.is_setting() => {
+                return;
+            }
+            None => {}
         }
         self.leave_outdated(key);
         let session = &mut self.sessions[key];
         session
-            .cancelled
-            .drain(..)
-            .for_each(|id| self.editor.out.result(id, super::verdict::CANCELLED));
-        if let Some(closing) = session.closing.take() {
-            self.remove_session(key, closing);
-        } else if let Some(prompt) = session.queue.pop_front() {
+            .queue
+            .take_cancelled()
+            .iter()
+            .for_each(|request| self.clients.result(request, CANCELLED));
+        // The answer to a prompt has to come behind all that the sender has missed.
+        let members = &session.members;
+        let is_up_to_date = |client| {
+            members.get(client).is_none_or(|own| !matches!(own.state, Following::CatchingUp(_)))
+        };
+        if let Some(prompt) = session.queue.next_prompt(is_up_to_date) {
             self.begin_turn(key, prompt);
             self.due.push_back(key);
-        } else if let Some((pick, _)) = &session.pick
-            && session.active.is_none_or(|active| self.bindings[active].agent.name != *pick)
-        {
+        } else if session.fate.is_some() {
+            self.remove_session(key);
+        } else if session.queue.is_empty() {
+            self.rest(key);
+        }
+    }
+
+    /// The session has nothing to do.
+    fn rest(&mut self, key: SessionKey) {
+        let session = &self.sessions[key];
+        for client in session.members.live() {
+            if self.clients.about(client).is_some_and(|about| about.kind.follows()) {
+                self.clients.notify_own(client, IDLE, serde_json::json!({}));
+            }
+        }
+        let is_picked = |(pick, _): &(String, _)| {
+            session.active.is_some_and(|active| self.bindings[active].agent.name == *pick)
+        };
+        if let (Work::Idle { since }, true) = (&session.work, session.members.is_empty()) {
+            self.wake_at(*since + self.config.idle_after);
+        } else if !session.pick.as_ref().is_none_or(is_picked) && !session.sender.is_own {
             self.warm(key).ok();
             self.show_controls(key);
         }
     }
 
-    fn remove_session(&mut self, key: SessionKey, closing: Closing) {
+    fn remove_session(&mut self, key: SessionKey) {
         let closed = Error::new(Kind::Cancelled, "the session was closed", "start a new one");
-        let bindings = self.sessions[key].bindings.clone();
+        let (bindings, members) =
+            (self.sessions[key].bindings.clone(), self.sessions[key].members.clients());
         bindings.iter().for_each(|binding| self.release(*binding, &closed));
-        self.save(Some(key));
+        // Its settings are failed above, or find no session here.
+        while !self.sessions[key].queue.is_empty() {
+            self.sessions[key].queue.setting_ended();
+            self.sessions[key]
+                .queue
+                .next_setting()
+                .iter()
+                .for_each(|own| self.fail_deferred(own, &closed));
+        }
+        members.iter().for_each(|client| self.dismiss_member(key, *client));
+        self.withdraw(|_, own| own.session == Some(key));
+        let is_freed = !matches!(self.sessions[key].fate, Some(Fate::Detach(_)));
+        self.save_state(key);
+        self.save(is_freed.then_some(key));
         bindings.iter().for_each(|binding| drop(self.bindings.remove(*binding)));
-        let id: String = self
-            .sessions
-            .remove(key)
-            .map(|session| session.id.trim_matches('"').into())
-            .unwrap_or_default();
+        let Some(Session { id, fate, opening, .. }) = self.sessions.remove(key) else { return };
+        self.saving.outdate_openings(&id);
         self.effects.push_back(Effect::Closed(id.clone()));
-        // Either way the answer waits for the store, so that another tower can then open it.
-        let job = if closing.delete { Job::Delete(id) } else { Job::Save(Vec::new()) };
-        self.ask_store(
-            &closing.id,
-            job,
-            if closing.delete { Asked::Nothing } else { Asked::Closed },
-        );
+        // The answer waits for the store, so that another tower can then open the session.
+        match fate {
+            Some(Fate::Close(Some(request))) => {
+                self.ask_store(Job::Save(Vec::new()), Expected::Closed(request))
+            }
+            Some(Fate::Delete(request)) => {
+                self.ask_store(Job::Delete(id.to_string()), Expected::Nothing(request))
+            }
+            Some(Fate::Detach(request)) => {
+                let (guests, own): (Vec<_>, Vec<_>) =
+                    members.into_iter().partition(|own| self.clients.is_guest(*own));
+                self.ask_store(
+                    Job::Detach(id.clone()),
+                    Expected::Detached { request, session: id.clone(), guests },
+                );
+                for client in own {
+                    let joining = Joining {
+                        client,
+                        session: id.clone(),
+                        opening: opening.clone(),
+                        request: None,
+                        replays: false,
+                        tries: 0,
+                    };
+                    self.relays.seek(&joining);
+                    self.open_stored(joining);
+                }
+            }
+            Some(Fate::Close(None)) | None => {}
+        }
+        if self.lifetime != Lifetime::Foreground
+            && self.sessions.is_empty()
+            && self.stage == Stage::Serving
+        {
+            self.stage = Stage::Finished;
+        }
     }
 }

@@ -1,35 +1,74 @@
-//! Setting an agent's mode, model and options: for the editor, and on the tower's own account.
+//! Setting an agent's mode, model and options: for a client, and on the tower's own account.
 
 use std::time::Instant;
 
 use serde_json::Value;
 
 use super::binding::{Binding, Phase};
-use super::editor::Tone;
-use super::from_editor::Call;
+use super::clients::ClientRequest;
+use super::from_client::{Call, Deferred};
+use super::members::Tone;
 use super::process::Purpose;
-use super::{BindingKey, Core, Role, SessionKey};
+use super::queue::Waiting;
+use super::{BindingKey, Router, SessionKey};
 use crate::acp::controls::{Dial, PICKER, Setting};
-use crate::acp::{Raw, array, field, method};
+use crate::acp::{Raw, SessionId, array, field, method};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::Level;
 
-/// A setting that the editor asked for, on its way to the agent.
+/// A setting that a client asked for, on its way to the agent.
 pub struct Change {
-    pub id: String,
-    /// The editor's id for it, as JSON.
-    pub session: String,
-    binding: BindingKey,
+    pub request: ClientRequest,
+    pub session: SessionId,
+    pub binding: BindingKey,
     setting: Setting,
     /// The answer must list every option.
     as_option: bool,
 }
 
-impl Core {
+impl Router {
+    pub(super) fn queue_setting(&mut self, key: SessionKey, call: &Call<'_>) -> Result<()> {
+        let session = &mut self.sessions[key];
+        let sets_mode = |id: std::borrow::Cow<'_, str>| {
+            let controls = session.active.map(|own| &self.bindings[own].controls);
+            id == "mode" || controls.is_some_and(|own| own.setting(&id, Value::from("")).is_mode())
+        };
+        let is_mode = call.method == method::SET_MODE
+            || call.params.text(field::CONFIG_ID).is_some_and(sets_mode);
+        session.queue.push(Waiting::Setting {
+            message: Deferred { holds: Some(key), ..call.deferred() },
+            is_mode,
+        })?;
+        self.due.push_back(key);
+        Ok(())
+    }
+
+    /// A prompt that was sent behind a mode must not run without it.
+    pub(super) fn setting_ended(&mut self, key: SessionKey, succeeded: bool) {
+        let Some(session) = self.sessions.get_mut(key) else { return };
+        if let (Some((client, true)), false) = (session.queue.setting_ended(), succeeded) {
+            let error = Error::new(
+                Kind::PermissionDenied,
+                "the mode could not be set, so the prompt behind it was not sent",
+                "choose a mode, and send it again",
+            );
+            session
+                .queue
+                .take_prompts(|own| own.client == client)
+                .iter()
+                .for_each(|own| self.clients.fail(own, &error));
+        }
+        self.due.push_back(key);
+    }
+
     pub(super) fn set(&mut self, session: SessionKey, call: &Call<'_>) -> Result<()> {
         let as_option = call.method == method::SET_CONFIG_OPTION;
         if as_option && call.text(field::CONFIG_ID)? == PICKER {
             return self.set_picker(session, call);
+        }
+        if self.sessions[session].turn().is_none() {
+            self.take_as_sender(session, call.client);
+            self.sessions[session].active.into_iter().for_each(|own| self.suit_editor(own));
         }
         let Some(key) = self.ready_or_defer(session, call)? else { return Ok(()) };
         let binding = &self.bindings[key];
@@ -67,8 +106,13 @@ impl Core {
             }
         };
         self.processes[binding.place().0].check_room()?;
+        // A turn that fails over before the agent has answered takes a stricter mode along.
+        if let (Setting::Mode(mode), true) = (&setting, self.sessions[session].turn().is_some()) {
+            let binding = &mut self.bindings[key];
+            binding.ceiling = binding.level_of(Some(mode)).into_iter().chain(binding.ceiling).min();
+        }
         let change = Change {
-            id: call.id().into(),
+            request: call.request(),
             session: self.sessions[session].id.clone(),
             binding: key,
             setting,
@@ -81,41 +125,44 @@ impl Core {
     }
 
     pub(super) fn changed(&mut self, change: Change, result: Raw<'_>) {
-        let Change { id, binding: key, setting, as_option, .. } = change;
+        let Change { request, binding: key, setting, as_option, .. } = change;
         let result = result.fields();
         let Some(binding) = self.bindings.get_mut(key) else {
-            return self.editor.fail(
-                &id,
+            return self.clients.fail(
+                &request,
                 &Error::new(Kind::Cancelled, "the session was closed", "start a new one"),
             );
         };
         binding.controls.apply(&setting);
         binding.controls.take_options(&result);
         let session = binding.session;
-        if matches!(setting, Setting::Mode(_)) {
+        if setting.is_mode() && self.sessions[session].active == Some(key) {
             (binding.ceiling, self.sessions[session].ceiling) = (None, None);
         }
         binding.chosen.retain(|earlier| !setting.replaces(earlier));
         binding.chosen.push(setting);
         self.save_state(session);
 
-        let options = as_option.then(|| array(self.options_of(session)));
-        self.editor.out.result(id, result.with(&[(field::CONFIG_OPTIONS, options.as_deref())]));
-        if let Some(options) = options {
-            self.sessions[session].shown.options = options;
+        let options = as_option.then(|| array(self.options_of(session, request.client)));
+        self.clients.result(&request, result.with(&[(field::CONFIG_OPTIONS, options.as_deref())]));
+        if let Some((options, member)) =
+            options.zip(self.sessions[session].members.get_mut(request.client))
+        {
+            member.shown.options = options;
         }
         self.show_controls(session);
     }
 
     /// Sends the next setting that the binding is due, or declares it ready.
     pub(super) fn adjust(&mut self, key: BindingKey) {
-        match self.bindings[key].next_setting(self.role == Role::Headless) {
+        let is_for_script = self.sessions[self.bindings[key].session].sender.is_own;
+        match self.bindings[key].next_setting(is_for_script) {
             Ok(Some((setting, required))) => {
                 let (method, params) = self.bindings[key].controls.request(&setting);
                 let purpose = Purpose::Adjust { binding: key, setting, required };
-                self.bindings[key].call =
-                    Some(self.request_in(key, method, &params.to_string(), purpose, None));
-                self.enter(key, Phase::Adjusting);
+                let call = Some(self.request_in(key, method, &params.to_string(), purpose, None));
+                let (process, deadline) = (self.bindings[key].place().0, self.deadline_for(key));
+                self.bindings[key].phase = Phase::Adjusting { process, deadline, call };
             }
             Ok(None) => self.become_ready(key),
             Err(error) => self.give_up_adjusting(key, error),
@@ -173,7 +220,7 @@ impl Core {
         let process = &mut self.processes[process];
         let number = process.request(
             method,
-            Raw::trusted(params).fields().with(&[(field::SESSION_ID, Some(&remote))]),
+            Raw::trusted(params).fields().with(&[(field::SESSION_ID, Some(remote.json()))]),
             purpose,
         );
         process.calls.entry(number).and_modify(|call| call.deadline = deadline);
@@ -190,7 +237,7 @@ impl Binding {
     }
 
     /// The next setting, and whether the prompt must not go without it.
-    fn next_setting(&mut self, headless: bool) -> Result<Option<(Setting, bool)>> {
+    fn next_setting(&mut self, is_for_script: bool) -> Result<Option<(Setting, bool)>> {
         while let Some(setting) = self.to_restore.pop_front() {
             if !self.has(&setting) {
                 return Ok(Some((setting, false)));
@@ -202,7 +249,7 @@ impl Binding {
             self.chosen.push(setting.clone());
             return Ok(Some((setting, true)));
         }
-        let mode = self.mode_within_ceiling(headless)?;
+        let mode = self.mode_within_ceiling(is_for_script)?;
         if mode.is_none() {
             self.ceiling = None;
         }
@@ -231,14 +278,14 @@ impl Binding {
     }
 
     /// The mode to move to, or `None` when the present one will do.
-    fn mode_within_ceiling(&mut self, headless: bool) -> Result<Option<String>> {
+    fn mode_within_ceiling(&mut self, is_for_script: bool) -> Result<Option<String>> {
         let Some(ceiling) = self.ceiling else { return Ok(None) };
         let level = self.level_of(self.controls.current(Dial::Mode).as_deref());
         if level.map_or(ceiling >= Level::Auto, |level| level <= ceiling) {
             return Ok(None);
         }
         // A plan mode is no way to ask: the policy could allow nothing in it.
-        let floor = if headless { ceiling } else { Level::Plan };
+        let floor = if is_for_script { ceiling } else { Level::Plan };
         let modes = self.controls.choices(Dial::Mode).into_iter().rev();
         let fitting = modes.filter_map(|mode| Some((self.level_of(Some(&mode.id))?, mode)));
         let best = fitting
@@ -247,7 +294,7 @@ impl Binding {
         let name = &self.agent.name;
         match best {
             Some((_, mode)) => {
-                if !headless {
+                if !is_for_script {
                     let note = format!(
                         "{name} is set to its mode \"{}\", so that it may do no more than before.",
                         mode.name
@@ -257,7 +304,7 @@ impl Binding {
                 Ok(Some(mode.id))
             }
             // Nothing is known about how it asks, so the client watches what it does.
-            None if headless && self.agent.manifest.modes.is_empty() => {
+            None if is_for_script && self.agent.manifest.modes.is_empty() => {
                 let note = format!(
                     "{name} does not show what it does unasked, so only its own settings limit that."
                 );
@@ -268,7 +315,7 @@ impl Binding {
             None => Err(Error::new(
                 Kind::PermissionDenied,
                 format!("{name} has no mode in which it {ceiling}"),
-                if headless {
+                if is_for_script {
                     "choose another agent, or pass --approve-all"
                 } else {
                     "choose another agent, or go back and pick a wider mode before you switch"

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::binding::has_room;
 use super::extension::PRINTED;
-use super::from_editor::{Call, too_many};
-use super::{Core, ProcessKey, Role};
+use super::from_client::{Call, too_many};
+use super::process::Readiness;
+use super::{ClientKey, ProcessKey, Router};
 use crate::acp::{Object, Raw, Splice, capability, field, quote};
 use crate::base::error::{Error, Result};
 use crate::catalog::{Agent, Profile, Source};
@@ -17,9 +18,9 @@ fn is_terminal(method: &Value) -> bool {
     method["type"] == "terminal"
 }
 
-impl Core {
-    pub(super) fn auth_methods(&self) -> Vec<Value> {
-        let terminal = self.editor.offers(capability::TERMINAL_SIGN_IN);
+impl Router {
+    pub(super) fn auth_methods(&self, client: ClientKey) -> Vec<Value> {
+        let terminal = self.clients.offers(client, capability::TERMINAL_SIGN_IN);
         let mut methods = Vec::new();
         for agent in self.registry.installed().filter(|agent| agent.source != Source::Builtin) {
             for mut method in self
@@ -60,13 +61,18 @@ impl Core {
         })
     }
 
-    pub(super) fn learn_auth_methods(&mut self, name: &str, handshake: &Object<'_>) {
+    pub(super) fn learn_auth_methods(
+        &mut self,
+        name: &str,
+        client: ClientKey,
+        handshake: &Object<'_>,
+    ) {
         let mut methods: Vec<Value> =
             handshake.items(field::AUTH_METHODS).into_iter().filter_map(Raw::parse).collect();
         methods.retain(|method| method["id"].is_string());
         // An agent hides its terminal methods from this editor, but the next may take them.
         if let (false, Ok(agent)) =
-            (self.editor.offers(capability::TERMINAL_SIGN_IN), self.registry.usable(name))
+            (self.clients.offers(client, capability::TERMINAL_SIGN_IN), self.registry.usable(name))
         {
             let mut hidden = self.own_methods(agent);
             hidden.retain(|known| {
@@ -87,13 +93,19 @@ impl Core {
         };
         let (name, method) = id.split_once(':').ok_or_else(unknown)?;
         let agent = self.registry.usable(name).map_err(|_| unknown())?.clone();
-        let key = self.process_for(&agent, false, None, None)?;
+        let key = self.process_for(
+            &agent,
+            &self.sender(call.client).unwrap_or_default(),
+            false,
+            None,
+            None,
+        )?;
         let process = &mut self.processes[key];
-        if process.abilities.is_none() {
-            if !has_room(process.deferred.iter(), call.line) {
+        if let Readiness::Starting(deferred) = &mut process.readiness {
+            if !has_room(deferred.iter().map(|own| &own.line), call.line) {
                 return Err(too_many("messages wait for the agent to start"));
             }
-            process.deferred.push(call.line.into());
+            deferred.push(call.deferred());
             return Ok(());
         }
 
@@ -101,7 +113,7 @@ impl Core {
         let offered = methods.iter().find(|own| own["id"] == method);
         let chosen = match (offered, &methods[..]) {
             (None, []) if method == UNKNOWN => {
-                self.editor.out.result(call.id(), "{}");
+                self.clients.result(&call.request(), "{}");
                 return Ok(());
             }
             (None, [only]) if method == UNKNOWN => Some(only),
@@ -125,8 +137,12 @@ impl Core {
 
     pub(super) fn show_sign_in_output(&mut self, key: ProcessKey, text: &str) {
         let process = &self.processes[key];
-        if process.signing_in && self.role == Role::Headless && !self.agents_are_paused() {
-            self.editor.out.notify(PRINTED, json!({"text": process.stderr.redact(text)}));
+        if process.signing_in && !self.clients.is_congested(process.client) {
+            self.clients.notify_own(
+                process.client,
+                PRINTED,
+                json!({"text": process.stderr.redact(text)}),
+            );
         }
     }
 }

@@ -1,17 +1,32 @@
 //! A running turn from which nothing arrives.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use humantime::format_duration;
 
-use super::editor::Tone;
-use super::{Core, SessionKey};
+use super::members::{Audience, Tone};
+use super::{Router, SessionKey};
 use crate::base::error::Kind;
 
 /// An agent that logs a limit may get through on its next try, so it has this long to.
 const STDERR_GRACE: Duration = Duration::from_secs(3);
 
-impl Core {
+pub struct Silence {
+    pub heard: Instant,
+    /// How much the agent had written to stderr by then, and when to look at what it has since.
+    pub stderr_when_heard: u64,
+    stderr_due: Option<Instant>,
+    /// The `heard` of the silence that the user was told about.
+    told: Option<Instant>,
+}
+
+impl Silence {
+    pub fn since(heard: Instant, stderr_when_heard: u64) -> Self {
+        Self { heard, stderr_when_heard, stderr_due: None, told: None }
+    }
+}
+
+impl Router {
     pub(super) fn quiet_after(&self) -> Duration {
         self.config.quiet_after.min(self.config.stall_after / 2)
     }
@@ -19,34 +34,38 @@ impl Core {
     /// Looks at the agent's stderr, unless the turn has gone on by then.
     pub(super) fn watch_stderr(&mut self, key: SessionKey) {
         let due = self.now + STDERR_GRACE.min(self.quiet_after());
-        if let Some(turn) = self.sessions[key].turn.as_mut().filter(|turn| turn.call.is_some()) {
-            let due = *turn.stderr_due.get_or_insert(due);
+        if let Some(turn) = self.sessions[key].turn_mut().filter(|turn| turn.state.is_with_agent())
+        {
+            let due = *turn.silence.stderr_due.get_or_insert(due);
             self.wake_at(due);
         }
     }
 
     pub(super) fn check_silence(&mut self, key: SessionKey) {
-        let Some(turn) = &self.sessions[key].turn else { return };
-        let (heard, stderr_due, is_told) =
-            (turn.heard, turn.stderr_due, turn.told_quiet == Some(turn.heard));
+        let Some(turn) = self.sessions[key].turn() else { return };
+        let (heard, stderr_due, is_told) = (
+            turn.silence.heard,
+            turn.silence.stderr_due,
+            turn.silence.told == Some(turn.silence.heard),
+        );
         let is_excused = !turn.evidence.open_tools.is_empty() || self.is_excused(turn.binding);
         let looks = stderr_due.is_some_and(|due| self.passed(due));
         let (is_quiet, is_stalled) =
             (self.passed(heard + self.quiet_after()), self.passed(heard + self.config.stall_after));
-        let Some(turn) = &mut self.sessions[key].turn else { return };
-        turn.stderr_due.take_if(|_| looks);
+        let Some(turn) = self.sessions[key].turn_mut() else { return };
+        turn.silence.stderr_due.take_if(|_| looks);
         if is_excused {
-            turn.heard = self.now;
+            turn.silence.heard = self.now;
             return self.wake_at(self.now + self.quiet_after());
         }
         if !looks && !is_stalled && (is_told || !is_quiet) {
             return;
         }
-        turn.told_quiet = turn.told_quiet.filter(|_| is_told).or(is_quiet.then_some(heard));
+        turn.silence.told = turn.silence.told.filter(|_| is_told).or(is_quiet.then_some(heard));
 
-        let Some(turn) = &self.sessions[key].turn else { return };
+        let Some(turn) = self.sessions[key].turn() else { return };
         let process = &self.processes[self.bindings[turn.binding].place().0];
-        let limit = self.limit_on_stderr(turn, turn.stderr_when_heard);
+        let limit = self.limit_on_stderr(turn, turn.silence.stderr_when_heard);
         if is_stalled {
             let what = format!("said nothing for {}", format_duration(self.config.stall_after));
             let error = process.failure(
@@ -69,7 +88,7 @@ impl Core {
                 cause.trim_end_matches('.'),
                 format_duration(self.config.stall_after),
             );
-            self.tell(key, Tone::Aside, &text);
+            self.tell(key, Audience::All, Tone::Aside, &text);
         }
     }
 }

@@ -3,19 +3,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::session::Opening;
-use super::{Core, SessionKey};
+use super::relay::Joining;
+use super::saving::Log;
+use super::{Router, SessionKey};
 use crate::acp::controls::Setting;
 use crate::catalog::Level;
-use crate::router::journal::Entry;
-use crate::store::Loaded;
+use crate::router::journal::History;
+use crate::store::Stored;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct State {
     pick: Option<String>,
     active: Option<String>,
-    conversant: Option<String>,
+    #[serde(rename = "conversant")]
+    current_agent: Option<String>,
     ceiling: Option<Level>,
     openings: u32,
     recalls: Option<bool>,
@@ -26,8 +28,7 @@ struct State {
 #[serde(default)]
 struct Kept {
     agent: String,
-    /// The agent's id for the session, as JSON.
-    remote: Option<String>,
+    remote: Option<crate::acp::AgentSessionId>,
     seen: u32,
     recalled: std::collections::BTreeSet<i64>,
     settings: Vec<Setting>,
@@ -35,7 +36,7 @@ struct Kept {
     cost: f64,
 }
 
-impl Core {
+impl Router {
     pub(super) fn state_of(&self, key: SessionKey) -> String {
         let session = &self.sessions[key];
         let bindings = session
@@ -56,7 +57,7 @@ impl Core {
         let state = State {
             pick: session.pick.as_ref().map(|(name, _)| name.clone()),
             active: active.map(|binding| binding.agent.name.clone()),
-            conversant: session.conversant.clone(),
+            current_agent: session.current_agent.clone(),
             // With the active agent's level in it, it holds even if that agent is gone.
             ceiling: active.and_then(|binding| binding.level_in_force()).or(session.ceiling),
             openings: session.openings,
@@ -67,26 +68,24 @@ impl Core {
     }
 
     /// No agent is started: each is found again when it is next needed.
-    pub(super) fn restore(&mut self, opening: Opening, loaded: &Loaded) -> SessionKey {
-        let state: State = serde_json::from_str(&loaded.state).unwrap_or_default();
+    pub(super) fn restore(
+        &mut self,
+        joining: Joining,
+        stored: Stored,
+        history: History,
+    ) -> SessionKey {
+        let state: State = serde_json::from_str(&stored.state).unwrap_or_default();
         // An agent's own session belongs to its folder.
-        let has_moved = opening.cwd != std::path::Path::new(&loaded.session.cwd);
-        let key = self.add_session(loaded.session.id.clone(), opening);
+        let has_moved = joining.opening.cwd != std::path::Path::new(&stored.session.cwd);
+        let key = self.add_session(joining.session, joining.opening, joining.client);
         let session = &mut self.sessions[key];
         let pick = state.pick.filter(|name| self.registry.can_be_picked(name));
         session.pick = session.pick.take().or(pick.map(|name| (name, "you picked it")));
-        (session.conversant, session.ceiling, session.openings) =
-            (state.conversant, state.ceiling, state.openings.max(1));
+        (session.current_agent, session.ceiling, session.openings) =
+            (state.current_agent, state.ceiling, state.openings.max(1));
         session.recalls = state.recalls;
-        session.last_agent.clone_from(&loaded.session.summary.agent);
-        session.own_title = loaded.session.title.clone().filter(|_| loaded.has_own_title);
-        (session.log.summary, session.log.is_stored) = (loaded.session.summary.clone(), true);
-        session.log.summary.in_turn = false;
-        for entry in Entry::all(&loaded.entries) {
-            if !matches!(&entry, Entry::Update(update) if update.session.json() != session.id) {
-                session.log.history.take(&entry);
-            }
-        }
+        session.last_agent.clone_from(&stored.session.summary.agent);
+        session.log = Log::restored(&stored, history);
 
         for kept in state.bindings {
             let Ok(agent) = self.registry.usable(&kept.agent).cloned() else { continue };

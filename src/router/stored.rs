@@ -1,229 +1,205 @@
-//! The editor's requests that the journal answers, whatever the agents support.
+//! Clients' requests that the store answers, whatever the agents support.
 
 use serde_json::{Value, json};
 
-use super::from_editor::{Call, too_many};
-use super::record::Open;
-use super::session::{Closing, Opening};
-use super::{Core, Effect, SessionKey};
-use crate::acp::{Raw, capability, code, field, kind, method, quote};
+use super::catch_up::CatchUp;
+use super::clients::ClientRequest;
+use super::from_client::Call;
+use super::jobs::{Job, Reply};
+use super::members::{Audience, Following};
+use super::relay::Joining;
+use super::saving::Expected;
+use super::session::Fate;
+use super::{Effect, Lifetime, Router, SessionKey, Stage};
+use crate::acp::messages::OwnUpdate;
+use crate::acp::{SessionId, code, field, method};
 use crate::base::error::{Error, Kind, Result};
+use crate::base::presence;
 use crate::base::text::one_line;
-use crate::host::writer::{Job, Reply};
-use crate::router::journal::{End, Entry};
-use crate::store::{Filter, Listed, Loaded};
+use crate::store::{Filter, Listed};
 
 const PAGE: usize = 100;
-const OPEN_JOB_LIMIT: usize = 20_000;
 
-pub enum Asked {
-    List,
-    Load {
-        session: String,
-        opening: Opening,
-        replay: bool,
-        was_open: bool,
-    },
-    Title {
-        session: String,
-        title: String,
-    },
-    Remember(SessionKey),
-    /// The answer is empty.
-    Nothing,
-    /// The same, even if the store has failed.
-    Closed,
+pub fn in_motion() -> Error {
+    Error::new(Kind::Conflict, "the session is being opened or closed", "try again")
 }
 
-impl Core {
-    /// What is recorded is saved first, so that the job sees it.
-    pub(super) fn ask_store(&mut self, id: &str, job: Job, asked: Asked) {
-        self.save(None);
-        self.ledger.open.push_back(Open::Request(id.into(), asked));
-        self.effects.push_back(Effect::Store(job));
+impl Router {
+    pub(super) fn list_sessions(&mut self, call: &Call<'_>) -> Result<()> {
+        self.saving.check_room()?;
+        let cursor = |cursor: std::borrow::Cow<'_, str>| {
+            let place = cursor
+                .split_once('.')
+                .and_then(|(time, key)| time.parse().ok().zip(key.parse().ok()));
+            place.ok_or_else(|| call.invalid("a `cursor` from its last answer"))
+        };
+        let before = call.params.text("cursor").map(cursor).transpose()?;
+        let cwd = call.params.text("cwd").map(|cwd| tidy(cwd.as_ref()));
+        self.ask_store(
+            Job::List(Filter { cwd, before, limit: Some(PAGE + 1), ..Filter::default() }),
+            Expected::List(call.request()),
+        );
+        Ok(())
     }
 
-    pub(super) fn stored_request(&mut self, call: &Call<'_>) -> Result<()> {
-        if self.ledger.open.len() >= OPEN_JOB_LIMIT {
-            return Err(too_many("requests wait for the store"));
-        }
-        if call.method == method::LIST {
-            let cursor = |cursor: std::borrow::Cow<'_, str>| {
-                let place = cursor
-                    .split_once('.')
-                    .and_then(|(time, key)| time.parse().ok().zip(key.parse().ok()));
-                place.ok_or_else(|| call.invalid("a `cursor` from its last answer"))
-            };
-            let before = call.params.text("cursor").map(cursor).transpose()?;
-            let cwd = call.params.text("cwd").map(|cwd| tidy(cwd.as_ref()));
-            self.ask_store(
-                call.id(),
-                Job::List(Filter { cwd, before, limit: Some(PAGE + 1), ..Filter::default() }),
-                Asked::List,
-            );
-            return Ok(());
-        }
-        let session = call.text(field::SESSION_ID)?;
-        let open = self.session_of(call);
-        match call.method {
-            method::DELETE => match open {
-                Some(key) => {
-                    self.begin_closing(key, Closing { id: call.id().into(), delete: true })
-                }
-                None => self.ask_store(call.id(), Job::Delete(session), Asked::Nothing),
-            },
-            method::SET_TITLE => {
-                let title = Some(one_line(&crate::base::secrets::hide(&call.text("title")?), 500))
-                    .filter(|title| !title.is_empty());
-                let title = title.ok_or_else(|| call.invalid("a `title` that is not blank"))?;
-                self.ask_store(
-                    call.id(),
-                    Job::SetTitle(session.clone(), title.clone()),
-                    Asked::Title { session, title },
-                );
+    pub(super) fn delete_session(&mut self, call: &Call<'_>) -> Result<()> {
+        let id = call.text(field::SESSION_ID)?;
+        self.saving.check_room()?;
+        match self.session_keys.get(&*id).copied() {
+            Some(key) if self.sessions[key].members.iter().any(|own| own.client != call.client) => {
+                return Err(presence::in_use());
             }
-            method => {
-                let (opening, replay) = (self.opening(call)?, method == method::LOAD);
-                let asked = Asked::Load {
-                    session: session.clone(),
-                    opening,
-                    replay,
-                    was_open: open.is_some() || self.is_closing(&session),
-                };
-                self.ask_store(call.id(), Job::Load(session), asked);
-            }
+            Some(key) => self.seal(key, Fate::Delete(call.request())),
+            None => self.ask_store(Job::Delete(id), Expected::Nothing(call.request())),
         }
         Ok(())
     }
 
-    fn is_closing(&self, id: &str) -> bool {
-        let id = quote(id);
-        self.sessions.values().any(|session| session.closing.is_some() && session.id == id)
-    }
-
-    pub(super) fn answer_from_store(&mut self, id: &str, asked: Asked, reply: Result<Reply>) {
-        match (asked, reply) {
-            (Asked::Load { session, .. } | Asked::Title { session, .. }, Err(error))
-                if error.kind == Kind::NotFound =>
-            {
-                self.no_such_session(id, &session)
-            }
-            (Asked::Closed, _) => self.editor.out.result(id, "{}"),
-            (_, Err(error)) => self.editor.fail(id, &error),
-            (_, Ok(Reply::Listed(sessions))) => self.editor.out.result(id, page(&sessions)),
-            (Asked::Load { session, opening, replay, was_open }, Ok(Reply::Loaded(loaded))) => {
-                let key = match self.session_keys.get(&session).copied() {
-                    Some(key) if self.sessions[key].greeting.is_none() => {
-                        match self.reopen(key, opening) {
-                            Ok(()) => key,
-                            Err(error) => return self.editor.fail(id, &error),
-                        }
-                    }
-                    None if !was_open && !self.is_closing(&session) => {
-                        self.restore(opening, &loaded)
-                    }
-                    _ => {
-                        let error = Error::new(
-                            Kind::Conflict,
-                            "the session is being opened or closed",
-                            "try again",
-                        );
-                        return self.editor.fail(id, &error);
-                    }
-                };
-                if replay {
-                    self.replay(key, &loaded);
-                }
-                self.welcome(key, id, false);
-            }
-            (Asked::Remember(key), Ok(Reply::Remembered(added))) => {
-                self.remembered(key, id, &added)
-            }
-            (Asked::Title { session, title }, _) => {
-                self.editor.out.result(id, json!({"title": title}));
-                if let Some(open) =
-                    self.session_keys.get(&session).map(|key| &mut self.sessions[*key])
-                {
-                    self.editor.update(
-                        &open.id,
-                        json!({field::SESSION_UPDATE: kind::SESSION_INFO_UPDATE, "title": title}),
-                    );
-                    open.own_title = Some(title);
-                }
-            }
-            _ => self.editor.out.result(id, "{}"),
-        }
-    }
-
-    pub(super) fn no_such_session(&mut self, id: &str, session: &str) {
-        let message = "there is no such session; start a new one";
-        self.editor.out.error(
-            id,
-            json!({"code": code::NOT_FOUND, "message": message, "data": {field::SESSION_ID: session}}),
+    pub(super) fn set_title(&mut self, call: &Call<'_>) -> Result<()> {
+        let session = call.text(field::SESSION_ID)?;
+        self.saving.check_room()?;
+        let title = Some(one_line(&crate::base::secrets::hide(&call.text("title")?), 500))
+            .filter(|title| !title.is_empty());
+        let title = title.ok_or_else(|| call.invalid("a `title` that is not blank"))?;
+        self.ask_store(
+            Job::SetTitle(session.clone(), title.clone()),
+            Expected::Title { request: call.request(), session, title },
         );
+        Ok(())
     }
 
-    /// Only what this editor can take, which need not be what the recording one could.
-    fn replay(&mut self, key: SessionKey, loaded: &Loaded) {
-        let session = self.sessions[key].id.clone();
-        let (mut open_tools, mut in_turn) = (super::evidence::Evidence::default(), false);
-        let mut turns = 0;
-        for entry in Entry::all(&loaded.entries).map(Some).chain([None]) {
-            let is_running = entry.is_none() && self.sessions[key].turn.is_some();
-            if matches!(entry, None | Some(Entry::Prompt { .. })) && in_turn && !is_running {
-                self.fail_tools(key, &open_tools);
-                self.say_aside(key, kind::AGENT_MESSAGE_CHUNK, "This turn was cut off.");
+    pub(super) fn load_session(&mut self, call: &Call<'_>) -> Result<()> {
+        let (id, opening) = (call.text(field::SESSION_ID)?, self.opening(call)?);
+        self.saving.check_room()?;
+        let Some(session) = SessionId::parse(&id) else {
+            self.no_such_session(&call.request(), &id);
+            return Ok(());
+        };
+        let (request, replays) = (Some(call.request()), call.method == method::LOAD);
+        self.open_stored(Joining {
+            client: call.client,
+            session,
+            opening,
+            request,
+            replays,
+            tries: 0,
+        });
+        Ok(())
+    }
+
+    pub(super) fn open_stored(&mut self, joining: Joining) {
+        match self.session_keys.get(&joining.session).copied() {
+            Some(key) => self.join(key, joining, false),
+            None if self.is_closing(&joining.session) => self.refuse_joining(joining, &in_motion()),
+            None => self.ask_store(
+                Job::Open(joining.session.clone()),
+                Expected::Open { joining, is_outdated: false },
+            ),
+        }
+    }
+
+    fn is_closing(&self, id: &SessionId) -> bool {
+        self.sessions.values().any(|session| session.fate.is_some() && session.id == *id)
+    }
+
+    pub(super) fn on_opened(&mut self, joining: Joining, is_outdated: bool, reply: Result<Reply>) {
+        let (client, is_here) = (
+            joining.client,
+            self.session_keys.contains_key(&joining.session) || self.is_closing(&joining.session),
+        );
+        match reply {
+            Err(error) => self.refuse_joining(joining, &error),
+            _ if self.stage == Stage::Stopping => self.refuse_joining(joining, &in_motion()),
+            _ if is_here || is_outdated => self.open_stored(joining),
+            Ok(Reply::Opened(opened)) => {
+                let key = self.restore(joining.clone(), opened.0, opened.1);
+                self.join(key, joining, true);
             }
-            match entry {
-                Some(Entry::Prompt { blocks, .. }) => {
-                    (open_tools, in_turn, turns) = (Default::default(), true, turns + 1);
-                    for block in blocks.items().into_iter().map(Raw::json) {
-                        let chunk = format_args!(
-                            r#"{{"sessionUpdate":"user_message_chunk","messageId":"tower-prompt-{turns}","content":{block}}}"#
-                        );
-                        self.editor.update(&session, chunk);
-                    }
-                }
-                Some(text @ Entry::Text { .. }) => {
-                    self.editor.update(&session, text.update_json().unwrap_or_default())
-                }
-                Some(Entry::Update(update)) => {
-                    let is_own = update.session.json() == session;
-                    if is_own && matches!(update.kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE) {
-                        open_tools.tool(
-                            &update.body().fields(),
-                            update.kind == kind::TOOL_CALL,
-                            "",
-                        );
-                    }
-                    if self.editor.takes_update(update.kind)
-                        && (is_own || self.editor.offers(capability::SUBAGENTS))
-                    {
-                        let mut splice = crate::acp::Splice::new(update.line);
-                        self.editor.leave_out_content(&mut splice, &update.body().fields());
-                        self.editor.out.relay(&splice);
-                    }
-                }
-                Some(Entry::Note(text)) => self.say_aside(key, kind::AGENT_MESSAGE_CHUNK, &text),
-                Some(Entry::End(End { error, .. })) => {
-                    in_turn = false;
-                    if let Some(error) = error {
-                        self.say_aside(
-                            key,
-                            kind::AGENT_MESSAGE_CHUNK,
-                            &format!("This turn failed: {}", error.message),
-                        );
-                    }
-                }
-                Some(Entry::Agent { .. }) | None => {}
+            // It looks for the host again by itself.
+            _ if self.clients.is_guest(client) => self.effects.push_back(Effect::Dismiss(client)),
+            Ok(Reply::Elsewhere(host)) if !self.clients.is_own(client) => {
+                self.join_elsewhere(joining, host)
+            }
+            Ok(_) => self.refuse_joining(joining, &presence::in_use()),
+        }
+    }
+
+    fn join(&mut self, key: SessionKey, joining: Joining, is_restored: bool) {
+        let (client, session) = (joining.client, &self.sessions[key]);
+        // An editor's own tower is the better host, since it has the editor's environment.
+        let is_only_warm =
+            self.lifetime == Lifetime::Named && session.is_idle() && session.members.is_empty();
+        if is_only_warm
+            && !is_restored
+            && self.clients.about(client).is_some_and(|about| !about.kind.is_own())
+        {
+            return self.stage = Stage::Finished;
+        }
+        let is_busy =
+            session.members.get(client).is_some_and(|own| !matches!(own.state, Following::Live));
+        let set_up = if is_busy {
+            Err(in_motion())
+        } else {
+            self.set_up_again(key, client, joining.opening.clone())
+        };
+        if let Err(error) = set_up {
+            return self.refuse_joining(joining, &error);
+        }
+        if let Some(sender) = self
+            .sender(client)
+            .filter(|_| self.sessions[key].members.is_empty() && self.sessions[key].is_idle())
+        {
+            self.sessions[key].sender = sender;
+        }
+        let held = self.relays.stop_seeking(client, &joining.session);
+        match joining.request {
+            Some(request) if joining.replays => {
+                self.sessions[key].members.set(client, CatchUp::from_the_start(request));
+                self.note_as_behind(key);
+            }
+            Some(request) => self.welcome(key, request, false),
+            None => {
+                self.sessions[key].members.set(client, Following::Live);
+                self.bring_up_to_date(key, client);
             }
         }
-        if let Some(title) = &loaded.session.title {
-            self.editor.update(
-                &session,
-                json!({field::SESSION_UPDATE: kind::SESSION_INFO_UPDATE, "title": title}),
-            );
+        held.iter().for_each(|message| self.take_up(message));
+        if self.clients.about(client).is_none() {
+            self.leave(key, client, None);
         }
+    }
+
+    pub(super) fn on_listed(&mut self, request: &ClientRequest, reply: Result<Reply>) {
+        match reply {
+            Ok(Reply::Listed(sessions)) => self.clients.result(request, page(&sessions)),
+            Ok(_) => self.clients.result(request, page(&[])),
+            Err(error) => self.clients.fail(request, &error),
+        }
+    }
+
+    pub(super) fn on_titled(
+        &mut self,
+        request: &ClientRequest,
+        session: &str,
+        title: String,
+        reply: Result<Reply>,
+    ) {
+        match reply {
+            Err(error) if error.kind == Kind::NotFound => {
+                return self.no_such_session(request, session);
+            }
+            Err(error) => return self.clients.fail(request, &error),
+            Ok(_) => self.clients.result(request, json!({"title": title})),
+        }
+        if let Some(key) = self.session_keys.get(session).copied() {
+            self.show(key, Audience::All, OwnUpdate::Title(&title));
+            self.sessions[key].log.own_title = Some(title);
+        }
+    }
+
+    pub(super) fn no_such_session(&mut self, request: &ClientRequest, session: &str) {
+        let message = "there is no such session; start a new one";
+        self.clients.error(request, json!({"code": code::NOT_FOUND, "message": message, "data": {field::SESSION_ID: session}}));
     }
 }
 

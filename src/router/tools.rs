@@ -1,16 +1,18 @@
-//! The core's side of the tower's MCP server: offering it, saying who calls, and asking the user.
+//! The router's side of the tower's MCP server: offering it, saying who calls, and asking the user.
 
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use super::binding::Binding;
+use super::members::Audience;
 use super::process::Process;
-use super::questions::Question;
-use super::session::Session;
+use super::requests::{Asker, OpenRequest, Topic};
+use super::session::Opening;
 use super::turn::Turn;
-use super::{BindingKey, Core, Effect, Role, SessionKey};
-use crate::acp::{Raw, array, field, method, quote};
+use super::{BindingKey, Effect, Router, SessionKey};
+use crate::acp::messages::{OwnUpdate, permission_request};
+use crate::acp::{Outbox, Raw, array, field, method, quote};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::permissions::{Permissions, Policy};
 use crate::catalog::{Level, Source};
@@ -41,7 +43,7 @@ pub struct Caller {
     pub turn: u64,
 }
 
-impl Core {
+impl Router {
     pub fn offer_tools(&mut self, server: ToolServer) {
         self.tool_server = Some(server);
     }
@@ -49,8 +51,8 @@ impl Core {
     /// The session's setup, with the tower's server behind the editor's.
     pub(super) fn setup_for(&mut self, key: BindingKey) -> String {
         let binding = &self.bindings[key];
-        let Session { setup, cwd, .. } = &self.sessions[binding.session];
-        let process = binding.process.map(|process| &self.processes[process]);
+        let Opening { setup, cwd } = &self.sessions[binding.session].opening;
+        let process = binding.process().map(|process| &self.processes[process]);
         let wanted = |own: &&Process| {
             self.config.tools && own.agent.source != Source::Builtin && !own.agent.is_pane()
         };
@@ -58,14 +60,14 @@ impl Core {
             return setup.clone();
         };
         let shares = |own: &&Binding| {
-            own.process == binding.process && self.sessions[own.session].cwd == *cwd
+            own.process() == binding.process() && self.sessions[own.session].opening.cwd == *cwd
         };
         let shared =
             self.bindings.values().filter(|_| process.agent.manifest.shares_mcp).filter(shares);
         let shared: Vec<_> = shared.filter(|own| !own.ticket.is_empty()).collect();
         let is_in_use = shared
             .iter()
-            .any(|own| self.sessions[own.session].turn.as_ref().is_some_and(Turn::is_running));
+            .any(|own| self.sessions[own.session].turn().is_some_and(Turn::is_running));
         let ticket = shared
             .first()
             .map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), |own| own.ticket.clone());
@@ -93,7 +95,7 @@ impl Core {
             turn.is_running() && !ticket.is_empty() && self.bindings[turn.binding].ticket == ticket
         };
         let mut turns: Vec<_> =
-            self.sessions.values().filter_map(|own| own.turn.as_ref()).filter(holds).collect();
+            self.sessions.values().filter_map(|own| own.turn()).filter(holds).collect();
         if turns.is_empty() {
             return Some(Err(Error::new(
                 Kind::Cancelled,
@@ -106,6 +108,7 @@ impl Core {
         let [turn] = turns[..] else { return None };
         let binding = &self.bindings[turn.binding];
         let session = &self.sessions[binding.session];
+        let cwd = &session.opening.cwd;
         let (terms, level) = (&turn.prompt.terms, binding.level_in_force());
         let only_plans = level == Some(Level::Plan) || binding.agent.manifest.read_only;
         let permissions = terms.permissions.clone().unwrap_or_else(|| {
@@ -114,17 +117,17 @@ impl Core {
                 Some(Level::Edit | Level::Auto) => Policy::Edits,
                 _ => Policy::Reads,
             };
-            Permissions::new(session.cwd.canonicalize().unwrap_or(session.cwd.clone()), policy)
+            Permissions::new(cwd.canonicalize().unwrap_or(cwd.clone()), policy)
         });
         Some(Ok(Caller {
             agent: binding.agent.name.clone(),
-            session: session.id.trim_matches('"').into(),
-            cwd: session.cwd.clone(),
+            session: session.id.to_string(),
+            cwd: cwd.clone(),
             permissions: if only_plans { permissions.for_reading() } else { permissions },
             may_ask: !only_plans,
-            is_attended: terms.can_ask || self.role != Role::Headless,
+            is_attended: terms.can_ask || !session.sender.is_own,
             is_confined: binding
-                .process
+                .process()
                 .is_some_and(|own| self.processes[own].start.launch.sandbox.is_some()),
             depth: terms.depth,
             turn: turn.serial,
@@ -133,8 +136,7 @@ impl Core {
 
     fn running_turn(&self, serial: u64) -> Option<(SessionKey, BindingKey)> {
         self.sessions.iter().find_map(|(key, session)| {
-            let turn =
-                session.turn.as_ref().filter(|turn| turn.serial == serial && turn.is_running())?;
+            let turn = session.turn().filter(|turn| turn.serial == serial && turn.is_running())?;
             Some((key, turn.binding))
         })
     }
@@ -147,48 +149,72 @@ impl Core {
     /// [`Effect::Decided`].
     pub fn ask_for_tool(&mut self, turn: u64, call: &str) -> Option<u64> {
         let (key, binding) = self.running_turn(turn)?;
-        let (process, number) = (self.bindings[binding].process?, self.next_serial());
-        let call = Raw::trusted(call).fields();
-        let options = crate::acp::tool::once_options().to_string();
-        let question = Question::for_tool(process, binding, &call, options.clone());
+        let (process, number) = (self.bindings[binding].process()?, self.next_serial());
+        let (call, options) =
+            (Raw::trusted(call).fields(), crate::acp::tool::once_options().to_string());
+        let tool = call.text("kind").unwrap_or("other".into()).into();
         let call = call.with(&[
             (field::TOOL_CALL_ID, Some(&call_id(number))),
-            ("status", Some("\"pending\"")),
+            ("status", Some(&quote("pending"))),
         ]);
-        let session = &self.sessions[key].id;
-        let params =
-            format_args!(r#"{{"sessionId":{session},"toolCall":{call},"options":{options}}}"#);
-        self.editor.out.request(number, method::REQUEST_PERMISSION, params);
-        self.editor.questions.insert(number, question);
-        self.processes[process].questions += 1;
+        let (session, mut request) = (&self.sessions[key], Outbox::default());
+        request.request(
+            number,
+            method::REQUEST_PERMISSION,
+            permission_request(&session.id, &call, &options),
+        );
+        let open = OpenRequest {
+            asker: Asker::Tool(process),
+            topic: Topic::Permission { tool, options },
+            session: Some(key),
+            binding: Some(binding),
+            shown_to: Vec::new(),
+            shared: None,
+        };
+        self.put(
+            number,
+            open,
+            session.sender.client,
+            String::from_utf8_lossy(request.pending()).trim_end().into(),
+        );
         Some(number)
     }
 
     /// An editor's user reads the tool's result. A script has only the exit code.
     pub fn report_denial(&mut self, turn: u64, error: &Error) {
-        if self.role == Role::Headless && self.turn_is_running(turn) {
-            self.editor.out.notify(super::extension::DENIED, json!(error));
+        if let Some((key, _)) = self.running_turn(turn) {
+            self.clients.notify_own(
+                self.sessions[key].sender.client,
+                super::extension::DENIED,
+                error,
+            );
         }
     }
 
     pub fn withdraw_tool_question(&mut self, number: u64) {
-        self.withdraw_numbered(|own, _| own == number);
+        self.withdraw(|own, _| own == number);
     }
 
     /// An editor shows the question as a tool call, which would otherwise never end.
     pub(super) fn tool_question_closed(
         &mut self,
         number: u64,
-        binding: Option<BindingKey>,
+        session: Option<SessionKey>,
         allowed: bool,
     ) {
         self.effects.push_back(Effect::Decided(number, allowed));
-        if let Some(binding) = binding.filter(|_| self.role != Role::Headless) {
-            let (id, status) = (call_id(number), if allowed { "completed" } else { "failed" });
-            let update = format_args!(
-                r#"{{"sessionUpdate":"tool_call_update","toolCallId":{id},"status":"{status}"}}"#
+        if let Some(key) =
+            session.filter(|own| self.sessions.get(*own).is_some_and(|own| !own.sender.is_own))
+        {
+            self.show(
+                key,
+                Audience::All,
+                OwnUpdate::ToolEnded {
+                    id_json: &call_id(number),
+                    succeeded: allowed,
+                    output: None,
+                },
             );
-            self.editor.update(&self.sessions[self.bindings[binding].session].id, update);
         }
     }
 }

@@ -1,25 +1,29 @@
-//! A prompt's way to its agent, and cancelling it. [`super::verdict`] has the way back.
+//! A prompt's way to its agent, and cancelling it. [`super::turn_end`] has the way back.
 
 use std::borrow::Cow;
 use std::time::Instant;
 
 use serde_json::json;
 
-use super::binding::has_room;
+use super::clients::ClientRequest;
 use super::evidence::Evidence;
-use super::extension::{Attempt, Terms};
-use super::from_editor::{Call, too_many};
+use super::extension::{Attempt, QUEUED, Terms};
+use super::from_client::Call;
+use super::journal::Entry;
+use super::members::Audience;
 use super::memory::Recall;
-use super::verdict::{CANCELLED, Failure};
-use super::{BindingKey, Core, ProcessKey, Role, SessionKey};
-use crate::acp::{Raw, array, field, kind, method, quote};
-use crate::base::error::{Error, Kind, Result};
-use crate::router::journal::Entry;
-use crate::router::routing::{Address, Decision, MENTIONED, TARGETED};
+use super::queue::Waiting;
+use super::routing::{Address, Decision, MENTIONED, TARGETED};
+use super::session::Work;
+use super::silence::Silence;
+use super::turn_end::Failure;
+use super::{BindingKey, ClientKey, ProcessKey, Router, SessionKey};
+use crate::acp::messages::{CANCELLED, END_TURN, OwnUpdate, naming};
+use crate::acp::{Raw, array, field, method, quote};
+use crate::base::error::{Error, Result};
 
 pub struct Prompt {
-    /// The editor's request id, as JSON.
-    pub id: String,
+    pub request: ClientRequest,
     /// The JSON of the content blocks, and of the other params.
     pub blocks: String,
     pub rest: String,
@@ -42,38 +46,58 @@ pub struct Turn {
     pub decision: Decision,
     /// It is never given to another turn.
     pub serial: u64,
-    pub was_sent: bool,
-    /// Where it was sent, and the request while that is open.
-    pub process: Option<ProcessKey>,
-    pub call: Option<u64>,
+    pub state: TurnState,
+    /// `None` until the agent has the prompt. It outlasts a failure, which is judged by it.
+    pub sent: Option<Sent>,
+    pub evidence: Evidence,
+    pub silence: Silence,
+}
+
+/// `call` is the number of the open `session/prompt` in the agent's process.
+pub enum TurnState {
+    /// The agent is starting, or notes are being looked up.
+    Preparing,
+    Running {
+        call: u64,
+    },
+    /// The agent has been told to stop. `why` is `None` for a client's cancel, and `sender_had` is
+    /// how much that client had read by then.
+    Stopping {
+        call: u64,
+        deadline: Instant,
+        why: Option<Error>,
+        sender_had: u64,
+    },
+    /// What follows is decided once the event at hand is fully applied.
+    Failed(Failure),
+}
+
+pub struct Sent {
+    pub process: ProcessKey,
     /// With this prompt the agent has heard the whole conversation.
     pub catches_up: bool,
     pub carried_handover: bool,
-    pub heard: Instant,
-    pub evidence: Evidence,
-    pub has_acted: bool,
-    /// The `heard` of the silence that the user was told about.
-    pub told_quiet: Option<Instant>,
-    /// How much the agent had written to stderr, and when to look at what it has written since.
+    /// How much the agent had written to stderr before.
     pub stderr_at_start: u64,
-    pub stderr_when_heard: u64,
-    pub stderr_due: Option<Instant>,
-    pub ending: Option<Ending>,
-    pub failure: Option<Failure>,
+}
+
+impl TurnState {
+    pub fn call(&self) -> Option<u64> {
+        if let Self::Running { call } | Self::Stopping { call, .. } = self {
+            Some(*call)
+        } else {
+            None
+        }
+    }
+
+    pub fn is_with_agent(&self) -> bool {
+        self.call().is_some()
+    }
 }
 
 impl Turn {
-    pub fn is_cancelled(&self) -> bool {
-        self.ending.as_ref().is_some_and(|ending| ending.cause.is_none())
-    }
-
     pub fn is_running(&self) -> bool {
-        self.call.is_some() && self.ending.is_none()
-    }
-
-    /// It must not go to another agent any more.
-    pub fn is_final(&self) -> bool {
-        self.decision.agent.manifest.never_repeat && (self.has_acted || self.evidence.has_acted)
+        matches!(self.state, TurnState::Running { .. })
     }
 
     /// The agents that have had the prompt, this one included.
@@ -83,68 +107,100 @@ impl Turn {
     }
 }
 
-/// The agent has been told to stop.
-pub struct Ending {
-    pub deadline: Instant,
-    /// How much the editor had read by then.
-    pub editor_had: u64,
-    /// `None` when the editor cancelled.
-    pub cause: Option<Error>,
-}
-
-impl Core {
+impl Router {
     /// Prompts of one session run in order: agents disagree on what a second one means.
     pub(super) fn queue_prompt(&mut self, key: SessionKey, call: &Call<'_>) -> Result<()> {
         let blocks =
             call.params.get("prompt").map(Raw::json).filter(|blocks| blocks.starts_with('['));
         let blocks = blocks.ok_or_else(|| call.invalid("`prompt`, a list of content blocks"))?;
-        let queue = &mut self.sessions[key].queue;
-        if !has_room(queue.iter().map(|prompt| &prompt.blocks), blocks) {
-            return Err(too_many("prompts wait in this session"));
-        }
-        let meta = call.params.get(field::META);
-        let (terms, meta) = match self.role {
-            Role::Headless => (meta.and_then(Raw::parse).unwrap_or_default(), None),
-            Role::Editor { .. } => (Terms::default(), meta.map(Raw::json)),
+        let (terms, meta) = match (call.params.get(field::META), self.clients.is_own(call.client)) {
+            (Some(terms), true) => (
+                terms
+                    .parse()
+                    .ok_or_else(|| call.invalid("other terms, or another release of the tower"))?,
+                None,
+            ),
+            (meta, _) => (Terms::default(), meta.map(Raw::json)),
         };
-        let rest = call.params.with(&[("prompt", None), (field::META, meta)]);
-        queue.push_back(Prompt {
-            id: call.id().into(),
+        let session = &mut self.sessions[key];
+        let ahead = session.queue.prompts() + usize::from(session.turn().is_some());
+        session.queue.push(Waiting::Prompt(Box::new(Prompt {
+            request: call.request(),
             blocks: blocks.into(),
-            rest,
+            rest: call.params.with(&[("prompt", None), (field::META, meta)]),
             terms,
             is_command: false,
             attempts: Vec::new(),
             is_half_done: false,
             was_resent: false,
             recall: Recall::Found(Vec::new()),
-        });
+        })))?;
+        self.clients.notify_own(call.client, QUEUED, json!({"ahead": ahead}));
         self.due.push_back(key);
         Ok(())
     }
 
     pub(super) fn begin_turn(&mut self, key: SessionKey, mut prompt: Prompt) {
-        if let Some(outcome) = self.memory_command(key, &prompt) {
-            return outcome.unwrap_or_else(|error| self.editor.fail(&prompt.id, &error));
+        self.take_as_sender(key, prompt.request.client);
+        if let Some(outcome) = self.own_command(key, &prompt) {
+            return outcome.unwrap_or_else(|error| self.clients.fail(&prompt.request, &error));
         }
         let decision = match self.route(key, &mut prompt) {
             Ok(Some(decision)) => decision,
-            Ok(None) => {
-                return self.editor.out.result(prompt.id, json!({field::STOP_REASON: "end_turn"}));
-            }
-            Err(error) => return self.editor.fail(&prompt.id, &error),
+            Ok(None) => return self.clients.result(&prompt.request, END_TURN),
+            Err(error) => return self.clients.fail(&prompt.request, &error),
         };
         if let Some(confiner) = &mut self.confiner {
-            confiner.learn_keys(&decision.agent, &self.sessions[key].cwd);
+            confiner.learn_keys(&decision.agent, &self.sessions[key].opening.cwd);
         }
         if !prompt.terms.probe {
             self.record(
                 key,
                 &Entry::Prompt { time: self.unix_time, blocks: Raw::trusted(&prompt.blocks) },
             );
+            self.show_prompt(key, &prompt);
         }
         self.ask_for_notes(key, &mut prompt);
         self.assign(key, prompt, decision);
+    }
+
+    pub(super) fn take_as_sender(&mut self, key: SessionKey, client: ClientKey) {
+        if let Some(sender) = self.sender(client) {
+            self.sessions[key].sender = sender;
+        }
+    }
+
+    /// Carries out a command to the tower itself. `None` when the prompt is none.
+    fn own_command(&mut self, key: SessionKey, prompt: &Prompt) -> Option<Result<()>> {
+        // An agent's prompt gives the tower no orders.
+        let text = (prompt.terms.depth == 0).then(|| super::choice::gist(&prompt.blocks))?;
+        let (command, rest) =
+            text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+        let request = prompt.request.clone();
+        Some(match command {
+            "/remember" => self.remember(key, request, rest.trim()),
+            "/recall" => self.switch_recall(key, &request, rest.trim()),
+            "/detach" if rest.is_empty() => self.detach(key, request),
+            "/detach" => Err(Error::usage(
+                "/detach takes no text",
+                "send it by itself, and then your prompt",
+            )),
+            _ => return None,
+        })
+    }
+
+    fn show_prompt(&mut self, key: SessionKey, prompt: &Prompt) {
+        let session = &self.sessions[key];
+        if session.members.iter().any(|own| own.client != prompt.request.client) {
+            let turn = session.log.history.turns();
+            for block in Raw::trusted(&prompt.blocks).items() {
+                self.show(
+                    key,
+                    Audience::NotSender,
+                    OwnUpdate::Prompt { turn, block_json: block.json() },
+                );
+            }
+        }
     }
 
     pub(super) fn assign(&mut self, key: SessionKey, prompt: Prompt, decision: Decision) {
@@ -159,22 +215,12 @@ impl Core {
             binding,
             decision,
             serial: self.next_serial(),
-            was_sent: false,
-            process: None,
-            call: None,
-            catches_up: false,
-            carried_handover: false,
-            heard: self.now,
+            state: TurnState::Preparing,
+            sent: None,
             evidence: Evidence::default(),
-            has_acted: false,
-            told_quiet: None,
-            stderr_at_start: 0,
-            stderr_when_heard: 0,
-            stderr_due: None,
-            ending: None,
-            failure: None,
+            silence: Silence::since(self.now, 0),
         };
-        self.sessions[key].turn = Some(turn);
+        self.sessions[key].work = Work::Turn(Box::new(turn));
         self.report_route(key);
         if switches {
             self.show_controls(key);
@@ -226,11 +272,9 @@ impl Core {
                     named = None;
                 }
                 if blocks.is_empty() || name.is_empty() {
-                    self.say(
-                        key,
-                        kind::AGENT_MESSAGE_CHUNK,
-                        &self.describe_pick(key, name.is_empty()),
-                    );
+                    let (session, text) =
+                        (self.sessions[key].id.clone(), self.describe_pick(key, name.is_empty()));
+                    self.say(prompt.request.client, &session, &text);
                     return Ok(None);
                 }
             }
@@ -249,27 +293,42 @@ impl Core {
         Ok(Some(decision))
     }
 
-    /// `session/cancel`: the running turn and all that wait behind it.
-    pub(super) fn cancel_turns(&mut self, key: SessionKey) {
-        let waiting = std::mem::take(&mut self.sessions[key].queue);
-        self.sessions[key].cancelled.extend(waiting.into_iter().map(|prompt| prompt.id));
-        self.interrupt(key, None);
+    /// One client's running and waiting prompts, or with `None` everyone's. A detached turn whose
+    /// sender has left is any member's to cancel.
+    pub(super) fn cancel_turns(&mut self, key: SessionKey, client: Option<ClientKey>) {
+        let is_meant = |request: &ClientRequest| client.is_none_or(|own| own == request.client);
+        let session = &mut self.sessions[key];
+        let sender = session.sender.client;
+        if client.is_none_or(|own| own == sender) {
+            session.queue.cancel_prompts(is_meant);
+        } else {
+            session
+                .queue
+                .take_prompts(is_meant)
+                .iter()
+                .for_each(|own| self.clients.result(own, CANCELLED));
+        }
+        if client.is_none_or(|own| own == sender) || session.members.get(sender).is_none() {
+            self.interrupt(key, None);
+        }
         self.due.push_back(key);
     }
 
-    /// `$/cancel_request`. Says whether the id was a prompt's.
-    pub(super) fn cancel_prompt(&mut self, id: &str) -> bool {
+    /// `$/cancel_request`. Says whether the request was a prompt.
+    pub(super) fn cancel_prompt(&mut self, request: &ClientRequest) -> bool {
         for (key, session) in &mut self.sessions {
-            if let Some(at) = session.queue.iter().position(|prompt| prompt.id == id) {
-                session.queue.remove(at);
-                self.editor.out.result(id, CANCELLED);
+            if !session.queue.take_prompts(|own| own == request).is_empty() {
+                self.clients.result(request, CANCELLED);
+                self.due.push_back(key);
                 return true;
             }
-            if let Some(binding) =
-                session.turn.as_ref().filter(|turn| turn.prompt.id == id).map(|turn| turn.binding)
+            if let Some(binding) = session
+                .turn()
+                .filter(|turn| turn.prompt.request == *request)
+                .map(|turn| turn.binding)
             {
                 self.interrupt(key, None);
-                // Only after `session/cancel` does the editor close its dialogs by itself.
+                // Only after `session/cancel` does an editor close its dialogs by itself.
                 self.withdraw_dialogs(binding);
                 return true;
             }
@@ -278,33 +337,33 @@ impl Core {
     }
 
     /// Tells the agent to stop. The turn ends when it has, or after `cancel_grace`.
+    /// With no `cause` it is a client's cancel, which outranks any failure.
     pub(super) fn interrupt(&mut self, key: SessionKey, cause: Option<Error>) {
-        let Some(turn) = &mut self.sessions[key].turn else { return };
-        if let Some(ending) = &mut turn.ending {
-            ending.cause = ending.cause.take().filter(|_| cause.is_some());
-            return;
-        }
-        let (binding, failed, deadline) =
+        let Some(turn) = self.sessions[key].turn_mut() else { return };
+        let (binding, has_failed, deadline) =
             (turn.binding, cause.is_some(), self.now + self.config.cancel_grace);
-        turn.ending = Some(Ending { deadline, editor_had: self.editor.out.taken, cause });
-        if turn.call.is_none() {
-            return self.abandon_turn(
-                key,
-                Error::new(Kind::Cancelled, "cancelled", "send the prompt again"),
-            );
+        match (&mut turn.state, cause) {
+            (TurnState::Preparing, Some(cause)) => self.abandon_turn(key, cause),
+            (TurnState::Preparing | TurnState::Failed(_), None) => {
+                turn.state = TurnState::Failed(Failure::Cancelled);
+                self.due.push_back(key);
+            }
+            (TurnState::Stopping { why, .. }, None) => *why = None,
+            (TurnState::Stopping { .. } | TurnState::Failed(_), Some(_)) => {}
+            (&mut TurnState::Running { call }, why) => {
+                let sender_had = self.clients.taken(turn.prompt.request.client);
+                turn.state = TurnState::Stopping { call, deadline, why, sender_had };
+                let (process, remote) = self.bindings[binding].place();
+                self.processes[process].out.notify(method::CANCEL, naming(&remote));
+                self.wake_at(deadline);
+                self.bindings[binding].is_muted |= has_failed;
+                // A sender that cancels closes its own dialogs, and that takes them from the others.
+                let sender = self.sessions[key].sender.client;
+                self.withdraw(|_, open| {
+                    let is_senders = open.shown_to.contains(&sender) && !has_failed;
+                    open.binding == Some(binding) && open.is_dialog() && !is_senders
+                });
+            }
         }
-        let (process, remote) = self.bindings[binding].place();
-        self.processes[process]
-            .out
-            .notify(method::CANCEL, format_args!(r#"{{"sessionId":{remote}}}"#));
-        self.wake_at(deadline);
-        if failed {
-            self.bindings[binding].muted = true;
-            self.withdraw_dialogs(binding);
-        }
-    }
-
-    pub(super) fn withdraw_dialogs(&mut self, binding: BindingKey) {
-        self.withdraw(|question| question.binding == Some(binding) && question.is_dialog());
     }
 }

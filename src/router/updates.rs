@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use super::binding::Phase;
 use super::process::{Process, Route};
-use super::{BindingKey, Core, ProcessKey};
+use super::{BindingKey, ProcessKey, Router};
 use crate::acp::controls::Setting;
-use crate::acp::{Object, Raw, Splice, Update, array, field, kind, quote};
+use crate::acp::{Object, Raw, Splice, Update, array, capability, field, kind, quote};
 use crate::base::text::one_line;
 use crate::router::journal::Entry;
 
 const CHILD_SESSION_LIMIT: usize = 100_000;
 
-impl Core {
+impl Router {
     pub(super) fn on_update(&mut self, key: ProcessKey, update: &Update<'_>) {
         let process = &self.processes[key];
         let Some(route) = process.route(update.session) else {
@@ -31,9 +31,10 @@ impl Core {
         }
         let is_state =
             matches!(kind, kind::SESSION_INFO_UPDATE | kind::USAGE_UPDATE | kind::SUBAGENT_UPDATE);
-        if binding.phase == Phase::Reattaching
-            || (binding.muted && !is_state)
-            || !self.editor.takes_update(kind)
+        let sender = self.sessions[binding.session].sender.client;
+        if matches!(binding.phase, Phase::Reattaching { .. })
+            || (binding.is_muted && !is_state)
+            || self.clients.about(sender).is_some_and(|about| !about.offer.takes_update(kind))
         {
             return;
         }
@@ -42,9 +43,9 @@ impl Core {
             && let Some(child) = update.body().get(field::SESSION_ID).and_then(Raw::text)
             && !process.routes.contains_key(&*child)
         {
-            let (binding, parent) = (route.binding, route.id.trim_end_matches('"').to_owned());
+            let (binding, parent) = (route.binding, route.id.clone());
             let opening = self.sessions[self.bindings[binding].session].openings;
-            let id = format!("{parent}/{opening}.{}\"", self.next_serial());
+            let id = parent.child(opening, self.next_serial());
             self.processes[key]
                 .routes
                 .insert(child.into(), Route { binding, id, is_child: true, is_at_work: true });
@@ -53,14 +54,13 @@ impl Core {
 
         let mut turn = self.sessions[binding.session]
             .turn_on(route.binding)
-            .filter(|turn| turn.call.is_some());
+            .filter(|turn| turn.state.is_with_agent());
         if let Some(turn) = &mut turn {
-            (turn.heard, turn.stderr_when_heard, turn.stderr_due) =
-                (self.now, process.stderr.total, None);
+            turn.silence = super::silence::Silence::since(self.now, process.stderr.total);
         }
         let evidence = turn.filter(|_| !route.is_child).map(|turn| &mut turn.evidence);
         let mut splice = Splice::new(update.line);
-        splice.replace(update.session, &route.id).prefix(update.message, &binding.prefix);
+        splice.replace(update.session, route.id.json()).prefix(update.message, &binding.prefix);
         match kind {
             kind::AGENT_MESSAGE_CHUNK => {
                 if let Some(evidence) = evidence {
@@ -98,13 +98,30 @@ impl Core {
                 }
             }
             kind::SESSION_INFO_UPDATE if !route.is_child => {
-                if let Some(title) = &self.sessions[binding.session].own_title {
+                if let Some(title) = &self.sessions[binding.session].log.own_title {
                     splice.replace(update.body().fields().field("title"), quote(title));
                 }
             }
             _ => {}
         }
-        self.editor.out.relay(&splice);
+        let is_tool = matches!(kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE);
+        self.sessions[binding.session].members.send(
+            &mut self.clients,
+            sender,
+            |about, is_sender, out| {
+                if is_sender {
+                    out.relay(&splice);
+                } else if about.offer.takes_update(kind)
+                    && (!route.is_child || about.offer.has(capability::SUBAGENTS))
+                {
+                    if is_tool {
+                        relay_others_tool_call(&splice.finish(), &about.offer, out)
+                    } else {
+                        out.relay(&splice)
+                    }
+                }
+            },
+        );
 
         let (session, own) = (binding.session, route.binding);
         let is_text = !route.is_child
@@ -178,35 +195,53 @@ impl Core {
             }
         }
         let session = binding.session;
-        if binding.phase != Phase::Ready || self.sessions[session].active != Some(key) {
+        if !binding.is_ready() || self.sessions[session].active != Some(key) {
             return;
         }
 
         self.save_state(session);
-        let mut splice = Splice::new(update.line);
-        splice.replace(update.session, self.sessions[session].id.clone());
-        if let Some(own) =
-            body.get(field::CONFIG_OPTIONS).filter(|_| update.kind == kind::CONFIG_OPTION_UPDATE)
-        {
-            let options = array(self.options_of(session));
-            self.editor.out.relay(splice.replace(own, options.clone()));
-            self.sessions[session].shown.options = options;
-        } else if let Some(own) = body
-            .get(field::AVAILABLE_COMMANDS)
-            .filter(|_| update.kind == kind::AVAILABLE_COMMANDS_UPDATE)
-        {
-            let commands = self.commands_of(session);
-            self.editor.out.relay(splice.replace(own, commands.clone()));
-            self.sessions[session].shown.commands = commands;
-        } else if mode.is_some() {
-            let shown = &mut self.sessions[session].shown;
-            if shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref()) {
-                self.editor.out.relay(&splice);
-                shown.mode = mode;
+        // The agent's own message goes on, with its `_meta`, around the lists as each editor has them.
+        for client in self.editors_of(session) {
+            let (options, commands) =
+                (array(self.options_of(session, client)), self.commands_of(session));
+            let super::Session { members, id, .. } = &mut self.sessions[session];
+            let Some((member, out)) = members.get_mut(client).zip(self.clients.outbox(client))
+            else {
+                continue;
+            };
+            let (shown, mut splice) = (&mut member.shown, Splice::new(update.line));
+            splice.replace(update.session, id.json());
+            match (
+                update.kind,
+                body.get(field::CONFIG_OPTIONS),
+                body.get(field::AVAILABLE_COMMANDS),
+            ) {
+                (kind::CONFIG_OPTION_UPDATE, Some(own), _) => {
+                    out.relay(splice.replace(own, options.clone()));
+                    shown.options = options;
+                }
+                (kind::AVAILABLE_COMMANDS_UPDATE, _, Some(own)) => {
+                    out.relay(splice.replace(own, commands.clone()));
+                    shown.commands = commands;
+                }
+                _ if shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref()) => {
+                    out.relay(&splice);
+                    shown.mode.clone_from(&mode);
+                }
+                _ => {}
             }
         }
         self.show_controls(session);
     }
+}
+
+/// Without what only the sender can show, such as its terminals.
+fn relay_others_tool_call(line: &str, offer: &crate::acp::Offer, out: &mut crate::acp::Outbox) {
+    let mut splice = Splice::new(line);
+    Update::of_line(line)
+        .into_iter()
+        .for_each(|own| offer.leave_out_content(&mut splice, &own.body().fields(), false));
+    out.relay(&splice);
 }
 
 /// By known paths only: `rawInput`, `rawOutput` and `_meta` are the agent's own.
@@ -227,6 +262,6 @@ pub fn map_tool_ids<'a>(
 
 fn map_session_id<'a>(splice: &mut Splice<'a>, id: Option<Raw<'_>>, process: &'a Process) {
     if let Some((id, route)) = id.and_then(|id| Some((id, process.route(id)?))) {
-        splice.replace(id, &route.id);
+        splice.replace(id, route.id.json());
     }
 }

@@ -1,6 +1,7 @@
 //! The SQLite store, shared by every tower process of one user.
 
 mod events;
+mod file;
 mod handoffs;
 mod news;
 mod notes;
@@ -15,9 +16,7 @@ mod transcripts;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior};
-use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
 pub use self::events::{Delivery, Entry as OutboxEntry};
@@ -27,19 +26,11 @@ pub use self::notes::{Index, Indexed};
 pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
 pub use self::tokens::{Holder, Token};
-pub use self::transcripts::{Batch, Loaded, Save};
+pub use self::transcripts::{Batch, Mishap, Save, Stored, note_line};
 use crate::base::error::{Error, Kind, Result};
-use crate::base::files;
 use crate::base::home::Home;
+use crate::base::presence::HostId;
 
-/// Released ones never change: a new version adds a file.
-const MIGRATIONS: &[M<'_>] = &[
-    M::up(include_str!("001-sessions.sql")),
-    M::up(include_str!("002-tasks.sql")),
-    M::up(include_str!("003-memory.sql")),
-    M::up(include_str!("004-handoffs.sql")),
-    M::up(include_str!("005-server.sql")),
-];
 pub const PATIENCE: Duration = Duration::from_secs(5);
 /// The next process to open the store reads the whole log, so a longer one is folded in on leaving.
 const LOG_TO_LEAVE: u64 = 512 << 10;
@@ -47,6 +38,8 @@ const LOG_TO_LEAVE: u64 = 512 << 10;
 pub struct Store {
     db: Connection,
     home: Home,
+    /// The file that was opened, which may since have been removed or replaced.
+    file: Option<file::Identity>,
 }
 
 /// What can go wrong below; [`Store::attempt`] puts it into the user's words.
@@ -110,8 +103,18 @@ impl Fault {
 
 impl Store {
     pub fn open(home: &Home) -> Result<Self> {
-        let db = connect(&home.store()).map_err(|fault| fault.explain(&home.store()))?;
-        Ok(Self { db, home: home.clone() })
+        Self::open_within(home, PATIENCE)
+    }
+
+    pub fn open_within(home: &Home, patience: Duration) -> Result<Self> {
+        let db =
+            file::connect(&home.store(), patience).map_err(|fault| fault.explain(&home.store()))?;
+        Ok(Self { db, home: home.clone(), file: file::identity(&home.store()) })
+    }
+
+    /// If not, what it writes reaches nobody.
+    pub fn is_in_place(&self) -> bool {
+        self.file.is_some() && self.file == file::identity(&self.home.store())
     }
 
     fn attempt<T>(
@@ -201,44 +204,6 @@ impl Drop for Store {
     }
 }
 
-fn connect(file: &Path) -> Result<Connection, Fault> {
-    // Closing any descriptor of the database would drop this process's locks on it.
-    let setup_lock = || {
-        files::open_private(&file.with_extension("lock"))
-            .and_then(|lock| lock.lock().map(|()| lock))
-    };
-    if !file.exists() {
-        let _lock = setup_lock()?;
-        if !file.exists() {
-            files::open_private(file)?;
-        }
-    }
-    let mut db = Connection::open(file)?;
-    db.busy_timeout(PATIENCE)?;
-    db.set_prepared_statement_cache_capacity(64);
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    // Else SQLite plans a cached query again whenever its parameters change.
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    // NORMAL survives a killed process; a power cut may cost the last turns, never the store.
-    db.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
-         PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -1000",
-    )?;
-    let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version as usize > MIGRATIONS.len() {
-        let message = format!("the store {} was written by a newer tower", file.display());
-        return Err(Error::new(Kind::Store, message, "update the tower").into());
-    } else if (version as usize) < MIGRATIONS.len() {
-        let _lock = setup_lock()?;
-        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
-        Migrations::from_slice(MIGRATIONS).to_latest(&mut db).map_err(|cause| match cause {
-            rusqlite_migration::Error::RusqliteError { err, .. } => Fault::Sql(err),
-            other => Fault::Io(std::io::Error::other(other)),
-        })?;
-    }
-    Ok(db)
-}
-
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
@@ -261,4 +226,16 @@ fn from_word<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Res
 
 fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
     serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(unreadable(column))
+}
+
+impl rusqlite::types::FromSql for HostId {
+    fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+        String::column_result(value).map(Self::from)
+    }
+}
+
+impl rusqlite::ToSql for HostId {
+    fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
+        Ok(self.as_str().into())
+    }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Store;
 use crate::base::error::Result;
-use crate::base::presence;
+use crate::base::presence::{self, HostId};
 
 #[derive(Serialize)]
 pub struct Queued {
@@ -20,12 +20,12 @@ pub struct Queued {
 }
 
 impl Store {
-    pub fn enqueue(&mut self, session: &str, prompt: &str, holder: &str) -> Result<i64> {
+    pub fn enqueue(&mut self, session: &str, prompt: &str, client: &HostId) -> Result<i64> {
         let prompt = crate::base::secrets::hide(prompt);
         self.attempt(|db, _| {
             db.execute(
                 "INSERT INTO queued (session, prompt, holder) VALUES (?, ?, ?)",
-                [session, &prompt, holder],
+                params![session, prompt, client],
             )?;
             Ok(db.last_insert_rowid())
         })
@@ -47,8 +47,8 @@ impl Store {
                 "SELECT key, session, prompt, error, reported, holder FROM queued WHERE ?1 IS NULL OR session = ?1 ORDER BY key",
             )?;
             let rows = query.query_map([session], |row| {
-                let (error, holder): (Option<String>, String) = (row.get(3)?, row.get(5)?);
-                let lost = || (!presence::lives(home, &holder)).then(|| "its holder ended before it was done".into());
+                let (error, client): (Option<String>, HostId) = (row.get(3)?, row.get(5)?);
+                let lost = || (!presence::lives(home, &client)).then(|| "its process ended before it was done".into());
                 Ok(Queued { key: row.get(0)?, session: row.get(1)?, prompt: row.get(2)?, error: error.or_else(lost), reported: row.get(4)? })
             })?;
             Ok(rows.collect::<Result<_, _>>()?)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fault, Store, now};
 use crate::base::error::{Error, Kind, Result};
-use crate::base::presence;
+use crate::base::presence::{self, HostId};
 use crate::base::text::one_line;
 
 const COLUMNS: &str =
@@ -39,7 +39,7 @@ pub struct Listed {
     /// In Unix milliseconds.
     pub created: i64,
     pub updated: i64,
-    pub owner: Option<String>,
+    pub owner: Option<HostId>,
     pub summary: Summary,
 }
 
@@ -50,7 +50,7 @@ pub struct Filter {
     pub before: Option<(i64, i64)>,
     pub limit: Option<usize>,
     /// Sessions without a prompt, name or title are left out, unless this tower has them open.
-    pub open_in: Option<String>,
+    pub open_in: Option<HostId>,
     pub with_empty: bool,
 }
 
@@ -144,8 +144,30 @@ impl Store {
         })
     }
 
-    pub fn owner(&mut self, id: &str) -> Result<Option<String>> {
-        self.attempt(|db, _| Ok(by_id(db, id)?.owner))
+    /// `None` also when its last one has ended.
+    pub fn host(&mut self, id: &str) -> Result<Option<HostId>> {
+        self.attempt(|db, home| Ok(by_id(db, id)?.owner.filter(|own| presence::lives(home, own))))
+    }
+
+    /// Makes `host` the session's one writer, unless it has a host other than `leaving`, which is returned.
+    pub fn claim(
+        &mut self,
+        id: &str,
+        host: &HostId,
+        leaving: Option<&HostId>,
+    ) -> Result<Option<HostId>> {
+        if let Some(own) = self.host(id)?.filter(|own| Some(own) != leaving) {
+            return Ok((own != *host).then_some(own));
+        }
+        self.change(|db, home| {
+            let other = by_id(db, id)?
+                .owner
+                .filter(|own| Some(own) != leaving && presence::lives(home, own));
+            if other.is_none() {
+                db.execute("UPDATE sessions SET owner = ? WHERE id = ?", params![host, id])?;
+            }
+            Ok(other)
+        })
     }
 
     /// It needs no claim: the session's owner never writes this column.
@@ -164,7 +186,7 @@ impl Store {
             let mut gone = Vec::new();
             for id in ids {
                 let mut owner = db.prepare_cached("SELECT owner FROM sessions WHERE id = ?")?;
-                let owner: Option<Option<String>> =
+                let owner: Option<Option<HostId>> =
                     owner.query_row([id], |row| row.get(0)).optional()?;
                 if owner
                     .is_some_and(|owner| owner.is_none_or(|owner| !presence::lives(home, &owner)))

@@ -10,7 +10,7 @@ use super::{Fault, Listed, Store, Summary, now};
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::home::Home;
-use crate::base::presence;
+use crate::base::presence::{self, HostId};
 
 /// A batch this large goes into a plain file, which takes it several times faster.
 const OVERFLOW: usize = 128 << 10;
@@ -32,12 +32,21 @@ pub struct Save {
     pub release: bool,
 }
 
+/// A session, without its transcript.
 #[derive(Debug)]
-pub struct Loaded {
+pub struct Stored {
     pub session: Listed,
     pub has_own_title: bool,
     pub state: String,
-    pub entries: Vec<String>,
+}
+
+/// How a session was not as its host had left it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    /// The store did not have it, and has it again from this save on.
+    Vanished,
+    /// Another host has it, so nothing was saved.
+    Taken,
 }
 
 /// The entries that were saved together.
@@ -47,49 +56,48 @@ pub struct Batch {
 }
 
 impl Store {
-    /// All or nothing. A session that `owner` does not hold is left alone.
-    pub fn save(&mut self, owner: &str, saves: &[Save]) -> Result<()> {
-        self.change(|db, home| saves.iter().try_for_each(|save| write(db, home, owner, save)))
-    }
-
-    /// Makes `owner` the session's one writer, asking a holder that is idle to leave.
-    pub fn claim(&mut self, id: &str, owner: &str) -> Result<()> {
-        self.attempt(|db, home| {
-            let before = by_id(db, id)?.owner;
-            if let Some(other) = before.as_ref().filter(|other| *other != owner) {
-                presence::dismiss(home, other, false)?;
-            }
-            match db.execute(
-                "UPDATE sessions SET owner = ? WHERE id = ? AND owner IS ?",
-                params![owner, id, before],
-            )? {
-                0 => Err(presence::in_use().into()),
-                _ => Ok(()),
-            }
+    /// All or nothing.
+    pub fn save(&mut self, host: &HostId, saves: &[Save]) -> Result<Vec<(String, Mishap)>> {
+        self.change(|db, home| {
+            let mishap =
+                |save: &Save| Ok(write(db, home, host, save)?.map(|own| (save.id.clone(), own)));
+            saves.iter().filter_map(|save| mishap(save).transpose()).collect()
         })
     }
 
-    pub fn load(&mut self, id: &str) -> Result<Loaded> {
-        self.attempt(|db, home| {
-            let db = db.transaction()?;
-            let session = by_id(&db, id)?;
+    pub fn stored(&mut self, id: &str) -> Result<Stored> {
+        self.attempt(|db, _| {
+            let session = by_id(db, id)?;
             let (has_own_title, state) = db.query_row(
                 "SELECT title IS NOT NULL, state FROM sessions WHERE key = ?",
                 [session.key],
                 |row| Ok((row.get(0)?, row.get(1)?)),
             )?;
-            let mut entries = Vec::new();
-            each_batch(
-                &db,
-                home,
-                "session = ? ORDER BY entries.key",
-                [session.key],
-                |_, batch| {
-                    entries.push(batch.text);
-                    true
-                },
-            )?;
-            Ok(Loaded { session, has_own_title, state, entries })
+            Ok(Stored { session, has_own_title, state })
+        })
+    }
+
+    /// Each batch of a session, in order. A slow `take` holds no lock, and only a page is in memory.
+    pub fn read(&mut self, session: i64, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let (batches, has_more) = self.batches(session, None, Some(after))?;
+            batches.iter().try_for_each(|batch| take(&batch.text))?;
+            match batches.last().filter(|_| has_more) {
+                Some(last) => after = last.key,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// The key of its latest batch.
+    pub fn end_of(&mut self, session: i64) -> Result<i64> {
+        self.attempt(|db, _| {
+            Ok(db.query_row(
+                "SELECT coalesce(max(key), 0) FROM entries WHERE session = ?",
+                [session],
+                |row| row.get(0),
+            )?)
         })
     }
 
@@ -105,18 +113,17 @@ impl Store {
         let condition = format!(
             "session = ? AND entries.key > ? AND entries.key < ? ORDER BY entries.key {order}"
         );
-        let (mut batches, mut size, mut more) = (Vec::new(), 0, false);
-        self.attempt(|db, home| {
+        let (mut batches, mut size) = (Vec::new(), 0);
+        let more = self.attempt(|db, home| {
             Ok(each_batch(
                 db,
                 home,
                 &condition,
                 [session, after.unwrap_or(0), before.unwrap_or(i64::MAX)],
                 |_, batch| {
-                    more = size >= PAGE;
                     size += batch.text.len();
-                    batches.extend((!more).then_some(batch));
-                    !more
+                    batches.push(batch);
+                    size < PAGE
                 },
             )?)
         })?;
@@ -125,14 +132,14 @@ impl Store {
     }
 }
 
-/// `take` gets the session's id too, and says whether to go on.
+/// `take` gets the session's id too, and says whether to go on. Returns whether any are left.
 pub(super) fn each_batch(
     db: &Connection,
     home: &Home,
     condition: &str,
     params: impl rusqlite::Params,
     mut take: impl FnMut(&str, Batch) -> bool,
-) -> rusqlite::Result<()> {
+) -> rusqlite::Result<bool> {
     let mut query = db.prepare_cached(&format!(
         "SELECT id, entries.key, text, offset, length FROM entries JOIN sessions ON sessions.key = session WHERE {condition}"
     ))?;
@@ -144,24 +151,35 @@ pub(super) fn each_batch(
             None => read_overflow(home, id, row.get(3)?, row.get(4)?),
         };
         if !take(id, Batch { key: row.get(1)?, text }) {
-            break;
+            return Ok(rows.next()?.is_some());
         }
     }
-    Ok(())
+    Ok(false)
 }
 
-fn write(db: &Connection, home: &Home, owner: &str, save: &Save) -> Result<(), Fault> {
-    if save.is_new {
-        db.prepare_cached(
-            "INSERT INTO sessions (id, cwd, owner, created, updated) VALUES (?, ?, ?, ?4, ?4)",
-        )?
-        .execute(params![save.id, save.cwd, owner, now()])?;
-    }
-    let mut find = db.prepare_cached("SELECT key FROM sessions WHERE id = ? AND owner = ?")?;
-    let Some(key) = find.query_row([&save.id, owner], |row| row.get::<_, i64>(0)).optional()?
-    else {
-        tracing::warn!("the session {} is no longer this tower's", save.id);
-        return Ok(());
+fn write(
+    db: &Connection,
+    home: &Home,
+    owner: &HostId,
+    save: &Save,
+) -> Result<Option<Mishap>, Fault> {
+    let mut find = db.prepare_cached("SELECT key, owner FROM sessions WHERE id = ?")?;
+    let found: Option<(i64, Option<HostId>)> =
+        find.query_row([&save.id], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+    let (key, mishap) = match found {
+        Some((_, Some(other))) if other != *owner && presence::lives(home, &other) => {
+            return Ok(Some(Mishap::Taken));
+        }
+        Some((key, _)) => (key, None),
+        None => {
+            let mut insert = db.prepare_cached(
+                "INSERT INTO sessions (id, cwd, created, updated) VALUES (?, ?, ?3, ?3)",
+            )?;
+            (
+                insert.insert(params![save.id, save.cwd, now()])?,
+                (!save.is_new).then_some(Mishap::Vanished),
+            )
+        }
     };
     let summary = serde_json::to_string(&save.summary).unwrap_or_default();
     db.prepare_cached(
@@ -188,7 +206,7 @@ fn write(db: &Connection, home: &Home, owner: &str, save: &Save) -> Result<(), F
     } else if !save.entries.is_empty() {
         insert.execute(params![key, save.entries, None::<i64>, None::<i64>])?;
     }
-    Ok(())
+    Ok(mishap)
 }
 
 /// A part that is missing becomes a note, so that the rest of the session still opens.
@@ -199,9 +217,15 @@ fn read_overflow(home: &Home, id: &str, offset: i64, length: i64) -> String {
         file.take(length as u64).read_to_string(&mut text)
     });
     if read.ok() != Some(length as usize) {
-        text.clear();
-        let note = format!("A part of this conversation is missing from {}.", path.display());
-        crate::router::journal::Entry::Note(note.into()).write(&mut text);
+        return note_line(&format!(
+            "A part of this conversation is missing from {}.",
+            path.display()
+        ));
     }
     text
+}
+
+/// The entry that stands in for what could not be written or read.
+pub fn note_line(text: &str) -> String {
+    format!("note {}\n", serde_json::json!({"text": text}))
 }

@@ -58,7 +58,7 @@ fn the_agents_commands_show_beside_the_towers_and_pass_untouched() {
     let shown =
         scene.editor.update("available_commands_update")["update"]["availableCommands"].take();
     let names: Vec<_> = shown.as_array().unwrap().iter().map(|command| &command["name"]).collect();
-    assert_eq!(names, ["agent", "run", "remember", "recall", "review"]);
+    assert_eq!(names, ["agent", "run", "remember", "recall", "detach", "review"]);
 
     let id = scene.editor.prompt(&scene.session, "/review all");
     let prompt = scene.agent.prompt();

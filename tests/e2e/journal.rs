@@ -193,16 +193,17 @@ fn secrets_are_never_stored_and_a_deleted_session_leaves_no_trace() {
 }
 
 #[test]
-fn two_towers_never_write_one_session() {
+fn a_session_that_is_open_cannot_be_deleted_or_closed_from_outside() {
     let mut scene = Scene::new();
     scene.works();
     let mut other = scene.world.editor();
     assert_has(
-        reopen(&mut other, "session/load", &scene.session).error(),
+        &other.call("session/delete", json!({"sessionId": scene.session}))["error"]["message"],
         "in use in another tower",
     );
-    scene.world.run(&["session", "delete", &scene.session]).exits(11);
-    scene.world.route(&["--session", &scene.session, "go"]).finish().exits(11);
+    for verb in ["delete", "close"] {
+        scene.world.run(&["session", verb, &scene.session]).exits(11);
+    }
     scene.editor.call("session/close", json!({"sessionId": scene.session}));
     assert_eq!(reopen(&mut other, "session/load", &scene.session).text(), "fine");
 }

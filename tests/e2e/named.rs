@@ -151,15 +151,15 @@ fn a_killed_holder_loses_no_turn_and_reports_each_queued_prompt() {
     let (stage, mut agent) = warm(&world);
     let running = send(&world, &["--events", "in flight"]);
     agent.prompt();
-    let waiting = queue(&world, &["waiting"]);
     send(&world, &["--no-wait", "unattended"]).finish().exits(0);
     kill_holder(&world, &mut agent);
-    running.finish().exits(1).notes("holder ended");
-    waiting.finish().exits(1).notes("it was not sent");
-    assert_has(
-        world.run(&["session", "show", "work"]).stdout,
-        "unattended\n\n> Tower: It did not go through",
-    );
+    running.finish().exits(1).notes("the tower that had this session has ended");
+    eventually(|| {
+        world
+            .run(&["session", "show", "work"])
+            .stdout
+            .contains("unattended\n\n> Tower: It did not go through")
+    });
 
     let running = send(&world, &["what was the word?"]);
     let mut agent = stage.opened();
@@ -188,7 +188,7 @@ fn a_session_moves_between_a_script_and_an_editor() {
     let session = session.as_str().unwrap();
     assert_eq!(reopen(&mut editor, "session/load", session).text(), "from the script");
     editor.ask(session, "@echo from the editor");
-    send(&world, &["--target", "echo", "hi"]).finish().exits(11);
+    send(&world, &["--target", "echo", "hi"]).finish().exits(0);
     editor.hang_up().exits(0);
     world.route(&["--session", session, "--target", "echo", "again"]).finish().exits(0);
     assert_eq!(export(&world, "work")["transcript"][1]["text"], "from the editor");

@@ -1,4 +1,5 @@
-//! 200 sessions at once, while agents, holders and towers are killed, stalled and made noisy.
+//! 200 sessions at once, while agents, holders and towers are killed, stalled and made noisy, and
+//! other editors come and go.
 //! `SOAK_TURNS` and `SOAK_SEED` choose a longer run. It reads `/proc`, so it is for Linux.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -203,6 +204,39 @@ fn use_holders(world: &World, mut random: fastrand::Rng, is_over: &AtomicBool) -
     tally
 }
 
+/// Joins sessions wherever they are hosted, and leaves them again in each way.
+fn visit(world: &World, mut random: fastrand::Rng, is_over: &AtomicBool) -> Tally {
+    let mut tally = Tally::default();
+    while !is_over.load(Ordering::Relaxed) {
+        let (mut editor, status) = (world.editor(), world.json(&["status"]));
+        let towers = status["towers"].as_array().unwrap().iter();
+        let sessions: Vec<_> = towers
+            .flat_map(|own| own["sessions"].as_array().unwrap())
+            .map(|own| &own["id"])
+            .collect();
+        for session in random.choose_multiple(sessions, 4) {
+            let load = editor.request(
+                "session/load",
+                json!({"sessionId": session, "cwd": world.project, "mcpServers": []}),
+            );
+            let past = editor.turn(&load);
+            tally.count(if past.answer["result"].is_object() {
+                "sessions joined"
+            } else {
+                "joins refused"
+            });
+            if random.bool() {
+                editor.call("session/close", json!({"sessionId": session}));
+            }
+        }
+        match random.bool() {
+            true => editor.tower.signal(Signal::KILL),
+            false => drop(editor.hang_up().exits(0)),
+        }
+    }
+    tally
+}
+
 fn processes_of(world: &World) -> usize {
     let mark = format!("TOWER_HOME={}/", world.root.display());
     let environments = std::fs::read_dir("/proc")
@@ -237,9 +271,10 @@ fn nothing_is_lost_doubled_misplaced_or_left() {
         let drivers: Vec<_> = (0..TOWERS).map(drive).collect();
         let holders =
             threads.spawn(move || use_holders(world, fastrand::Rng::with_seed(seed), is_over));
+        let visitor = threads.spawn(move || visit(world, fastrand::Rng::with_seed(seed), is_over));
         let drivers: Vec<_> = drivers.into_iter().map(|driver| driver.join()).collect();
         is_over.store(true, Ordering::Relaxed);
-        drivers.into_iter().chain([holders.join()]).map(Result::unwrap).collect()
+        drivers.into_iter().chain([visitor.join(), holders.join()]).map(Result::unwrap).collect()
     });
     eventually(|| processes_of(world) == 0);
 
@@ -261,7 +296,7 @@ fn nothing_is_lost_doubled_misplaced_or_left() {
     println!(
         "measured: {counts:?}; KiB and descriptors of the tower that is never killed: {samples:?}"
     );
-    assert!(counts["= answered"] > turns / 3);
+    assert!(counts["= answered"] > turns / 3 && counts["sessions joined"] > 0);
     // A session keeps up to 64 KiB for a handover, and an agent's process takes five descriptors.
     let ([kib, descriptors], [early_kib, early_descriptors]) =
         (samples[samples.len() - 1], samples[2]);

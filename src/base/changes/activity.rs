@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::{Change, Entry, Objects};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Activity {
     /// Without these, only the paths of the edits are noted.
     objects: Option<Objects>,
@@ -19,18 +19,20 @@ pub struct Activity {
     pub has_calls: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Edits {
     pub seen: Vec<Change>,
     /// One of them was over before the file could be read.
     pub has_unseen: bool,
 }
 
+#[derive(Clone)]
 pub struct Command {
     pub text: String,
     pub during: RangeInclusive<SystemTime>,
 }
 
+#[derive(Clone)]
 struct OpenCall {
     began: SystemTime,
     before: BTreeMap<PathBuf, Option<Entry>>,

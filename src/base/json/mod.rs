@@ -1,5 +1,6 @@
 //! Looking into JSON text, and changing parts of it, with every other byte left as it was.
 
+mod decoder;
 mod lenient;
 mod members;
 pub mod string;
@@ -10,6 +11,7 @@ use std::fmt;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+pub use self::decoder::TextDecoder;
 pub use self::lenient::parse;
 use self::members::members;
 

@@ -3,15 +3,13 @@
 use serde_json::json;
 
 use super::Turn;
-use crate::acp::{Object, Raw};
-use crate::client::approvals::{self, Question, Waiting};
+use crate::acp::messages::cancel_request;
+use crate::acp::{Object, Raw, field, method, quote};
 use crate::client::policy::Need;
 use crate::client::request::Request;
 use crate::client::{Asks, Input};
-
-pub async fn decision_on(waiting: &Option<Waiting>) -> Option<Option<bool>> {
-    Some(waiting.as_ref()?.decision().await)
-}
+use crate::router::extension::{ASK, Ask, Question};
+use serde_json::value::RawValue;
 
 impl Turn<'_> {
     pub(super) fn on_permission(&mut self, id: Raw<'_>, params: &Object<'_>) {
@@ -34,51 +32,71 @@ impl Turn<'_> {
     }
 
     fn ask(&mut self) {
-        (self.waiting, self.asked) = (None, self.asked + 1);
+        self.unshare();
+        self.asked += 1;
         let Some(request) = self.questions.front() else { return };
-        let origin = match &self.asks {
-            Asks::Person => return self.view.question(self.asked, &request.tool, request.call()),
-            Asks::Approvals(origin) => origin.clone(),
-            Asks::Nobody => return self.on_decision(None),
+        let (id, call) = (Question::new_id(), request.call());
+        let (origin, patience) = match &self.asks {
+            Asks::Nobody => return self.deny_all(),
+            Asks::Caller => return self.view.question(self.asked, &request.tool, call),
+            Asks::Person(origin) => {
+                self.view.question(self.asked, &request.tool, call.clone());
+                (origin.clone(), None)
+            }
+            Asks::Approvals(origin) => {
+                self.view.warn(&format!(
+                    "waiting for `tower approve {id}`: {}",
+                    request.tool.describe()
+                ));
+                (origin.clone(), self.approval_wait)
+            }
         };
-        let agent = self.routed.as_ref().map(|routed| routed.agent.clone()).unwrap_or_default();
-        let question = Question {
-            origin,
-            agent,
-            session: self.session.into(),
-            cwd: self.cwd.into(),
-            ..Question::about(&request.call())
-        };
-        let posted = self
-            .approval_wait
-            .map(|patience| approvals::post(&self.connection.home, question, patience));
-        self.waiting =
-            posted.and_then(|posted| posted.inspect_err(|error| tracing::warn!("{error}")).ok());
-        match &self.waiting {
-            Some(waiting) => self.view.warn(&format!(
-                "waiting for `tower approve {}`: {}",
-                waiting.id,
-                request.tool.describe()
-            )),
-            None => self.on_decision(None),
+        let Ok(call) = RawValue::from_string(call) else { return self.deny_all() };
+        let ask = serde_json::to_string(&Ask { id, call, origin, patience, place: None })
+            .unwrap_or_default();
+        let params =
+            Raw::trusted(&ask).fields().with(&[(field::SESSION_ID, Some(&quote(self.session)))]);
+        self.shared = Some(self.connection.request(ASK, params));
+    }
+
+    /// Takes the question back from the other clients.
+    pub(super) fn unshare(&mut self) {
+        if let Some(request) = self.shared.take() {
+            self.connection.out.notify(method::CANCEL_REQUEST, cancel_request(request));
         }
     }
 
     /// Once nobody has answered, the turn's later questions do not wait either.
-    pub(super) fn on_decision(&mut self, decision: Option<bool>) {
-        if decision.is_none() {
-            (self.asks, self.waiting) = (Asks::Nobody, None);
-            for request in std::mem::take(&mut self.questions) {
-                self.decide(&request, false);
-            }
+    fn deny_all(&mut self) {
+        self.asks = Asks::Nobody;
+        for request in std::mem::take(&mut self.questions) {
+            self.decide(&request, false);
         }
-        self.on_input(Input::Answer { question: self.asked, allowed: decision == Some(true) });
+    }
+
+    pub(super) fn on_shared_answer(&mut self, allowed: Option<bool>) {
+        self.shared = None;
+        match (allowed, &self.asks) {
+            (None, Asks::Person(_)) => return,
+            (None, _) => return self.deny_all(),
+            (Some(allowed), Asks::Person(_)) => {
+                self.view.question_withdrawn();
+                self.view.warn(if allowed {
+                    "it was allowed elsewhere"
+                } else {
+                    "it was denied elsewhere"
+                });
+            }
+            (Some(_), _) => {}
+        }
+        self.on_input(Input::Answer { question: self.asked, allowed: allowed == Some(true) });
     }
 
     pub(super) fn on_input(&mut self, input: Input) {
         match input {
             Input::Stop(why) => self.stop(why),
             Input::Answer { question, allowed } => {
+                self.others.answer(question, allowed, self.connection, &mut self.view);
                 if let Some(request) = self.questions.pop_front_if(|_| question == self.asked) {
                     self.decide(&request, allowed);
                     self.ask();
@@ -88,6 +106,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn on_withdrawal(&mut self, id: &str) {
+        self.others.withdraw(id, &mut self.view);
         let Some(at) = self.questions.iter().position(|request| request.id == id) else { return };
         if let Some(request) = self.questions.remove(at) {
             self.dismiss(&request);

@@ -7,38 +7,41 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use self::asking::decision_on;
 use super::attend::{Input, LAST_OUTPUT, Line};
 use super::connection::{self, Connection};
 use super::guard::{Finding, Guard};
 use super::job::{Asks, Job, Report};
+use super::others::OthersQuestions;
 use super::printer::Print;
 use super::request::Request;
 use super::view::View;
+use crate::acp::messages::cancel_request;
 use crate::acp::tool::Tool;
-use crate::acp::{Body, Message, Raw, Update, field, kind, method};
+use crate::acp::{Body, Message, Raw, Update, field, kind, method, outcome};
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::permissions::{Policy, Reach};
 use crate::catalog::Registry;
-use crate::client::approvals::Waiting;
-use crate::features::memory::Note;
 use crate::host::Services;
 use crate::router::extension::{
-    Attempt, BLOCKED, DENIED, RECALLED, ROUTED, Routed, Terms, UNSAVED,
+    Attempt, BLOCKED, DENIED, QUESTION, QUEUED, RECALLED, ROUTED, Routed, Terms, UNSAVED,
 };
+use crate::store::records::note::Note;
 
 struct Turn<'a> {
     connection: &'a mut Connection,
     session: &'a str,
     guard: Guard,
     view: View,
-    cwd: &'a Path,
+    /// The id of the request that is the prompt.
+    prompt: u64,
+    ahead: Option<usize>,
     asks: Asks,
     approval_wait: Option<std::time::Duration>,
-    /// The first question, when it is with `tower approve`.
-    waiting: Option<Waiting>,
+    /// The request with which the first question was put to the other clients too.
+    shared: Option<u64>,
+    others: OthersQuestions,
     is_delivered: bool,
     /// The first is on the screen, as question number `asked`.
     questions: VecDeque<Request>,
@@ -53,13 +56,13 @@ struct Turn<'a> {
     answer: Option<Result<Value>>,
 }
 
-/// One turn in a new session, in a core of its own.
+/// One turn in a new session, in a host of its own.
 pub async fn alone(
     home: &Home,
     mut services: Services,
     cwd: &Path,
     job: Job,
-    line: Line,
+    mut line: Line,
 ) -> Report {
     services.keeper = crate::process::Keeper::start().ok();
     let config = match Config::load(home) {
@@ -72,14 +75,15 @@ pub async fn alone(
         registry.problems.iter().filter(|(name, _)| name.is_some() && job.target.is_none());
     let warnings = manifests.map(|(_, problem)| Print::Note(problem.explain("warning")));
     line.prints.send(warnings.collect()).await.ok();
-    let turn = async |mut core: Connection| {
-        core.initialize().await?;
-        let session = core.new_session(cwd).await?;
-        let report = run(&mut core, &session, cwd, job, line).await;
-        core.close(&session).await;
+    let kind = job.client_kind();
+    let turn = async |mut host: Connection| {
+        host.initialize().await?;
+        let session = host.new_session(cwd).await?;
+        let report = run(&mut host, &session, cwd, job, &mut line).await;
+        host.close(&session).await;
         Ok(report)
     };
-    connection::with_core(home, services, config, registry, turn)
+    connection::with_host(home, services, config, registry, kind, turn)
         .await
         .0
         .unwrap_or_else(Report::failed)
@@ -91,19 +95,14 @@ pub async fn run(
     session: &str,
     cwd: &Path,
     mut job: Job,
-    mut line: Line,
+    line: &mut Line,
 ) -> Report {
     // Its caller may have given up while it waited.
     if let Ok(Input::Stop(error)) = line.inputs.try_recv() {
         return Report::failed(error);
     }
-    let approval_wait = match connection.config() {
-        Ok(config) => {
-            job.permissions.add_configured(&config.allow);
-            config.approval_wait
-        }
-        Err(error) => return Report::failed(error),
-    };
+    let approval_wait = connection.config.approval_wait;
+    job.permissions.add_configured(&connection.config.allow);
     let is_unanswerable = matches!(job.asks, Asks::Approvals(_)) && approval_wait.is_none();
     let asks = if job.permissions.policy == Policy::DenyAll || is_unanswerable {
         Asks::Nobody
@@ -125,16 +124,18 @@ pub async fn run(
     line.prints.try_send(Vec::new()).ok();
     loop {
         params[field::META] = json!(terms);
-        connection.request(method::PROMPT, &params);
+        let prompt = connection.request(method::PROMPT, &params);
         let mut turn = Turn {
             connection: &mut *connection,
             session,
             guard: Guard::new(job.permissions.clone(), cwd),
             view: View::new(job.style),
-            cwd,
+            prompt,
+            ahead: None,
+            others: OthersQuestions::default(),
             asks: asks.clone(),
             approval_wait,
-            waiting: None,
+            shared: None,
             is_delivered: false,
             questions: VecDeque::new(),
             asked,
@@ -146,7 +147,7 @@ pub async fn run(
             answer: None,
         };
         (turn.guard.granted, turn.guard.activity) = (granted, job.activity);
-        follow(&mut turn, &mut line).await;
+        follow(&mut turn, line).await;
         let Some((reach, tool)) = turn.widening.take().filter(|_| turn.stopped.is_none()) else {
             return turn.report();
         };
@@ -170,7 +171,6 @@ async fn follow(turn: &mut Turn<'_>, line: &mut Line) {
         tokio::select! {
             biased;
             Some(input) = line.inputs.recv() => turn.on_input(input),
-            Some(decision) = decision_on(&turn.waiting) => turn.on_decision(decision),
             room = line.prints.reserve(), if !turn.view.pending.is_empty() => {
                 let prints = std::mem::take(&mut turn.view.pending);
                 room.into_iter().zip([prints]).for_each(|(room, prints)| room.send(prints));
@@ -195,9 +195,9 @@ async fn follow(turn: &mut Turn<'_>, line: &mut Line) {
 impl Turn<'_> {
     fn on_lines(&mut self, first: String) {
         let mut next = Some(first);
-        while let Some(line) = next.filter(|_| self.answer.is_none()) {
+        while let Some(line) = next {
             self.on_line(&line);
-            next = self.connection.buffered();
+            next = self.answer.is_none().then(|| self.connection.buffered()).flatten();
         }
     }
 
@@ -207,7 +207,7 @@ impl Turn<'_> {
         }
         let Ok(message) = Message::parse(line) else { return };
         let (method, params) = match &message.body {
-            Body::Answer(answer) => return self.answer = Some(connection::outcome(*answer)),
+            Body::Answer(answer) => return self.on_answer(message.number(), outcome(*answer)),
             Body::Call { method, params } => (&**method, params),
         };
         match (method, message.id) {
@@ -220,6 +220,11 @@ impl Turn<'_> {
             }
             (method::CANCEL_REQUEST, None) => {
                 self.on_withdrawal(params.get(field::REQUEST_ID).map_or("", Raw::json))
+            }
+            (QUESTION, None) => self.others.add(params, &mut self.view),
+            (QUEUED, None) => {
+                self.ahead = params.get("ahead").and_then(Raw::parse);
+                self.view.queued(self.ahead.unwrap_or(0));
             }
             (UNSAVED, None) => {
                 self.unsaved = Raw::trusted(&params.with(&[])).parse();
@@ -250,6 +255,16 @@ impl Turn<'_> {
                 self.routed = Some(routed);
             }
             _ => {}
+        }
+    }
+
+    fn on_answer(&mut self, request: Option<u64>, answer: Result<Value>) {
+        match (request, answer) {
+            (Some(own), answer) if own == self.prompt => self.answer = Some(answer),
+            (Some(_), answer) if request == self.shared => {
+                self.on_shared_answer(answer.ok().and_then(|own| own["allowed"].as_bool()))
+            }
+            (_, answer) => answer.err().iter().for_each(|error| self.view.warn(&error.to_string())),
         }
     }
 
@@ -301,7 +316,7 @@ impl Turn<'_> {
         }
     }
 
-    /// The core answers within `cancel_grace`, whatever the agent does.
+    /// The host answers within `cancel_grace`, whatever the agent does.
     fn stop(&mut self, why: Error) {
         if self.stopped.is_some() {
             return;
@@ -311,8 +326,8 @@ impl Turn<'_> {
     }
 
     fn call_off(&mut self) {
-        self.waiting = None;
-        self.connection.out.notify(method::CANCEL, json!({field::SESSION_ID: self.session}));
+        self.unshare();
+        self.connection.out.notify(method::CANCEL_REQUEST, cancel_request(self.prompt));
         if !self.questions.is_empty() {
             self.view.question_withdrawn();
         }
@@ -353,6 +368,7 @@ impl Turn<'_> {
                 .map(|own| own.left_out.clone())
                 .unwrap_or_default(),
             queued: false,
+            ahead: self.ahead,
             unsaved: self.unsaved,
             text: self.view.text,
             closing_at: self.view.closing_at,

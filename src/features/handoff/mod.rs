@@ -294,6 +294,9 @@ impl Handoffs {
     /// The change is stored, so a failure here must not undo its success. The patrol tries again.
     fn follow_up(&mut self, handoff: &Handoff, told: Option<&str>) {
         let home = self.home.clone();
+        if handoff.dispatch.is_none() {
+            worker::call_off(&home, handoff);
+        }
         let mut start = || {
             if handoff.dispatch == Some(Dispatch::Queued) {
                 worker::call(&home, handoff)?;

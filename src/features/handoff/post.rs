@@ -24,13 +24,12 @@ impl Post {
         if lock.try_lock().is_err() {
             return Ok(());
         }
-        let started = crate::process::detach(args, lock.into(), Stdio::null());
+        let started = crate::process::background::start(args, lock.into(), Stdio::null());
         started.map(drop).map_err(|cause| Error::system("start a background process", cause))
     }
 
     pub fn inherit() -> Result<Self> {
-        rustix::process::setsid().ok();
-        std::env::set_current_dir("/").ok();
+        crate::process::background::let_go_of_starter();
         let lock = std::io::stdin().as_fd().try_clone_to_owned();
         lock.map(|lock| Self(lock.into()))
             .map_err(|cause| Error::system("take over the lock", cause))

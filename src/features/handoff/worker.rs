@@ -14,6 +14,7 @@ use crate::base::signals::StopSignals;
 use crate::catalog::Source;
 use crate::client::{self, Asks, Job, Print, Report};
 use crate::host::Services;
+use crate::host::socket::CancelSocket;
 use crate::store::records::handoff::{Change, Dispatch, Handoff, Status};
 use crate::store::records::request::TEXT_LIMIT;
 
@@ -34,6 +35,15 @@ pub fn call(home: &Home, handoff: &Handoff) -> Result<()> {
     )
 }
 
+fn socket_name(id: &str, run: u32) -> String {
+    format!("work-{}", crate::base::files::name_for(format!("{id}.{run}").as_ref()))
+}
+
+/// For a handoff that is no longer to run. It does nothing if it has no worker.
+pub fn call_off(home: &Home, handoff: &Handoff) {
+    CancelSocket::cancel(home, &socket_name(&handoff.id, handoff.runs));
+}
+
 /// Only the first in line looks for a place, and the others wait for it.
 fn wait_for_a_place(home: &Home) -> Result<File> {
     let open = |name: &str| post::open(&home.running().join(format!("workers.{name}")));
@@ -51,7 +61,8 @@ fn wait_for_a_place(home: &Home) -> Result<File> {
 
 pub async fn work(home: &Home, services: fn(&Home) -> Services, id: &str, run: u32) -> Result<()> {
     let (_post, _place) = (Post::inherit()?, wait_for_a_place(home)?);
-    let mut signals = StopSignals::new()?;
+    let (mut signals, mut socket) =
+        (StopSignals::new()?, CancelSocket::listen(home, &socket_name(id, run))?);
     let (mut handoffs, mut is_claimed) = (Handoffs::open(home)?, false);
     // It is marked as running before anything is sent, so that no crash can make it run twice.
     let (handoff, _) = handoffs.update(id, |own, _| {
@@ -64,7 +75,7 @@ pub async fn work(home: &Home, services: fn(&Home) -> Services, id: &str, run: u
     let (handoff, handoffs) = (Handoff { runs: run, ..handoff }, RefCell::new(handoffs));
     if is_claimed {
         let stop = async {
-            tokio::select! { () = signals.next() => {}, () = called_off(&handoffs, &handoff) => {} }
+            tokio::select! { () = signals.next() => {}, () = socket.cancelled() => {} }
             Error::new(
                 Kind::Cancelled,
                 "its worker was stopped",
@@ -89,13 +100,6 @@ pub async fn work(home: &Home, services: fn(&Home) -> Services, id: &str, run: u
 
 fn is_still_running(now: &Handoff, claimed: &Handoff) -> bool {
     now.runs == claimed.runs && now.dispatch == Some(Dispatch::Running)
-}
-
-async fn called_off(handoffs: &RefCell<Handoffs>, claimed: &Handoff) {
-    while handoffs.borrow_mut().get(&claimed.id).map_or(true, |now| is_still_running(&now, claimed))
-    {
-        tokio::time::sleep(PACE).await;
-    }
 }
 
 async fn carry_out(

@@ -32,7 +32,7 @@ mod wait;
 pub use deliver::{Delivery, Refusal};
 pub use handle::{Hold, Pane, Source};
 pub use launch::Start;
-pub(crate) use report::{Activity, Reporter};
+pub(crate) use report::Reporter;
 pub(crate) use room::Room;
 pub use socket::{Herdr, PaneInfo, Worktree};
 pub use wait::{Reason, Until, Waited};

@@ -3,22 +3,15 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::socket::Herdr;
+use crate::host::ActivityDisplay;
+use crate::router::Activity;
 
 const NAME: &str = "tower";
 /// Herdr that is slow must not hold up the exit.
 const TIME_TO_RELEASE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Activity {
-    Idle,
-    Working,
-    Blocked,
-}
 
 pub struct Reporter {
     last: Option<Activity>,
@@ -27,7 +20,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn in_this_pane() -> Option<Self> {
+    pub fn in_this_pane() -> Option<Box<dyn ActivityDisplay>> {
         let pane = std::env::var("HERDR_PANE_ID")
             .ok()
             .filter(|_| std::env::var_os("HERDR_ENV").is_some())?;
@@ -36,10 +29,12 @@ impl Reporter {
             report(&pane, &states);
             drop(end);
         });
-        Some(Self { last: None, changes: Some(changes), ended })
+        Some(Box::new(Self { last: None, changes: Some(changes), ended }))
     }
+}
 
-    pub fn set(&mut self, activity: Activity) {
+impl ActivityDisplay for Reporter {
+    fn set(&mut self, activity: Activity) {
         if self.last.replace(activity) != Some(activity) {
             self.changes.as_ref().map(|changes| changes.send(activity));
         }

@@ -7,17 +7,18 @@ use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::permissions::Policy;
-use crate::client::approvals::{self, Question};
+use crate::client::approvals;
 use crate::features::memory::USER;
-use crate::host::Extension;
+use crate::host::AgentLine;
 use crate::router::Caller;
+use crate::router::extension::{Ask, Question};
 
 /// How many agents may stand between the user and a prompt.
 const DEPTH_LIMIT: u32 = 3;
 
 #[derive(Clone)]
 pub enum Source {
-    Tower(Extension),
+    Tower(AgentLine),
     /// A client that no tower started. Its one turn lasts as long as its connection.
     Alone(Box<Caller>, watch::Receiver<()>),
 }
@@ -33,7 +34,7 @@ pub struct Call {
 impl Call {
     pub async fn begin(home: &Home, source: &Source, input: &Value) -> Result<Self> {
         let (caller, turn) = match source {
-            Source::Tower(extension) => extension.identify(input.clone()).await?,
+            Source::Tower(line) => line.identify(input.clone()).await?,
             Source::Alone(caller, turn) => (Caller::clone(caller), turn.clone()),
         };
         Ok(Self { home: home.clone(), caller, source: source.clone(), turn })
@@ -69,9 +70,9 @@ impl Call {
             .ok_or_else(denied)
     }
 
-    pub fn report_denial(&self, error: Error) {
-        if let Source::Tower(extension) = &self.source {
-            extension.report_denial(self.caller.turn, error);
+    pub async fn report_denial(&self, error: Error) {
+        if let Source::Tower(line) = &self.source {
+            line.report_denial(self.caller.turn, error).await;
         }
     }
 
@@ -98,22 +99,35 @@ impl Call {
         let Caller { agent, session, cwd, turn, may_ask, permissions, .. } = self.caller.clone();
         match &self.source {
             _ if !may_ask => false,
-            Source::Tower(extension) => extension.ask(turn, call).await,
+            Source::Tower(line) => line.ask(turn, call).await,
             Source::Alone(..) if permissions.policy == Policy::DenyAll => false,
             Source::Alone(..) => {
                 let patience =
                     Config::load(&self.home).ok().and_then(|config| config.approval_wait);
-                let question = Question {
-                    origin: "an MCP client".into(),
-                    agent,
-                    session,
-                    cwd,
-                    ..Question::about(&call)
+                let (Some(_), Ok(call)) =
+                    (patience, serde_json::value::RawValue::from_string(call))
+                else {
+                    return false;
                 };
-                match patience.map(|patience| approvals::post(&self.home, question, patience)) {
-                    Some(Ok(waiting)) => waiting.decision().await == Some(true),
-                    _ => false,
-                }
+                let question = Ask {
+                    id: Question::new_id(),
+                    call,
+                    origin: "an MCP client".into(),
+                    patience,
+                    place: Some((session, agent, cwd)),
+                };
+                let (home, (mut reply, answer)) =
+                    (self.home.clone(), tokio::sync::oneshot::channel());
+                // A host has a thread to itself.
+                std::thread::spawn(move || {
+                    let asking = async {
+                        approvals::ask(&home, super::services(&home), question, reply.closed())
+                            .await
+                    };
+                    let allowed = crate::base::runtime::block_on(asking);
+                    reply.send(allowed.unwrap_or(false))
+                });
+                answer.await.unwrap_or(false)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! One agent gives another a prompt. Each delegate is a fresh session in a core of its own, and a
+//! One agent gives another a prompt. Each delegate is a fresh session in a host of its own, and a
 //! limit refuses and never waits, so no cycle can deadlock.
 
 use std::collections::HashMap;
@@ -151,7 +151,7 @@ async fn carry_out(
 ) -> Result<String> {
     let caller = &call.caller;
     agent.iter().try_for_each(|name| super::check_callable(&call.home, &caller.cwd, name))?;
-    let asks = if caller.may_ask && caller.is_attended { Asks::Person } else { Asks::Nobody };
+    let asks = if caller.may_ask && caller.is_attended { Asks::Caller } else { Asks::Nobody };
     let job = Job {
         target: agent,
         depth,
@@ -186,7 +186,8 @@ async fn carry_out(
         call.report_denial(Error {
             message: format!("in the delegate {agent}, {}", denied.message),
             ..denied.clone()
-        });
+        })
+        .await;
     }
     match error {
         None => Ok(format!("{agent} answered:\n{text}")),

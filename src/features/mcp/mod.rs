@@ -26,13 +26,12 @@ use crate::base::home::Home;
 use crate::catalog::Registry;
 use crate::catalog::project::Project;
 use crate::features::herdr::Room;
-use crate::host::control::Command;
-use crate::host::{Extension, Services, Tools, Work};
+use crate::host::{AgentLine, Cleanup, Services, Tools, socket};
 use crate::router::{Caller, TICKET};
 
 /// For a tower whose agents get the tools.
 pub fn services(home: &Home) -> Services {
-    Services::live(home, Tools { serve: serve_in_tower, leftovers })
+    Services::live(home, &TowerTools)
 }
 
 fn check_callable(home: &Home, cwd: &Path, name: &str) -> Result<()> {
@@ -41,22 +40,26 @@ fn check_callable(home: &Home, cwd: &Path, name: &str) -> Result<()> {
         .check_open_to_agents(Registry::load(home, &config).reachable(name)?, &config)
 }
 
-fn leftovers(home: &Home, session: &str) -> Option<Work> {
-    let session = Room::is_used(home, session).then(|| session.to_owned())?;
-    Some(Box::new(move || {
-        Room::of(&session)
-            .and_then(|room| room.close())
-            .unwrap_or_else(|error| tracing::warn!("{error}"));
-    }))
-}
+pub struct TowerTools;
 
-fn serve_in_tower(home: &Home, stream: &UnixStream, extension: Extension) {
-    let serving = async {
-        let stream = tokio::net::UnixStream::from_std(stream.try_clone()?)?;
-        let (input, output) = stream.into_split();
-        Ok::<_, io::Error>(serve(home, Source::Tower(extension), input, output).await)
-    };
-    crate::base::runtime::block_on(serving).ok();
+impl Tools for TowerTools {
+    fn serve(&self, home: &Home, stream: &UnixStream, line: AgentLine) {
+        let serving = async {
+            let (input, output) =
+                tokio::net::UnixStream::from_std(stream.try_clone()?)?.into_split();
+            Ok::<_, io::Error>(serve(home, Source::Tower(line), input, output).await)
+        };
+        crate::base::runtime::block_on(serving).ok();
+    }
+
+    fn cleanup(&self, home: &Home, session: &str) -> Option<Cleanup> {
+        let session = Room::is_used(home, session).then(|| session.to_owned())?;
+        Some(Box::new(move || {
+            Room::of(&session)
+                .and_then(|room| room.close())
+                .unwrap_or_else(|error| tracing::warn!("{error}"))
+        }))
+    }
 }
 
 /// For any MCP client, on stdio.
@@ -66,7 +69,7 @@ pub async fn serve_alone(home: &Home, caller: Caller) -> Result<()> {
         serve(home, Source::Alone(caller.into(), turn), tokio::io::stdin(), tokio::io::stdout())
             .await;
     drop(lasts);
-    leftovers(home, &session).into_iter().for_each(|work| work());
+    TowerTools.cleanup(home, &session).into_iter().for_each(|work| work());
     served
 }
 
@@ -105,13 +108,6 @@ async fn serve(
 
 /// Copies bytes between stdio and the tower that started this agent, until either side ends.
 pub fn relay(socket: &Path) -> Result<()> {
-    let connect = || -> io::Result<UnixStream> {
-        let mut tower = UnixStream::connect(socket)?;
-        let hello = Command::Tools(std::env::var(TICKET).unwrap_or_default());
-        tower.write_all(format!("{}\n", serde_json::json!(hello)).as_bytes())?;
-        tower.read_exact(&mut [0])?;
-        Ok(tower)
-    };
     let gone = |cause| {
         Error::new(
             Kind::NotFound,
@@ -119,7 +115,9 @@ pub fn relay(socket: &Path) -> Result<()> {
             "use `tower mcp` without --via",
         )
     };
-    let mut from_tower = connect().map_err(gone)?;
+    let mut from_tower =
+        socket::connect_to_tools(socket, std::env::var(TICKET).unwrap_or_default())
+            .map_err(gone)?;
     let mut to_tower = from_tower.try_clone().map_err(gone)?;
     std::thread::spawn(move || {
         copy(&mut io::stdin(), &mut to_tower).ok();

@@ -49,7 +49,7 @@ async fn listen(home: Rc<Home>) {
                 answer(id, Ok(json!({field::SESSION_ID: session})));
             }
             Some(method::PROMPT) => {
-                let (progress, events, stopper) = Progress::open(crate::client::Asks::Person);
+                let (progress, events, stopper) = Progress::open(crate::client::Asks::Caller);
                 stoppers.insert(session.clone(), stopper);
                 let task = Task::new(
                     &home,

@@ -12,6 +12,7 @@ use crate::base::changes::Conflicts;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::home::Home;
+use crate::host::socket::CancelSocket;
 use crate::store::Store;
 
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
@@ -66,7 +67,7 @@ impl Task {
                 .write_all(self.unhidden.as_deref().unwrap_or_default().as_bytes())
                 .and_then(|()| words.rewind())?;
             let args = ["task", "resume", "--detached", &self.id];
-            let stdout = crate::process::detach(&args, words.into(), Stdio::piped())?;
+            let stdout = crate::process::background::start(&args, words.into(), Stdio::piped())?;
             stdout.map_or(Ok(0), |mut stdout| io::copy(&mut stdout, &mut io::sink())).map(drop)
         };
         start().map_err(|cause| Error::system("start the task", cause))?;
@@ -134,13 +135,7 @@ impl Task {
         if self.state != State::Running {
             return Ok(false);
         }
-        // A task that is busy answers late, and one that has just ended never.
-        crate::host::control::ask(
-            home,
-            &self.socket_name(),
-            &crate::host::control::Command::Cancel(self.id.clone()),
-        )
-        .ok();
+        CancelSocket::cancel(home, &self.socket_name());
         let lock = files::open_private(&self.lock_file(home)).ok();
         let hint = format!("try again, or end its process, {}", self.pid);
         lock.and_then(|lock| files::lock_within(lock, TIME_TO_STOP))

@@ -113,7 +113,7 @@ pub async fn on_terminal(
     let keyboard = Keyboard::find(false);
     let (progress, mut events, stopper) = Progress::open(match keyboard {
         _ if task.options.policy == Policy::DenyAll => Asks::Nobody,
-        Some(_) => Asks::Person,
+        Some(_) => Asks::Person(format!("task {}", task.id)),
         None if is_detached => Asks::Approvals(format!("task {}", task.id)),
         None => Asks::Nobody,
     });
@@ -167,5 +167,8 @@ pub async fn on_terminal(
         };
         tokio::join!(super::run(home, task, progress), show).0.map(|()| Report::default())
     };
-    client::attend(None, keyboard, work).await?.error.map_or(Ok(()), Err)
+    client::attend(None, keyboard, crate::features::herdr::Reporter::in_this_pane(), work)
+        .await?
+        .error
+        .map_or(Ok(()), Err)
 }

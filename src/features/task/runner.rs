@@ -2,8 +2,7 @@
 //! then, and skips the work that an earlier run finished.
 
 use std::cell::RefCell;
-use std::future::{pending, poll_fn};
-use std::task::Poll;
+use std::future::pending;
 use std::time::Instant;
 
 use super::attempts::{self, Run};
@@ -19,10 +18,9 @@ use crate::base::changes::{Activity, Changes, Conflicts, listed};
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
-use crate::base::presence;
 use crate::base::text::one_line;
 use crate::features::memory::Memory;
-use crate::host::control::{Command, Control};
+use crate::host::socket::CancelSocket;
 
 /// Fails only when the task came to no verdict. It can then be resumed.
 pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()> {
@@ -44,30 +42,16 @@ pub async fn run(home: &Home, task: &mut Task, progress: Progress) -> Result<()>
     let mut context = Context::new(home, task, own.logged_to(Log::of(home, task)))?;
     context.may_mount &= !worker::has_pane(home, &context.config, &agents[..task.options.race]);
 
-    let socket = presence::socket(home, &task.socket_name())
-        .map_err(|cause| Error::system("make a socket", cause))?;
-    std::fs::remove_file(&socket).ok();
-    let control = presence::key(home).and_then(|_| Control::listen(home, &task.socket_name()));
-    let mut control = control.map_err(|cause| Error::file("make", &socket, cause))?;
-    let obey = |command| {
-        serde_json::json!(matches!(command, Command::Cancel(_)) && !stopper.send_replace(true))
-    };
-    let listen = poll_fn(|cx| {
-        control.serve(cx, obey, |_, _| {});
-        Poll::Pending
-    });
+    let mut socket = CancelSocket::listen(home, &task.socket_name())?;
     let pass_on_a_stop = async {
-        progress.stopped().await;
+        tokio::select! { () = progress.stopped() => {}, () = socket.cancelled() => {} }
         stopper.send_replace(true);
         pending().await
     };
-    let outcome = tokio::select! {
+    tokio::select! {
         outcome = to_the_end(&context, task, &agents) => outcome,
-        () = listen => Ok(()),
         () = pass_on_a_stop => Ok(()),
-    };
-    std::fs::remove_file(socket).ok();
-    outcome
+    }
 }
 
 impl<'a> Context<'a> {

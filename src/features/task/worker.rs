@@ -1,4 +1,4 @@
-//! One turn of an agent in a workspace, through a core of its own.
+//! One turn of an agent in a workspace, through a host of its own.
 
 use tokio::sync::oneshot;
 
@@ -13,6 +13,7 @@ use crate::base::home::Home;
 use crate::catalog::Registry;
 use crate::catalog::project::Project;
 use crate::client::{self, Asks, Connection, Job, Print, Report};
+use crate::router::ClientKind;
 use crate::router::routing::{self, Request};
 use crate::store::Store;
 
@@ -59,12 +60,12 @@ pub async fn ask(
         found.map(|session| session.summary).unwrap_or_default()
     };
     let (earlier, before) = (prompt.session, spent(prompt.session));
-    let serve = async |mut core: Connection| {
+    let serve = async |mut host: Connection| {
         progress.go_on()?;
-        core.initialize().await?;
+        host.initialize().await?;
         let (session, is_resumed) = match earlier {
-            Some(id) if core.resume(id, &cwd.to_string_lossy()).await.is_ok() => (id.clone(), true),
-            _ => (core.new_session(&cwd).await?, false),
+            Some(id) if host.resume(id, &cwd.to_string_lossy()).await.is_ok() => (id.clone(), true),
+            _ => (host.new_session(&cwd).await?, false),
         };
         let briefing = Some(&*prompt.briefing).filter(|_| !(is_resumed && prompt.is_briefed));
         let text = stage
@@ -91,14 +92,14 @@ pub async fn ask(
             progress.stopped().await;
             client::cancelled()
         };
-        let turn = async |line| client::run(&mut core, &session, &cwd, job, line).await;
+        let turn = async |mut line| client::run(&mut host, &session, &cwd, job, &mut line).await;
         let report = client::oversee(turn, stop, show, ask).await;
-        core.close(&session).await;
+        host.close(&session).await;
         Ok(report)
     };
     let (config, services) = (context.config.clone(), crate::features::mcp::services(home));
     let registry = Registry::load(home, &config);
-    let mut report = client::with_core(home, services, config, registry, serve)
+    let mut report = client::with_host(home, services, config, registry, ClientKind::SCRIPT, serve)
         .await
         .0
         .unwrap_or_else(Report::failed);

@@ -28,7 +28,7 @@ pub enum Entry<'a> {
         message: Option<&'a str>,
         text: &'a str,
     },
-    /// Any other `session/update`, as the editor got it.
+    /// Any other `session/update`, as the clients got it.
     Update(Update<'a>),
     End(End),
 }
@@ -42,8 +42,8 @@ pub struct End {
 }
 
 impl<'a> Entry<'a> {
-    pub fn all(batches: &'a [String]) -> impl Iterator<Item = Self> {
-        batches.iter().flat_map(|batch| batch.split('\n')).filter_map(Self::parse)
+    pub fn all(batch: &'a str) -> impl Iterator<Item = Self> {
+        batch.split('\n').filter_map(Self::parse)
     }
 
     pub(super) fn parse(line: &'a str) -> Option<Self> {
@@ -74,12 +74,10 @@ impl<'a> Entry<'a> {
     /// The `update` object that it stands for, if it does for one.
     pub fn update_json(&self) -> Option<String> {
         match self {
-            Self::Text { kind, message, text } => {
-                let id = message.map(|id| format!(r#""messageId":"{id}","#)).unwrap_or_default();
-                Some(format!(
-                    r#"{{"sessionUpdate":"{kind}",{id}"content":{{"type":"text","text":"{text}"}}}}"#
-                ))
-            }
+            Self::Text { kind, message, text } => Some(
+                crate::acp::messages::OwnUpdate::Chunk { kind, message: *message, text }
+                    .to_string(),
+            ),
             Self::Update(update) => Some(update.body().json().into()),
             _ => None,
         }

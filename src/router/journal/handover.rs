@@ -38,6 +38,13 @@ impl History {
         self.latest.as_ref()
     }
 
+    /// Leaves out what subagents say in sessions of their own.
+    pub fn take_of(&mut self, session: &crate::acp::SessionId, entry: &Entry<'_>) {
+        if !matches!(entry, Entry::Update(update) if update.session.json() != session.json()) {
+            self.take(entry);
+        }
+    }
+
     pub fn take(&mut self, entry: &Entry<'_>) {
         match entry {
             Entry::Prompt { time, blocks } => {
@@ -164,7 +171,6 @@ fn steps(turn: &TurnRecord) -> String {
                 text +=
                     &format!("\n[tool call, {}] {}{output}", one_line(status, 20), tool.describe());
             }
-            Step::Note(_) => {}
         }
     }
     text

@@ -8,4 +8,4 @@ mod turn;
 pub use entry::{End, Entry, Recorder};
 pub use handover::History;
 pub use redact::Redactor;
-pub use turn::{Step, TurnRecord};
+pub use turn::{Step, TurnRecord, tool_output};

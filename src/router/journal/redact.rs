@@ -36,6 +36,10 @@ impl Redactor {
         self.redact(entry, record);
     }
 
+    pub fn holds_text(&self) -> bool {
+        self.tails.iter().any(|tail| tail.recorded < tail.text.len())
+    }
+
     fn redact(&mut self, entry: &Entry<'_>, mut record: impl FnMut(&Entry<'_>)) {
         if self.keys.is_empty() {
             return record(entry);

@@ -27,7 +27,18 @@ pub enum Step {
     Agent(String),
     Text(Clip),
     Tool { id: String, tool: Tool, status: String, output: String },
-    Note(String),
+}
+
+/// The last text that a tool call or its update has of the tool's output.
+pub fn tool_output<'a>(update: &Object<'a>) -> Option<std::borrow::Cow<'a, str>> {
+    let texts = update
+        .items("content")
+        .into_iter()
+        .filter_map(|content| content.get("content")?.get("text"));
+    let raw = update
+        .get(field::RAW_OUTPUT)
+        .map(|raw| raw.get("output").or(raw.get("formatted_output")).unwrap_or(raw));
+    texts.rev().chain(raw).find_map(Raw::text)
 }
 
 impl TurnRecord {
@@ -63,7 +74,6 @@ impl TurnRecord {
     pub fn take(&mut self, entry: &Entry<'_>) {
         match entry {
             Entry::Agent { name, .. } => self.push(Step::Agent(name.to_string())),
-            Entry::Note(text) => self.push(Step::Note(text.to_string())),
             Entry::Text { kind: kind::AGENT_MESSAGE_CHUNK, message, text } => {
                 if self.message.as_deref() != *message
                     || !matches!(self.steps.back(), Some(Step::Text(_)))
@@ -105,14 +115,7 @@ impl TurnRecord {
         if let Some(now) = update.text("status") {
             *status = now.into();
         }
-        let texts = update
-            .items("content")
-            .into_iter()
-            .filter_map(|content| content.get("content")?.get("text"));
-        let raw = update
-            .get(field::RAW_OUTPUT)
-            .map(|raw| raw.get("output").or(raw.get("formatted_output")).unwrap_or(raw));
-        if let Some(text) = texts.rev().chain(raw).find_map(Raw::text) {
+        if let Some(text) = tool_output(update) {
             *output = clip(text.trim(), self.limit / 32);
         }
     }

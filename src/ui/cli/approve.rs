@@ -30,11 +30,12 @@ pub fn run(home: &Home, id: Option<String>, deny: bool, output: &mut Output) -> 
 fn describe(question: &Question) -> String {
     let Question { id, origin, agent, cwd, title, command, paths, detail, expires, .. } = question;
     let mut text = format!("{id}  {agent} asks: {}\n", reveal(title));
-    text += &format!(
-        "    for {origin} in {}, until {}\n",
-        reveal(&cwd.to_string_lossy()),
-        output::local(expires)
-    );
+    let until = if expires.is_empty() {
+        String::new()
+    } else {
+        format!(", until {}", output::local(expires))
+    };
+    text += &format!("    for {origin} in {}{until}\n", reveal(&cwd.to_string_lossy()));
     let more = detail.lines().nth(SHOWN_ROWS).map(|_| "[--json has the rest]");
     let facts = command.iter().chain(paths).map(String::as_str);
     for row in facts.chain(detail.lines().take(SHOWN_ROWS)).chain(more) {

@@ -109,6 +109,13 @@ pub enum Session {
     },
     /// Print a conversation
     Show { session: String },
+    /// Watch a live conversation until it is idle, and answer its questions
+    Follow {
+        session: String,
+        /// Print each ACP update as a line of JSON
+        #[arg(long)]
+        events: bool,
+    },
     /// Print a conversation in a format to keep
     Export {
         session: String,
@@ -131,7 +138,13 @@ pub enum Session {
         dry_run: bool,
     },
     #[command(hide = true)]
-    Hold { id: String },
+    Host {
+        id: String,
+        #[arg(long)]
+        detached: bool,
+    },
+    #[command(hide = true)]
+    Send { session: String },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -215,7 +228,7 @@ pub struct Route {
     #[arg(long, value_name = "NAME")]
     pub target: Option<String>,
     /// Start or continue the conversation of this name in this project, or of this id
-    #[arg(long, value_name = "NAME", value_parser = crate::client::holder::session_name)]
+    #[arg(long, value_name = "NAME", value_parser = crate::client::named::session_name)]
     pub session: Option<String>,
     /// Queue the prompt in the session, and return at once
     #[arg(long, requires = "session")]

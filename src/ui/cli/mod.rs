@@ -40,7 +40,7 @@ use crate::features::herdr::Reporter;
 use crate::features::mcp;
 use crate::host;
 use crate::process::{filter, keeper};
-use crate::router::{Caller, Core, Role};
+use crate::router::{self, Caller, ClientKind, Lifetime};
 
 /// The whole of the `tower` program.
 pub fn main() -> ExitCode {
@@ -155,8 +155,10 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
         target.map(|name| registry.reachable(&name).map(|agent| agent.name.clone())).transpose()?;
     let mut signals = StopSignals::new()?;
     let mut stdio = Stdio::open().map_err(|cause| Error::system("use stdin and stdout", cause))?;
-    let core = Core::new(config, registry, Role::Editor { target });
-    services.reporter = Reporter::in_this_pane();
-    host::serve(core, home, services, &mut stdio.input, &mut stdio.output, signals.next()).await;
+    let router = router::Router::new(config, registry, Lifetime::Foreground);
+    services.display = Reporter::in_this_pane();
+    let editor =
+        (ClientKind::Editor { target }, tokio::io::join(&mut stdio.input, &mut stdio.output));
+    host::serve(router, home, services, editor, signals.next()).await;
     Ok(())
 }

@@ -61,6 +61,12 @@ impl Output {
         ))
     }
 
+    /// For a result that is written piece by piece.
+    pub fn stream(&mut self) -> impl Write + use<> {
+        self.printed = true;
+        io::BufWriter::with_capacity(64 << 10, io::stdout().lock())
+    }
+
     pub fn conclude(mut self, outcome: Result<()>) -> ExitCode {
         let Err(error) = outcome else { return ExitCode::SUCCESS };
         if error.kind != Kind::ClosedPipe {

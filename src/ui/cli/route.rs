@@ -15,7 +15,8 @@ use crate::base::permissions::Policy;
 use crate::catalog::Registry;
 use crate::catalog::project::{Project, working_folder};
 use crate::client::prompt::{self, STDIN};
-use crate::client::{self, Asks, Job, Keyboard, Report, Style, holder};
+use crate::client::{self, Asks, Job, Keyboard, Print, Report, Style, named, queued};
+use crate::features::herdr::Reporter;
 use crate::router::outline;
 use crate::router::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
 use crate::store::Store;
@@ -53,27 +54,33 @@ pub async fn run(home: &Home, route: Route, output: &mut Output) -> Result<()> {
 async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
     let (job, keyboard) = job(route, style)?;
     let timeout = job.timeout;
-    if let Some(name) = &route.session {
-        // The holder would go on with the last good settings, and say nothing.
-        Config::load(home)?;
-        let session = Store::open(home)?
-            .named(
-                &crate::base::repository::root(&job.permissions.folder),
-                name,
-                &job.permissions.folder,
-            )?
-            .id;
-        let report = client::attend(timeout, keyboard, async |line| {
-            holder::send(home, &session, job, !route.no_wait, line).await
+    let (cwd, display) = (job.permissions.folder.clone(), Reporter::in_this_pane());
+    let Some(name) = &route.session else {
+        let services = crate::features::mcp::services(home);
+        return client::attend(timeout, keyboard, display, async |line| {
+            Ok(client::alone(home, services, &cwd, job, line).await)
         })
-        .await?;
-        return Ok(Report { session: Some(session), ..report });
-    }
-    let (services, cwd) = (crate::features::mcp::services(home), job.permissions.folder.clone());
-    client::attend(timeout, keyboard, async |line| {
-        Ok(client::alone(home, services, &cwd, job, line).await)
-    })
-    .await
+        .await;
+    };
+    Config::load(home)?;
+    let mut store = Store::open(home)?;
+    let session = store.named(&crate::base::repository::root(&cwd), name, &cwd)?;
+    let send = async |line: client::Line| {
+        line.prints.send(named::unreported(&mut store, &session.id)).await.ok();
+        if !route.no_wait {
+            return Ok(named::send(home, &mut store, &session, job, line).await);
+        }
+        let report = queued::hand_in(&session.id, job)?;
+        let place = report
+            .ahead
+            .filter(|ahead| *ahead > 0 && style == Style::Text)
+            .map(Print::queued_behind);
+        line.prints.send(place.into_iter().collect()).await.ok();
+        Ok(report)
+    };
+    let report =
+        client::attend(timeout.filter(|_| !route.no_wait), keyboard, display, send).await?;
+    Ok(Report { session: Some(session.id), ..report })
 }
 
 fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
@@ -93,11 +100,12 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
         model: route.model.clone(),
         no_memory: route.no_memory,
         asks: match (&keyboard, route.no_wait) {
-            (Some(_), _) => Asks::Person,
+            (Some(_), _) => Asks::Person("a prompt in a terminal".into()),
             (None, true) => Asks::Approvals("a queued prompt".into()),
             (None, false) => Asks::Nobody,
         },
         depth: 0,
+        is_queued: false,
         timeout: route.timeout,
         style,
     };

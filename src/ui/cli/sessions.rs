@@ -6,18 +6,26 @@ use serde_json::json;
 
 use super::args::{Format, Session};
 use super::output::{self, Output};
-use super::transcript::Transcript;
-use crate::base::error::Result;
+use super::transcript;
+use crate::base::config::Config;
+use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::presence;
+use crate::base::signals::StopSignals;
 use crate::base::text::one_line;
-use crate::client::holder;
+use crate::catalog::Registry;
+use crate::client::{self, Connection, Keyboard, Style};
+use crate::features::mcp::TowerTools;
+use crate::host::{self, background};
+use crate::router::{ClientKind, Lifetime, Router};
 use crate::store::{Filter, Listed, Store};
 use crate::ui::overview::{self, SessionRow as Row};
 
 pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<()> {
-    if let Session::Hold { id } = &command {
-        return holder::hold(home, id).await;
+    match command {
+        Session::Host { id, detached } => return serve_in_background(home, id, detached).await,
+        Session::Send { session } => return client::queued::send(home, &session).await,
+        _ => {}
     }
     let mut store = Store::open(home)?;
     let project = crate::base::repository::root(&std::env::current_dir().unwrap_or_default());
@@ -25,13 +33,17 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
     match command {
         Session::List { cwd, limit } => list(home, &mut store, cwd, limit, output),
         Session::Show { session } => {
-            let id = find(&session)?.id;
-            Transcript::load(home, &mut store, &id)?.print(output)
+            let session = find(&session)?;
+            transcript::print(home, &mut store, session, output)
+        }
+        Session::Follow { session, events } => {
+            let session = find(&session)?;
+            follow(home, &mut store, session, events, output).await
         }
         Session::Export { session, format } => {
-            let id = find(&session)?.id;
+            let session = find(&session)?;
             output.json |= matches!(format, Format::Json);
-            Transcript::load(home, &mut store, &id)?.print(output)
+            transcript::print(home, &mut store, session, output)
         }
         Session::Cancel { session } => {
             let session = find(&session)?;
@@ -40,15 +52,15 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
             output.result(&json!({"id": id, "cancelled": cancelled}), || text.into())
         }
         Session::Close { session } => {
-            let Listed { id, owner, .. } = find(&session)?;
-            owner.map_or(Ok(()), |owner| presence::dismiss(home, &owner, true))?;
+            let id = find(&session)?.id;
+            background::dismiss(home, &mut store, &id, true)?;
             output.result(&json!({"id": id, "closed": true}), || {
                 "Closed; the conversation is kept".into()
             })
         }
         Session::Delete { session } => {
-            let Listed { id, owner, .. } = find(&session)?;
-            owner.map_or(Ok(()), |owner| presence::dismiss(home, &owner, false))?;
+            let id = find(&session)?.id;
+            background::dismiss(home, &mut store, &id, false)?;
             if store.delete(std::slice::from_ref(&id))? == 0 {
                 return Err(presence::in_use());
             }
@@ -72,8 +84,72 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
                 format!("{verb} {count} sessions")
             })
         }
-        Session::Hold { .. } => Ok(()),
+        Session::Host { .. } | Session::Send { .. } => Ok(()),
     }
+}
+
+async fn serve_in_background(home: &Home, id: String, is_detached: bool) -> Result<()> {
+    let (services, mut signals) =
+        (background::take_over(home, id.into(), &TowerTools)?, StopSignals::new()?);
+    let config = Config::load(home).unwrap_or_default();
+    let (registry, lifetime) = (
+        Registry::load(home, &config),
+        if is_detached { Lifetime::Detached } else { Lifetime::Named },
+    );
+    host::serve_in_background(
+        Router::new(config, registry, lifetime),
+        home,
+        services,
+        signals.next(),
+    )
+    .await;
+    Ok(())
+}
+
+async fn follow(
+    home: &Home,
+    store: &mut Store,
+    session: Listed,
+    events: bool,
+    output: &mut Output,
+) -> Result<()> {
+    if output.json {
+        return Err(Error::usage(
+            "a live conversation is no single document",
+            "use --events, or `tower session show --json`",
+        ));
+    }
+    let keyboard = Keyboard::find(false);
+    let kind = ClientKind::Own { follows: true, answers: keyboard.is_some() };
+    // A session at rest needs a host only for as long as it takes to read it.
+    let local = async |line| {
+        let config = Config::load(home)?;
+        let follow = async |host| client::follow(host, &session, style(events), line).await;
+        client::with_host(
+            home,
+            crate::features::mcp::services(home),
+            config,
+            Registry::default(),
+            kind.clone(),
+            follow,
+        )
+        .await
+        .0
+    };
+    let host = store
+        .host(&session.id)?
+        .map(|host| Connection::to(home, &host, kind.clone()))
+        .transpose()?
+        .flatten();
+    let watch = async |line| match host {
+        Some(host) => client::follow(host, &session, style(events), line).await,
+        None => local(line).await,
+    };
+    client::attend(None, keyboard, None, watch).await?.error.map_or(Ok(()), Err)
+}
+
+fn style(events: bool) -> Style {
+    if events { Style::Events } else { Style::Text }
 }
 
 fn list(

@@ -361,12 +361,12 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
                 ));
             }
             if *detached {
-                rustix::process::setsid().ok();
+                crate::process::background::let_go_of_starter();
                 task.unhidden = std::io::read_to_string(std::io::stdin()).ok();
             }
             let hang_up = || {
                 if *detached {
-                    rustix::stdio::dup2_stdout(std::io::stderr()).ok();
+                    crate::process::background::close_stdout();
                 }
             };
             conclude(

@@ -1,12 +1,13 @@
 //! Sessions, and the towers that hold them.
 
 use serde::Serialize;
+use serde_json::json;
 
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
-use crate::base::presence;
-use crate::host::control::Command;
-use crate::router::Status;
+use crate::base::presence::{self, HostId};
+use crate::host::socket;
+use crate::router::extension::{CANCEL, STATUS, Status};
 use crate::store::{Filter, Listed, Store, Summary};
 
 #[derive(Serialize)]
@@ -27,7 +28,7 @@ pub struct SessionRow {
 }
 
 impl SessionRow {
-    pub fn of(session: Listed, towers: &[String]) -> Self {
+    pub fn of(session: Listed, towers: &[HostId]) -> Self {
         let Summary { agent, turns, in_turn, input_tokens, output_tokens, cost } = session.summary;
         let state = match (session.owner.is_some_and(|owner| towers.contains(&owner)), in_turn) {
             (true, true) => "running",
@@ -72,10 +73,8 @@ pub fn sessions(home: &Home, store: &mut Store, filter: &Filter) -> Result<Vec<S
 }
 
 pub fn towers(home: &Home) -> Vec<Status> {
-    let ask = |id: String| {
-        let status = crate::host::control::ask(home, &id, &Command::Status)
-            .ok()
-            .and_then(|status| serde_json::from_value(status).ok());
+    let ask = |id: HostId| {
+        let status = socket::call(home, id.as_str(), STATUS, json!({})).ok().and_then(Result::ok);
         status.or_else(|| {
             presence::lives(home, &id)
                 .then(|| Status { role: "not answering".into(), ..Status::default() })
@@ -87,8 +86,14 @@ pub fn towers(home: &Home) -> Vec<Status> {
 /// Says whether the session had a turn running.
 pub fn cancel_turn(home: &Home, session: &Listed) -> Result<bool> {
     let owner = session.owner.as_ref().filter(|owner| presence::lives(home, owner));
-    let answer = owner
-        .map(|owner| crate::host::control::ask(home, owner, &Command::Cancel(session.id.clone())));
+    let answer = owner.map(|owner| {
+        socket::call(
+            home,
+            owner.as_str(),
+            CANCEL,
+            json!({crate::acp::field::SESSION_ID: session.id}),
+        )
+    });
     let unheard = |cause| {
         Error::new(
             Kind::Failed,
@@ -96,5 +101,5 @@ pub fn cancel_turn(home: &Home, session: &Listed) -> Result<bool> {
             "see `tower status`",
         )
     };
-    Ok(answer.transpose().map_err(unheard)?.is_some_and(|answer| answer == true))
+    answer.transpose().map_err(unheard)?.unwrap_or(Ok(false))
 }

@@ -31,7 +31,7 @@ struct Follower<'a> {
     cursor: Cursor,
     version: Option<i64>,
     questions: Vec<String>,
-    towers: Vec<String>,
+    towers: Vec<presence::HostId>,
     agents: [Option<SystemTime>; 3],
 }
 

@@ -12,7 +12,7 @@ const TEXT_LIMIT: usize = 256 << 10;
 const OUTPUT_LIMIT: usize = 8 << 10;
 
 pub fn of(session: &str, batch: &Batch) -> Value {
-    let entries = Entry::all(std::slice::from_ref(&batch.text));
+    let entries = Entry::all(&batch.text);
     json!({"key": batch.key, "items": entries.filter_map(|entry| item(session, &entry)).collect::<Value>()})
 }
 

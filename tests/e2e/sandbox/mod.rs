@@ -283,7 +283,17 @@ fn a_socket_obeys_only_a_caller_that_has_read_the_key() {
     for (key, obeys) in [("a guess".into(), false), (world.read("tower/run/key"), true)] {
         let (mut socket, mut answer) =
             (std::os::unix::net::UnixStream::connect(&control).unwrap(), String::new());
-        write!(socket, "\"status\"\n{key}\n").unwrap();
+        let connect =
+            json!({"client": {"key": key, "kind": {"own": {"follows": false, "answers": false}}}});
+        let requests =
+            [("_tower/connect", connect), ("_tower/status", json!({}))].map(|(method, params)| {
+                format!(
+                    "{}\n",
+                    json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+                )
+            });
+        socket.write_all(requests.concat().as_bytes()).unwrap();
+        socket.shutdown(std::net::Shutdown::Write).unwrap();
         socket.read_to_string(&mut answer).unwrap();
         assert_eq!(answer.contains("holder"), obeys, "{answer}");
     }

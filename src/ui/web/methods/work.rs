@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::permissions::{Permissions, Policy};
 use crate::base::presence;
 use crate::catalog::Registry;
-use crate::client::{self, Asks, Job, Report, Style, approvals, holder};
+use crate::client::{self, Asks, Job, Report, Style, approvals, named, queued};
 use crate::features::task::{self, Options, Task};
 use crate::store::Filter;
 use crate::ui::overview::{self, AgentRow, SessionRow};
@@ -126,32 +126,32 @@ fn transcript(state: &State, Transcript { id, before, after }: Transcript) -> Re
     )
 }
 
-/// It runs in the session's holder, so it goes on when the server stops.
+/// Unless the caller waits for it, it goes on when the server stops.
 fn prompt(state: &State, prompt: Prompt) -> Result<Report> {
     let (text, target) = (not_blank(prompt.text)?, prompt.target.filter(|name| name != AUTO));
     let registry = Registry::load(&state.home, &Config::load(&state.home)?);
     target.iter().try_for_each(|name| registry.reachable(name).map(drop))?;
     let fresh = || format!("web-{}", &uuid::Uuid::new_v4().simple().to_string()[..6]);
-    let name =
-        prompt.session.as_deref().map_or_else(|| Ok(fresh()), crate::client::holder::session_name);
+    let name = prompt.session.as_deref().map_or_else(|| Ok(fresh()), named::session_name);
     let (name, cwd) = (
         name.map_err(|hint| Error::usage("that is no name for a session", hint))?,
         state.folder(prompt.cwd.clone())?,
     );
     let session =
         state.read(|own| own.store.named(&crate::base::repository::root(&cwd), &name, &cwd))?;
-    let folder = if prompt.cwd.is_some() { cwd } else { state.folder(Some(session.cwd.into()))? };
+    let folder =
+        if prompt.cwd.is_some() { cwd } else { state.folder(Some((&session.cwd).into()))? };
     let job = Job::new(
         Permissions::new(folder, prompt.policy.unwrap_or(Policy::Reads)),
         &text,
         Asks::Approvals("a prompt".into()),
     );
     let job = Job { target, style: Style::Json, ..job };
-    let turn = async |line| {
-        holder::send(&state.home, &session.id, job, prompt.wait, line)
-            .await
-            .unwrap_or_else(Report::failed)
-    };
+    if !prompt.wait {
+        return queued::hand_in(&session.id, job);
+    }
+    let mut store = crate::store::Store::open(&state.home)?;
+    let turn = async |line| named::send(&state.home, &mut store, &session, job, line).await;
     let report = crate::base::runtime::block_on(client::oversee(
         turn,
         std::future::pending(),

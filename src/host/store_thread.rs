@@ -1,49 +1,32 @@
-//! Carries the core's jobs to the store, and the replies back, in order.
+//! Carries the router's jobs to the store, and the replies back, in order.
 //!
 //! Whatever can take long runs on a thread of its own. A recall or a small save that finds the store
 //! free is done on the spot: it waits for no lock and no disk, and waking a thread would cost more.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::base::error::{Error, Kind, Result};
+use crate::base::error::{Kind, Result};
 use crate::base::home::Home;
-use crate::base::presence;
-use crate::store::records::note::{Added, Draft, Note};
-use crate::store::{self, Filter, Listed, Loaded, Save, Store};
+use crate::base::presence::{self, HostId};
+use crate::router::Lifetime;
+use crate::router::jobs::{Job, Reply};
+use crate::router::journal::{Entry, History};
+use crate::store::records::note::Note;
+use crate::store::{self, Filter, Mishap, Save, Store};
 
 const SMALL_SAVE: usize = 32 << 10;
 const SAVES_PER_CHECKPOINT: usize = 250;
 /// What could not be saved is tried again with the next save, up to this much.
 const BACKLOG_LIMIT: usize = 8 << 20;
+/// And by itself, this often.
+const RETRY: Duration = Duration::from_secs(1);
 
-#[derive(Debug)]
-pub enum Job {
-    Save(Vec<Save>),
-    List(Filter),
-    /// Claims the session too.
-    Load(String),
-    Delete(String),
-    SetTitle(String, String),
-    /// With the session's folder.
-    Recall(PathBuf, String),
-    Remember(PathBuf, Draft),
-}
-
-#[derive(Debug)]
-pub enum Reply {
-    Done,
-    Listed(Vec<Listed>),
-    Loaded(Box<Loaded>),
-    Recalled(Vec<Note>),
-    Remembered(Added),
-}
-
-pub struct Journal {
+pub struct StoreThread {
     writer: Arc<Mutex<Writer>>,
     jobs: Option<mpsc::Sender<Job>>,
     replies: (UnboundedSender<Result<Reply>>, UnboundedReceiver<Result<Reply>>),
@@ -54,20 +37,23 @@ pub struct Journal {
 struct Writer {
     home: Home,
     /// This tower's id, or why it has none.
-    owner: Result<String>,
+    host: Result<HostId>,
     store: Option<Store>,
     backlog: Vec<Save>,
+    /// The last write has failed. Until one succeeds, none waits for a lock again.
+    is_locked_out: bool,
     saves: usize,
     /// The folder of the last recall, its project, and when that was found.
     scope: Option<(PathBuf, String, Instant)>,
 }
 
-impl Journal {
+impl StoreThread {
     /// Nothing is opened until there is a job.
-    pub fn new(home: &Home, owner: Result<String>) -> Self {
+    pub fn new(home: &Home, host: Result<HostId>) -> Self {
         let writer = Writer {
             home: home.clone(),
-            owner,
+            host,
+            is_locked_out: false,
             store: None,
             backlog: Vec::new(),
             saves: 0,
@@ -93,14 +79,12 @@ impl Journal {
             let (sender, jobs) = mpsc::channel();
             let (writer, replies) = (Arc::downgrade(&self.writer), self.replies.0.clone());
             std::thread::spawn(move || {
-                for job in jobs {
+                loop {
+                    let Some(job) = next_job(&jobs, &writer) else { return };
                     let Some(writer) = writer.upgrade() else { return };
-                    let reply = writer.lock().map_or_else(
-                        |_| Err(Error::new(Kind::Store, "the journal failed", "restart the tower")),
-                        |mut writer| writer.run(job),
-                    );
+                    let reply = lock(&writer).run(job);
                     replies.send(reply).ok();
-                    writer.lock().map(|mut writer| writer.tidy()).ok();
+                    lock(&writer).tidy();
                 }
             });
             sender
@@ -120,6 +104,20 @@ impl Journal {
     }
 }
 
+fn lock(writer: &Mutex<Writer>) -> MutexGuard<'_, Writer> {
+    writer.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn next_job(jobs: &mpsc::Receiver<Job>, writer: &Weak<Mutex<Writer>>) -> Option<Job> {
+    while !lock(&*writer.upgrade()?).backlog.is_empty() {
+        match jobs.recv_timeout(RETRY) {
+            Err(mpsc::RecvTimeoutError::Timeout) => drop(lock(&*writer.upgrade()?).save_backlog()),
+            job => return job.ok(),
+        }
+    }
+    jobs.recv().ok()
+}
+
 fn size(saves: &[Save]) -> usize {
     saves.iter().map(|save| save.entries.len() + save.state.as_ref().map_or(0, String::len)).sum()
 }
@@ -137,8 +135,13 @@ impl Writer {
     }
 
     fn at_once(&mut self, job: &Job) -> Option<Reply> {
+        self.store.as_ref().filter(|own| own.is_in_place())?.set_patience(Duration::ZERO);
+        let may_write = self.backlog.is_empty() && self.saves < SAVES_PER_CHECKPOINT;
         match job {
-            Job::Save(saves) => self.save_at_once(saves).then_some(Reply::Done),
+            Job::Save(saves) if may_write && size(saves) <= SMALL_SAVE => {
+                self.saves += 1;
+                self.store.as_mut()?.save(self.host.as_ref().ok()?, saves).ok().map(Reply::Saved)
+            }
             Job::Recall(folder, prompt) => {
                 let project = self.project_of(folder);
                 recall(self.store.as_mut()?, &project, prompt).ok().map(Reply::Recalled)
@@ -147,80 +150,95 @@ impl Writer {
         }
     }
 
-    fn save_at_once(&mut self, saves: &[Save]) -> bool {
-        let is_quick = self.backlog.is_empty()
-            && self.saves < SAVES_PER_CHECKPOINT
-            && size(saves) <= SMALL_SAVE;
-        let (Some(store), Ok(owner), true) = (&mut self.store, &self.owner, is_quick) else {
-            return false;
-        };
-        store.set_patience(Duration::ZERO);
-        self.saves += 1;
-        store.save(owner, saves).is_ok()
-    }
-
-    fn run(&mut self, job: Job) -> Result<Reply> {
-        let job = match job {
-            Job::Save(saves) => {
-                self.backlog.extend(saves);
-                None
-            }
-            other => Some(other),
-        };
-        let saved = self.save_backlog();
-        let Some(job) = job else { return saved.map(|()| Reply::Done) };
-        let (home, owner) = (self.home.clone(), self.owner.clone());
-        let store = self.store()?;
+    fn run(&mut self, mut job: Job) -> Result<Reply> {
+        if let Job::Save(saves) = &mut job {
+            self.backlog.append(saves);
+        }
+        let (saved, home, host) = (self.save_backlog(), self.home.clone(), self.host.clone());
         match job {
+            Job::Save(_) => saved.map(Reply::Saved),
             Job::List(filter) => {
-                store.list(&Filter { open_in: owner.ok(), ..filter }).map(Reply::Listed)
+                self.store()?.list(&Filter { open_in: host.ok(), ..filter }).map(Reply::Listed)
             }
-            Job::Load(id) => {
-                store.claim(&id, &owner?)?;
-                Ok(Reply::Loaded(store.load(&id)?.into()))
+            Job::Open(id) => {
+                let store = self.store()?;
+                if let Some(other) = store.claim(id.as_str(), &host?, None)? {
+                    return Ok(Reply::Elsewhere(other));
+                }
+                let (stored, mut history) = (store.stored(id.as_str())?, History::default());
+                store.read(stored.session.key, |batch| {
+                    Entry::all(batch).for_each(|entry| history.take_of(&id, &entry));
+                    Ok(())
+                })?;
+                Ok(Reply::Opened(Box::new((stored, history))))
+            }
+            Job::Page(id, after) => {
+                let store = saved.and_then(|_| self.store())?;
+                let session = store.find(Path::new(""), id.as_str())?.key;
+                store
+                    .batches(session, None, Some(after))
+                    .map(|(batches, has_more)| Reply::Page { batches, has_more })
+            }
+            Job::End(id) => {
+                let store = saved.and_then(|_| self.store())?;
+                store
+                    .find(Path::new(""), id.as_str())
+                    .and_then(|own| store.end_of(own.key))
+                    .map(Reply::End)
+            }
+            Job::Detach(id) => {
+                let store = saved.and_then(|_| self.store())?;
+                super::background::host_for(
+                    &home,
+                    store,
+                    id.as_str(),
+                    Some(&host?),
+                    Lifetime::Detached,
+                )
+                .map(|_| Reply::Done)
             }
             Job::Delete(id) => {
-                let owner = match store.owner(&id) {
+                let store = saved.and_then(|_| self.store())?;
+                match super::background::dismiss(&home, store, &id, false) {
                     Err(error) if error.kind == Kind::NotFound => return Ok(Reply::Done),
-                    found => found?,
-                };
-                saved?;
-                owner.map_or(Ok(()), |owner| presence::dismiss(&home, &owner, false))?;
+                    dismissed => dismissed?,
+                }
                 (store.delete(&[id])? == 1).then_some(Reply::Done).ok_or_else(presence::in_use)
             }
-            Job::SetTitle(id, title) => store.set_title(&id, &title).map(|()| Reply::Done),
-            Job::Remember(folder, draft) => store
-                .add_note(&draft.prepare(crate::base::repository::scope(&folder))?)
-                .map(Reply::Remembered),
-            Job::Recall(folder, prompt) => {
-                recall(store, &crate::base::repository::scope(&folder), &prompt)
-                    .map(Reply::Recalled)
+            Job::SetTitle(id, title) => self.store()?.set_title(&id, &title).map(|()| Reply::Done),
+            Job::Remember(folder, draft) => {
+                let draft = draft.prepare(self.project_of(&folder))?;
+                self.store()?.add_note(&draft).map(Reply::Remembered)
             }
-            Job::Save(_) => Ok(Reply::Done),
+            Job::Recall(folder, prompt) => {
+                let project = self.project_of(&folder);
+                recall(self.store()?, &project, &prompt).map(Reply::Recalled)
+            }
         }
     }
 
     fn store(&mut self) -> Result<&mut Store> {
-        let store = self
-            .store
-            .take()
-            .map_or_else(|| Store::open(&self.home).map(Store::without_checkpoints), Ok)?;
-        store.set_patience(store::PATIENCE);
+        let patience = if self.is_locked_out { Duration::ZERO } else { store::PATIENCE };
+        let open = self.store.take().filter(Store::is_in_place);
+        let store = open.map_or_else(
+            || Store::open_within(&self.home, patience).map(Store::without_checkpoints),
+            Ok,
+        )?;
+        store.set_patience(patience);
         Ok(self.store.insert(store))
     }
 
-    fn save_backlog(&mut self) -> Result<()> {
+    fn save_backlog(&mut self) -> Result<Vec<(String, Mishap)>> {
         if self.backlog.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let saves = std::mem::take(&mut self.backlog);
-        let saved = self.owner.clone().and_then(|owner| self.store()?.save(&owner, &saves));
+        let saved = self.host.clone().and_then(|host| self.store()?.save(&host, &saves));
+        (self.is_locked_out, self.saves) = (saved.is_err(), self.saves + 1);
         if saved.is_err() {
             self.backlog = merge(saves);
-            return saved;
         }
-        self.saves += 1;
-        Ok(())
+        saved
     }
 
     fn tidy(&mut self) {
@@ -234,14 +252,15 @@ impl Writer {
 /// One save for each session, with no more entries than the backlog may hold.
 fn merge(saves: Vec<Save>) -> Vec<Save> {
     let (mut merged, mut room) = (std::collections::BTreeMap::<String, Save>::new(), BACKLOG_LIMIT);
+    let gap = store::note_line("A part of this conversation could not be saved.");
     for save in saves {
         let mut kept = merged.remove(&save.id).unwrap_or_default();
         if let Some(left) = room.checked_sub(save.entries.len()) {
             room = left;
             kept.entries =
                 if kept.entries.is_empty() { save.entries } else { kept.entries + &save.entries };
-        } else if !kept.entries.ends_with(GAP) {
-            kept.entries.push_str(GAP);
+        } else if !kept.entries.ends_with(&gap) {
+            kept.entries.push_str(&gap);
         }
         let (topic, state) = (save.topic.or(kept.topic), save.state.or(kept.state));
         merged.insert(
@@ -257,8 +276,6 @@ fn merge(saves: Vec<Save>) -> Vec<Save> {
     }
     merged.into_values().collect()
 }
-
-const GAP: &str = "note {\"text\":\"A part of this conversation could not be saved.\"}\n";
 
 fn recall(store: &mut Store, project: &str, prompt: &str) -> Result<Vec<Note>> {
     store.with_index(project, |index| crate::router::recall::recall(index, prompt))

@@ -1,4 +1,4 @@
-//! Connects the core with the threads that serve its agents' tool calls.
+//! Connects the router with the threads that serve its agents' tool calls.
 
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
-use crate::router::{Caller, Core};
+use crate::router::{Caller, Router};
 
 /// A delegate may wait for `cancel_grace`, and then for its agent to end.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(8);
@@ -19,15 +19,15 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(8);
 /// An agent's word of a tool call may come just after the call.
 const TIME_TO_ANNOUNCE: Duration = Duration::from_secs(10);
 
-pub type Work = Box<dyn FnOnce() + Send>;
+pub type Cleanup = Box<dyn FnOnce() + Send>;
 
-/// What the tools do for a tower. Each runs on a thread of its own.
-#[derive(Clone, Copy)]
-pub struct Tools {
+/// The tower's MCP server, which builds on the host. Each call has a thread of its own.
+pub trait Tools: Sync {
     /// Serves one agent's connection, until it closes.
-    pub serve: fn(&Home, &UnixStream, Extension),
-    /// The work that is left to do for a session that was closed.
-    pub leftovers: fn(&Home, &str) -> Option<Work>,
+    fn serve(&self, home: &Home, stream: &UnixStream, line: AgentLine);
+
+    /// What is left to do for a session that was closed.
+    fn cleanup(&self, home: &Home, session: &str) -> Option<Cleanup>;
 }
 
 struct Unknown {
@@ -36,25 +36,25 @@ struct Unknown {
     reply: oneshot::Sender<Result<(Caller, watch::Receiver<()>)>>,
 }
 
-enum Request {
+enum FromTool {
     Identify(Unknown),
     Ask { turn: u64, call: String, reply: oneshot::Sender<bool> },
-    Denied { turn: u64, error: Error },
+    Denied { turn: u64, error: Error, told: oneshot::Sender<()> },
 }
 
-/// One agent's line to the core.
+/// One agent's line to the router.
 #[derive(Clone)]
-pub struct Extension {
-    requests: mpsc::UnboundedSender<Request>,
+pub struct AgentLine {
+    requests: mpsc::UnboundedSender<FromTool>,
     ticket: String,
 }
 
-impl Extension {
+impl AgentLine {
     /// The channel closes when the caller's turn ends or is called off.
     pub async fn identify(&self, input: Value) -> Result<(Caller, watch::Receiver<()>)> {
         let (reply, answer) = oneshot::channel();
         self.requests
-            .send(Request::Identify(Unknown { ticket: self.ticket.clone(), input, reply }))
+            .send(FromTool::Identify(Unknown { ticket: self.ticket.clone(), input, reply }))
             .ok();
         let answer = tokio::time::timeout(TIME_TO_ANNOUNCE, answer).await.ok().and_then(Result::ok);
         answer.unwrap_or_else(|| {
@@ -67,22 +67,25 @@ impl Extension {
     }
 
     /// Work that the turn passed on was denied something, so the turn is no success either.
-    pub fn report_denial(&self, turn: u64, error: Error) {
-        self.requests.send(Request::Denied { turn, error }).ok();
+    pub async fn report_denial(&self, turn: u64, error: Error) {
+        // The turn may end as soon as its agent hears of this.
+        let (told, has_told) = oneshot::channel();
+        self.requests.send(FromTool::Denied { turn, error, told }).ok();
+        has_told.await.ok();
     }
 
     /// Dropping this takes the question back.
     pub async fn ask(&self, turn: u64, call: String) -> bool {
         let (reply, answer) = oneshot::channel();
-        self.requests.send(Request::Ask { turn, call, reply }).ok();
+        self.requests.send(FromTool::Ask { turn, call, reply }).ok();
         answer.await.unwrap_or(false)
     }
 }
 
-pub struct Switchboard {
-    tools: Tools,
+pub struct ToolCalls {
+    tools: &'static dyn Tools,
     home: Home,
-    requests: (mpsc::UnboundedSender<Request>, mpsc::UnboundedReceiver<Request>),
+    requests: (mpsc::UnboundedSender<FromTool>, mpsc::UnboundedReceiver<FromTool>),
     unknown: Vec<Unknown>,
     turns: HashMap<u64, watch::Sender<()>>,
     questions: HashMap<u64, oneshot::Sender<bool>>,
@@ -91,8 +94,8 @@ pub struct Switchboard {
     threads: (mpsc::Sender<()>, mpsc::Receiver<()>),
 }
 
-impl Switchboard {
-    pub fn new(home: &Home, tools: Tools) -> Self {
+impl ToolCalls {
+    pub fn new(home: &Home, tools: &'static dyn Tools) -> Self {
         Self {
             tools,
             home: home.clone(),
@@ -115,29 +118,32 @@ impl Switchboard {
     }
 
     pub fn connect(&mut self, ticket: String, stream: UnixStream) {
-        let (stream, home, serve) = (Arc::new(stream), self.home.clone(), self.tools.serve);
+        let (stream, home, tools) = (Arc::new(stream), self.home.clone(), self.tools);
         self.streams.retain(|stream| stream.strong_count() > 0);
         self.streams.push(Arc::downgrade(&stream));
-        let extension = Extension { requests: self.requests.0.clone(), ticket };
-        self.spawn(move || serve(&home, &stream, extension));
+        let line = AgentLine { requests: self.requests.0.clone(), ticket };
+        self.spawn(move || tools.serve(&home, &stream, line));
     }
 
     pub fn session_closed(&self, session: &str) {
-        (self.tools.leftovers)(&self.home, session).into_iter().for_each(|work| self.spawn(work));
+        self.tools.cleanup(&self.home, session).into_iter().for_each(|work| self.spawn(work));
     }
 
     pub fn decided(&mut self, question: u64, allowed: bool) {
         self.questions.remove(&question).map(|reply| reply.send(allowed));
     }
 
-    pub fn serve(&mut self, core: &mut Core, cx: &mut Context<'_>) {
+    pub fn serve(&mut self, router: &mut Router, cx: &mut Context<'_>) {
         while let Poll::Ready(Some(request)) = self.requests.1.poll_recv(cx) {
             match request {
-                Request::Identify(unknown) => self.unknown.push(unknown),
-                Request::Denied { turn, error } => core.report_denial(turn, &error),
-                Request::Ask { turn, call, reply } => {
+                FromTool::Identify(unknown) => self.unknown.push(unknown),
+                FromTool::Denied { turn, error, told } => {
+                    router.report_denial(turn, &error);
+                    told.send(()).ok();
+                }
+                FromTool::Ask { turn, call, reply } => {
                     self.questions
-                        .extend(core.ask_for_tool(turn, &call).map(|number| (number, reply)));
+                        .extend(router.ask_for_tool(turn, &call).map(|number| (number, reply)));
                 }
             }
         }
@@ -148,14 +154,14 @@ impl Switchboard {
                 let turn = self.turns.entry(caller.turn).or_default().subscribe();
                 (caller, turn)
             };
-            match core.caller(&unknown.ticket, &unknown.input) {
+            match router.caller(&unknown.ticket, &unknown.input) {
                 Some(caller) => drop(unknown.reply.send(caller.map(with_turn))),
                 None => self.unknown.push(unknown),
             }
         }
-        self.turns.retain(|turn, _| core.turn_is_running(*turn));
+        self.turns.retain(|turn, _| router.turn_is_running(*turn));
         for (number, _) in self.questions.extract_if(|_, reply| reply.poll_closed(cx).is_ready()) {
-            core.withdraw_tool_question(number);
+            router.withdraw_tool_question(number);
         }
     }
 

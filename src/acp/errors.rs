@@ -1,0 +1,52 @@
+//! The tower's errors, and agents' errors, as JSON-RPC has them.
+
+use serde_json::json;
+
+use super::{Raw, Splice, code, field};
+use crate::base::error::{Error, Kind};
+
+pub fn error_json(error: &Error) -> String {
+    let code = match error.kind {
+        Kind::SignIn => code::SIGN_IN,
+        // To an editor, "not found" would mean that its session is gone.
+        Kind::Usage | Kind::NotFound => code::INVALID_PARAMS,
+        Kind::Quota => code::QUOTA,
+        Kind::Cancelled => code::CANCELLED,
+        _ => code::INTERNAL,
+    };
+    json!({"code": code, "message": error.to_string(), "data": error}).to_string()
+}
+
+/// An agent's error as it is, unless it is malformed or a client would miss that it calls for sign-in.
+pub fn relayed_error(raw: Raw<'_>, session: Option<&str>, error: &Error) -> String {
+    let fields = raw.fields();
+    let code =
+        fields.get("code").and_then(Raw::parse::<i32>).filter(|_| fields.text("message").is_some());
+    if code.is_none_or(|code| error.kind == Kind::SignIn && i64::from(code) != code::SIGN_IN) {
+        return error_json(error);
+    }
+    let mut splice = Splice::new(raw.json());
+    if let Some((own, session)) =
+        fields.get("data").and_then(|data| data.get(field::SESSION_ID)).zip(session)
+    {
+        splice.replace(own, session);
+    }
+    splice.finish()
+}
+
+/// An answer from a host, which puts its own errors, whole, in `data`.
+pub fn outcome(answer: Result<Raw<'_>, Raw<'_>>) -> Result<serde_json::Value, Error> {
+    match answer {
+        Ok(result) => Ok(result.parse().unwrap_or_else(
+            || json!({field::STOP_REASON: result.get(field::STOP_REASON).and_then(Raw::text)}),
+        )),
+        Err(error) => Err(error.get("data").and_then(Raw::parse).unwrap_or_else(|| {
+            let message = error.get("message").and_then(Raw::text).unwrap_or_default();
+            Error::new(
+                Kind::Failed,
+                crate::base::text::one_line(&message, 600),
+                "put that right, then try again",
+            )
+        })),
+    }
+}

@@ -1,0 +1,255 @@
+//! Giving a member a session's past from the store, page by page, and then the live updates.
+//!
+//! Everything recorded is saved before a page is asked for, and what happens while that page is on
+//! its way is held beside it. So the last page and what was held meet with no gap and no overlap.
+
+use super::clients::{About, ClientRequest};
+use super::evidence::Evidence;
+use super::jobs::{Job, Reply};
+use super::journal::{End, Entry};
+use super::members::{Following, Tone, aside, write_notice};
+use super::saving::Expected;
+use super::{ClientKey, Router, SessionKey};
+use crate::acp::messages::{OwnUpdate, update_line};
+use crate::acp::{Outbox, SessionId, Splice, capability, kind};
+use crate::base::error::Result;
+
+/// A member other than the sender that is owed this much gets no more until it has read it.
+const LAG_LIMIT: usize = 8 << 20;
+
+pub struct CatchUp {
+    /// The `session/load` to answer at the end. A member that has fallen behind has none.
+    pub request: Option<ClientRequest>,
+    step: Step,
+    replay: Replay,
+}
+
+enum Step {
+    /// Its next page starts behind the batch of this key.
+    Resting(i64),
+    /// `is_whole` unless something has happened that neither the page nor `held` will have.
+    Asking { number: u64, after: i64, held: Outbox, is_whole: bool, was_running: bool },
+}
+
+#[derive(Default)]
+struct Replay {
+    turns: u32,
+    in_turn: bool,
+    tools: Evidence,
+}
+
+impl CatchUp {
+    pub fn from_the_start(request: ClientRequest) -> Following {
+        Following::CatchingUp(Box::new(Self {
+            request: Some(request),
+            step: Step::Resting(0),
+            replay: Replay::default(),
+        }))
+    }
+
+    /// Where live updates go. With `None`, a later page will have them.
+    pub fn meanwhile(&mut self) -> Option<&mut Outbox> {
+        let Step::Asking { held, is_whole, .. } = &mut self.step else { return None };
+        *is_whole &= held.pending().len() < LAG_LIMIT;
+        is_whole.then_some(held)
+    }
+}
+
+impl Replay {
+    /// Only what this client can take, which need not be what the recording one could.
+    fn write(&mut self, entry: &Entry<'_>, about: &About, out: &mut Outbox, session: &SessionId) {
+        let mut say = |text: &str| {
+            out.line(update_line(
+                session,
+                OwnUpdate::Say { kind: kind::AGENT_MESSAGE_CHUNK, text: &aside(text) },
+            ))
+        };
+        match entry {
+            Entry::Prompt { blocks, .. } => {
+                self.end_open_turn(out, session);
+                (self.in_turn, self.turns) = (true, self.turns + 1);
+                for block in blocks.items() {
+                    out.line(update_line(
+                        session,
+                        OwnUpdate::Prompt { turn: self.turns, block_json: block.json() },
+                    ));
+                }
+            }
+            Entry::Text { kind, message, text } => {
+                out.line(update_line(session, OwnUpdate::Chunk { kind, message: *message, text }))
+            }
+            Entry::Update(update) => {
+                let is_own = update.session.json() == session.json();
+                if is_own && matches!(update.kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE) {
+                    self.tools.tool(&update.body().fields(), update.kind == kind::TOOL_CALL, "");
+                }
+                if about.offer.takes_update(update.kind)
+                    && (is_own || about.offer.has(capability::SUBAGENTS))
+                {
+                    let mut splice = Splice::new(update.line);
+                    about.offer.leave_out_content(&mut splice, &update.body().fields(), true);
+                    out.relay(&splice);
+                }
+            }
+            Entry::Note(text) => say(text),
+            Entry::End(End { error, .. }) => {
+                error.iter().for_each(|error| say(&format!("This turn failed: {}", error.message)));
+                (self.in_turn, self.tools) = Default::default();
+            }
+            Entry::Agent { .. } => {}
+        }
+    }
+
+    fn end_open_turn(&mut self, out: &mut Outbox, session: &SessionId) {
+        if std::mem::take(&mut self.in_turn) {
+            std::mem::take(&mut self.tools)
+                .failures()
+                .for_each(|update| out.line(update_line(session, update)));
+            out.line(update_line(
+                session,
+                OwnUpdate::Say {
+                    kind: kind::AGENT_MESSAGE_CHUNK,
+                    text: &aside("This turn was cut off."),
+                },
+            ));
+        }
+    }
+}
+
+impl Router {
+    /// Called when the clients have been sent what they would take.
+    pub fn on_sent(&mut self) {
+        for client in self.clients.with_unsent(LAG_LIMIT).collect::<Vec<_>>() {
+            let lags = |session: &super::Session| {
+                session.sender.client != client
+                    && session
+                        .members
+                        .get(client)
+                        .is_some_and(|own| matches!(own.state, Following::Live))
+            };
+            let lagging = self
+                .sessions
+                .iter()
+                .filter(|(_, session)| lags(session) && session.log.is_settled());
+            for key in lagging.map(|(key, _)| key).collect::<Vec<_>>() {
+                self.fall_behind(key, client);
+            }
+        }
+        for key in std::mem::take(&mut self.behind) {
+            let Some(session) = self.sessions.get(key) else { continue };
+            let catching_up = session.members.iter().filter_map(|own| match &own.state {
+                Following::CatchingUp(state) => Some((
+                    own.client,
+                    if let Step::Resting(after) = state.step { Some(after) } else { None },
+                )),
+                _ => None,
+            });
+            for (client, after) in catching_up.collect::<Vec<_>>() {
+                self.note_as_behind(key);
+                if let Some(after) = after.filter(|_| !self.clients.is_congested(client)) {
+                    self.ask_for(
+                        key,
+                        client,
+                        after,
+                        Job::Page(self.sessions[key].id.clone(), after),
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn note_as_behind(&mut self, key: SessionKey) {
+        if !self.behind.contains(&key) {
+            self.behind.push(key);
+        }
+    }
+
+    fn fall_behind(&mut self, key: SessionKey, client: ClientKey) {
+        let session = &mut self.sessions[key];
+        let replay = Replay {
+            turns: session.log.history.turns(),
+            in_turn: session.turn().is_some(),
+            ..Replay::default()
+        };
+        let Some(member) = session.members.get_mut(client) else { return };
+        member.state = Following::CatchingUp(Box::new(CatchUp {
+            request: None,
+            step: Step::Resting(0),
+            replay,
+        }));
+        let job = Job::End(session.id.clone());
+        self.note_as_behind(key);
+        self.ask_for(key, client, 0, job);
+    }
+
+    fn ask_for(&mut self, key: SessionKey, client: ClientKey, after: i64, job: Job) {
+        let (number, session) = (self.next_serial(), &mut self.sessions[key]);
+        let (is_whole, was_running) = (session.log.is_settled(), session.turn().is_some());
+        if let Some(Following::CatchingUp(state)) =
+            session.members.get_mut(client).map(|own| &mut own.state)
+        {
+            state.step =
+                Step::Asking { number, after, held: Outbox::default(), is_whole, was_running };
+            self.ask_store(job, Expected::Page { session: key, client, number });
+        }
+    }
+
+    pub(super) fn on_page(
+        &mut self,
+        key: SessionKey,
+        client: ClientKey,
+        asked: u64,
+        reply: Result<Reply>,
+    ) {
+        let Some(session) = self.sessions.get_mut(key) else { return };
+        let Some((member, (about, out))) =
+            session.members.get_mut(client).zip(self.clients.parts(client))
+        else {
+            return;
+        };
+        let Following::CatchingUp(state) = &mut member.state else { return };
+        let CatchUp { request, step, replay } = &mut **state;
+        let Step::Asking { number, after, held, is_whole, was_running } = step else { return };
+        match reply {
+            _ if *number != asked => return,
+            Ok(Reply::Page { batches, has_more }) => {
+                batches
+                    .iter()
+                    .flat_map(|batch| Entry::all(&batch.text))
+                    .for_each(|entry| replay.write(&entry, about, out, &session.id));
+                if has_more || !*is_whole {
+                    return *step = Step::Resting(batches.last().map_or(*after, |batch| batch.key));
+                } else if !*was_running {
+                    replay.end_open_turn(out, &session.id);
+                }
+                out.append(held);
+            }
+            Ok(Reply::End(last)) => return *step = Step::Resting(last),
+            Ok(_) => {}
+            Err(error) => match request.take() {
+                Some(request) => {
+                    self.clients.fail(&request, &error);
+                    return self.leave(key, client, None);
+                }
+                None => write_notice(
+                    about,
+                    out,
+                    &session.id,
+                    Tone::Warning,
+                    &format!("A part of this conversation is not shown here: {error}."),
+                ),
+            },
+        }
+        let request = request.take();
+        member.state = Following::Live;
+        session
+            .log
+            .title()
+            .into_iter()
+            .for_each(|title| out.line(update_line(&session.id, OwnUpdate::Title(title))));
+        match request {
+            Some(request) => self.welcome(key, request, false),
+            None => self.bring_up_to_date(key, client),
+        }
+    }
+}

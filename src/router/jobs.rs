@@ -1,0 +1,43 @@
+//! What the router asks of the store. Each job gets one reply, in order.
+
+use std::path::PathBuf;
+
+use super::journal::History;
+use crate::acp::SessionId;
+use crate::base::presence::HostId;
+use crate::store::records::note::{Added, Draft, Note};
+use crate::store::{Batch, Filter, Listed, Mishap, Save, Stored};
+
+pub enum Job {
+    Save(Vec<Save>),
+    List(Filter),
+    /// Makes this the session's host, unless it has one.
+    Open(SessionId),
+    /// The entries behind the batch of that key.
+    Page(SessionId, i64),
+    /// The key of its latest batch.
+    End(SessionId),
+    /// Starts a host in the background, and passes the session to it.
+    Detach(SessionId),
+    Delete(String),
+    SetTitle(String, String),
+    /// With the session's folder.
+    Recall(PathBuf, String),
+    Remember(PathBuf, Draft),
+}
+
+pub enum Reply {
+    Done,
+    /// With the sessions that were not as this host had left them.
+    Saved(Vec<(String, Mishap)>),
+    Listed(Vec<Listed>),
+    Opened(Box<(Stored, History)>),
+    Elsewhere(HostId),
+    Page {
+        batches: Vec<Batch>,
+        has_more: bool,
+    },
+    End(i64),
+    Recalled(Vec<Note>),
+    Remembered(Added),
+}
