@@ -1,24 +1,10 @@
-//! The built-in agents, written on the official SDK. The core starts them like any other agent.
+//! The built-in agents, written on the official SDK. The router starts them like any other agent.
 
+mod conversation;
 pub mod echo;
+pub mod pane;
 pub mod research;
+pub mod run;
+mod transport;
 
-use std::io;
-
-use agent_client_protocol::Lines;
-use futures_util::{Sink, Stream, sink, stream};
-use tokio::io::{AsyncBufReadExt, BufReader};
-
-use crate::acp::own;
-
-/// The SDK's own transport leaves a request that it cannot read without an answer.
-fn stdio() -> Lines<impl Sink<String, Error = io::Error>, impl Stream<Item = io::Result<String>>> {
-    let input = stream::unfold(BufReader::new(tokio::io::stdin()).lines(), async |mut lines| {
-        loop {
-            if let Some(message) = own::read(&lines.next_line().await.ok()??) {
-                return Some((Ok(message.to_string()), lines));
-            }
-        }
-    });
-    Lines::new(sink::unfold((), async |(), line| own::write(line)), input)
-}
+use self::transport::stdio;

@@ -164,9 +164,9 @@ fn count(found: &[Matches]) -> usize {
 
 fn definitions(found: Vec<Matches>) -> Findings {
     let all = found.iter().flat_map(|file| {
-        file.lines.iter().take(2).map(|own| Place {
+        file.lines.iter().take(2).map(|line| Place {
             path: file.path.clone(),
-            lines: vec![own.line],
+            lines: vec![line.line],
             excerpt: Excerpt::Passage,
         })
     });
@@ -178,7 +178,7 @@ fn list(found: Vec<Matches>, heading: &str, sought: &str) -> Option<Findings> {
     let total = count(&found);
     let places = found.into_iter().take(MAX_FILES).map(|file| Place {
         path: file.path,
-        lines: file.lines.iter().take(MAX_LINES_A_FILE).map(|own| own.line).collect(),
+        lines: file.lines.iter().take(MAX_LINES_A_FILE).map(|line| line.line).collect(),
         excerpt: Excerpt::Lines(sought.into()),
     });
     let places: Vec<_> = places.collect();

@@ -18,10 +18,8 @@ mod weights;
 mod workspace;
 mod zones;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
@@ -35,25 +33,21 @@ use agent_client_protocol::{Agent, Error, Result, on_receive_notification, on_re
 use workspace::Workspace;
 
 #[derive(Default)]
-struct Sessions(Mutex<HashMap<SessionId, Workspace>>);
+struct Sessions(dashmap::DashMap<SessionId, Workspace>);
 
 impl Sessions {
-    fn all(&self) -> MutexGuard<'_, HashMap<SessionId, Workspace>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn open(&self, id: SessionId, root: PathBuf) -> Result<()> {
         if !root.is_absolute() || !root.is_dir() {
             return Err(Error::invalid_params().data("cwd must be a folder's absolute path"));
         }
         self.cancel(&id);
-        self.all().insert(id, Workspace { root, cancelled: Default::default() });
+        self.0.insert(id, Workspace { root, cancelled: Default::default() });
         Ok(())
     }
 
     /// Running turns keep the raised flag, and later ones get a new one.
     fn cancel(&self, id: &SessionId) {
-        if let Some(workspace) = self.all().get_mut(id) {
+        if let Some(mut workspace) = self.0.get_mut(id) {
             std::mem::take(&mut workspace.cancelled).store(true, Ordering::Relaxed);
         }
     }
@@ -102,7 +96,7 @@ pub async fn serve() -> Result<()> {
         .on_receive_request(
             async |request: CloseSessionRequest, responder, _| {
                 sessions.cancel(&request.session_id);
-                sessions.all().remove(&request.session_id);
+                sessions.0.remove(&request.session_id);
                 responder.respond(CloseSessionResponse::new())
             },
             on_receive_request!(),
@@ -116,7 +110,8 @@ pub async fn serve() -> Result<()> {
         )
         .on_receive_request(
             async |request: PromptRequest, responder, client| {
-                let Some(workspace) = sessions.all().get(&request.session_id).cloned() else {
+                let Some(workspace) = sessions.0.view(&request.session_id, |_, own| own.clone())
+                else {
                     return responder
                         .respond_with_error(Error::invalid_params().data("no such session"));
                 };

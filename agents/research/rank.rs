@@ -92,6 +92,7 @@ fn conviction(best: f32, cover: f32, terms: usize) -> f32 {
 }
 
 fn names_a_term(file: &Scanned, forms: &[Form]) -> bool {
-    let mut own = file.tallies.iter().filter(|own| forms[usize::from(own.form)].kind <= Kind::Doer);
+    let mut own =
+        file.tallies.iter().filter(|tally| forms[usize::from(tally.form)].kind <= Kind::Doer);
     own.any(|tally| tally.in_name || tally.zones[Zone::Name as usize] > 0)
 }

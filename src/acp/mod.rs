@@ -13,7 +13,6 @@ mod mutated;
 mod names;
 mod offer;
 mod outbox;
-pub mod own;
 mod skeleton;
 pub mod tool;
 mod update;

@@ -61,7 +61,6 @@ pub mod kind {
 pub mod field {
     pub const META: &str = "_meta";
     pub const ADDITIONAL_DIRECTORIES: &str = "additionalDirectories";
-    pub const AGENT_CAPABILITIES: &str = "agentCapabilities";
     pub const AGENT_INFO: &str = "agentInfo";
     pub const AUTH_METHODS: &str = "authMethods";
     pub const AVAILABLE_COMMANDS: &str = "availableCommands";
@@ -92,7 +91,6 @@ pub mod field {
     pub const REQUEST_ID: &str = "requestId";
     pub const SENDER_MESSAGE_ID: &str = "senderMessageId";
     pub const SENDER_SESSION_ID: &str = "senderSessionId";
-    pub const SESSION_CAPABILITIES: &str = "sessionCapabilities";
     pub const SESSION_ID: &str = "sessionId";
     pub const SESSION_UPDATE: &str = "sessionUpdate";
     pub const STOP_REASON: &str = "stopReason";

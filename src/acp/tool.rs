@@ -34,7 +34,7 @@ pub enum TowerTools {
 }
 
 impl TowerTools {
-    /// For ids that the core has put `prefix` ahead of.
+    /// For ids that the router has put `prefix` ahead of.
     pub fn behind(&self, prefix: &str) -> Self {
         match self {
             Self::IdStartsWith(start) => Self::IdStartsWith([prefix, start].concat()),

@@ -113,8 +113,8 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         std::fs::set_permissions(folder, PermissionsExt::from_mode(0o700)).ok();
         let entries = folder.read_dir().into_iter().flatten().flatten();
         entries
-            .filter(|own| own.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|own| unlock(&own.path()));
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock(&entry.path()));
     }
     std::fs::remove_dir_all(path).or_else(|cause| match cause.kind() {
         io::ErrorKind::NotFound => Ok(()),
@@ -174,7 +174,7 @@ pub fn is_locked(path: &Path) -> bool {
 }
 
 pub fn modified(path: &Path) -> Option<std::time::SystemTime> {
-    path.metadata().and_then(|own| own.modified()).ok()
+    path.metadata().and_then(|about| about.modified()).ok()
 }
 
 pub fn rotated(path: &Path) -> PathBuf {

@@ -21,7 +21,7 @@ const OVER_FUSE: [&str; 6] = ["sshfs", "rclone", "glusterfs", "s3fs", "gcsfuse",
 /// The file need not exist yet.
 pub fn kind_of(file: &Path) -> Option<&'static str> {
     let (place, about) =
-        file.ancestors().find_map(|own| Some((own, rustix::fs::statfs(own).ok()?)))?;
+        file.ancestors().find_map(|folder| Some((folder, rustix::fs::statfs(folder).ok()?)))?;
     match about.f_type as u32 {
         FUSE => over_fuse(
             &std::fs::read_to_string("/proc/self/mounts").ok()?,

@@ -1,8 +1,9 @@
 //! Finding the git repository that a folder is in, without running git.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
+
+use dashmap::DashMap;
 
 use crate::base::files;
 
@@ -14,19 +15,16 @@ pub fn root(folder: &Path) -> PathBuf {
 /// What a project's notes are kept under: the same for a repository and all its worktrees.
 pub fn scope(folder: &Path) -> String {
     let root = root(&folder.canonicalize().unwrap_or(folder.into()));
-    let root = copies().get(&root).cloned().unwrap_or(root);
+    let root = COPIES.view(&root, |_, checkout| checkout.clone()).unwrap_or(root);
     main_checkout(&root).unwrap_or(root).to_string_lossy().into()
 }
 
 /// From now on, and in this process only, the copy counts as the checkout's project.
 pub fn add_copy(copy: &Path, checkout: &Path) {
-    copies().insert(copy.into(), checkout.into());
+    COPIES.insert(copy.into(), checkout.into());
 }
 
-fn copies() -> MutexGuard<'static, BTreeMap<PathBuf, PathBuf>> {
-    static COPIES: Mutex<BTreeMap<PathBuf, PathBuf>> = Mutex::new(BTreeMap::new());
-    COPIES.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static COPIES: LazyLock<DashMap<PathBuf, PathBuf>> = LazyLock::new(DashMap::new);
 
 /// The folder that one of git's pointer files names.
 fn follow(folder: &Path, file: &str) -> Option<PathBuf> {

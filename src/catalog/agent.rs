@@ -105,7 +105,7 @@ impl Agent {
         self.manifest
             .adapts
             .as_deref()
-            .filter(|own| self.program.is_none() && self.path.find(own).is_some())
+            .filter(|adapt| self.program.is_none() && self.path.find(adapt).is_some())
     }
 
     pub fn level(&self, mode: &str) -> Option<Level> {

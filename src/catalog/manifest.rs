@@ -187,7 +187,7 @@ impl FilterSettings {
         let bundled = |adapter: PathBuf| {
             adapter
                 .ancestors()
-                .map(|own| own.join("node_modules").join(&self.bundled))
+                .map(|folder| folder.join("node_modules").join(&self.bundled))
                 .find(|own| own.is_file())
         };
         let program = launch
@@ -241,7 +241,7 @@ impl Manifest {
             || !env.is_empty()
             || !args.is_empty()
             || meta.is_some()
-            || self.modes.values().any(|own| *own == Level::Ask)
+            || self.modes.values().any(|mode| *mode == Level::Ask)
     }
 
     /// Fills what this manifest leaves out from the brand's.

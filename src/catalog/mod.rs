@@ -113,7 +113,7 @@ impl Registry {
                 .manifest
                 .stands_in_for
                 .as_ref()
-                .is_some_and(|own| own.eq_ignore_ascii_case(name.trim()))
+                .is_some_and(|stands_in_for| stands_in_for.eq_ignore_ascii_case(name.trim()))
         })
     }
 
@@ -158,7 +158,7 @@ impl Registry {
     pub fn recognise(&mut self) {
         for agent in &mut self.agents {
             let identity = self.profiles.get(&agent.name).and_then(|own| own.identity.as_deref());
-            if let Some(recognised) = identity.and_then(|own| agent.recognised(own)) {
+            if let Some(recognised) = identity.and_then(|identity| agent.recognised(identity)) {
                 *agent = Arc::new(recognised);
             }
         }

@@ -59,7 +59,7 @@ impl Agent {
         self.manifest.like.as_deref().unwrap_or(&self.name)
     }
 
-    /// The core starts the tower's own `agent pane`, to which the brand's ACP settings do not apply.
+    /// The router starts the tower's own `agent pane`, to which the brand's ACP settings do not apply.
     pub(super) fn reach_through_pane(&mut self) {
         let manifest = &mut self.manifest;
         let tui = manifest.tui.get_or_insert_default();

@@ -85,7 +85,7 @@ pub fn read(name: &str, path: &Path) -> Result<Manifest> {
         let command = path.with_file_name("").join(expand_home(&manifest.command));
         manifest.command = command.to_string_lossy().into();
     }
-    for folder in manifest.writes.iter_mut().filter(|own| !own.starts_with(['/', '~', '$'])) {
+    for folder in manifest.writes.iter_mut().filter(|write| !write.starts_with(['/', '~', '$'])) {
         *folder = path.with_file_name(&*folder).to_string_lossy().into();
     }
     manifest.capabilities.iter_mut().for_each(|word| *word = word.trim().to_lowercase());

@@ -106,10 +106,10 @@ impl Gathered {
                 return;
             }
             // One that is there is worth more than a namesake that is not.
-            let absent = |own: &Agent| {
-                own.name == name && own.source >= Source::Catalog && own.program.is_none()
+            let absent = |agent: &Agent| {
+                agent.name == name && agent.source >= Source::Catalog && agent.program.is_none()
             };
-            if let Some(own) = self.agents.iter_mut().find(|own| absent(own)) {
+            if let Some(own) = self.agents.iter_mut().find(|agent| absent(agent)) {
                 return *own = agent;
             }
         }

@@ -32,7 +32,7 @@ pub fn answer(home: &Home, id: &str, allows: bool, actor: &str) -> Result<Questi
     let is_elsewhere =
         |answer: &Result<Question>| matches!(answer, Err(Error { kind: Kind::NotFound, .. }));
     let mut answers = presence::with_questions(home).into_iter().filter_map(of_host);
-    answers.find(|own| !is_elsewhere(own)).unwrap_or_else(|| Err(no_such_question(id)))
+    answers.find(|answer| !is_elsewhere(answer)).unwrap_or_else(|| Err(no_such_question(id)))
 }
 
 /// For a question from outside any session, which gets a host to itself. Says whether it was allowed.
@@ -44,7 +44,7 @@ pub async fn ask(
 ) -> bool {
     let ask = async |mut host: Connection| {
         tokio::select! {
-            answer = host.call(ASK, json!(question), |_, _| {}) => answer.is_ok_and(|own| own["allowed"] == true),
+            answer = host.call(ASK, json!(question), |_, _| {}) => answer.is_ok_and(|answer| answer["allowed"] == true),
             () = withdrawn => false,
         }
     };

@@ -40,8 +40,8 @@ pub fn find(
     }
     let folder = scope.locate(tool.folder.as_deref().unwrap_or_default());
     // The agent also complains there of its own logs and caches.
-    let is_the_calls = |own: &Blocked| {
-        own.path.as_ref().is_some_and(|path| {
+    let is_the_calls = |blocked: &Blocked| {
+        blocked.path.as_ref().is_some_and(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             path.starts_with(&scope.base)
                 || tool.command.as_ref().unwrap_or(&tool.title).contains(&*name)
@@ -65,10 +65,11 @@ fn collect_text(value: Raw<'_>, depth: usize, text: &mut String) {
 }
 
 pub fn error(blocked: &Blocked, tool: &Tool, scope: &Scope, bounds: Option<&Bounds>) -> Error {
-    let (permissions, sandbox) = (&scope.permissions, bounds.and_then(|own| own.sandbox.as_ref()));
+    let (permissions, sandbox) =
+        (&scope.permissions, bounds.and_then(|bound| bound.sandbox.as_ref()));
     let checkout = permissions.checkout().filter(|_| permissions.mounted_copy().is_none());
     let hint = match blocked.path.as_ref().zip(sandbox) {
-        Some((path, _)) if checkout.is_some_and(|own| path.starts_with(own)) => {
+        Some((path, _)) if checkout.is_some_and(|checkout| path.starts_with(checkout)) => {
             "a task changes your own files only when it is applied"
         }
         Some((path, sandbox))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::blocked;
-use super::request::Request;
+use super::request::PermissionRequest;
 use crate::acp::tool::{Tool, TowerTools};
 use crate::acp::{Object, field, kind};
 use crate::base::changes::Activity;
@@ -78,7 +78,7 @@ impl Guard {
         }
     }
 
-    /// Takes what the core knows of the agent that has the prompt.
+    /// Takes what the router knows of the agent that has the prompt.
     pub fn meet(&mut self, routed: &Routed) {
         (self.reads_unasked, self.tower_tools) = (routed.reads_unasked, routed.tower_tools.clone());
         self.bounds.clone_from(&routed.bounds);
@@ -245,7 +245,7 @@ impl Guard {
         self.blocked.get_or_insert(error);
     }
 
-    pub fn request(&mut self, id: &str, params: &Object<'_>) -> Request {
+    pub fn request(&mut self, id: &str, params: &Object<'_>) -> PermissionRequest {
         let update = params.get(field::TOOL_CALL).map(|call| call.fields()).unwrap_or_default();
         let tool_id = update.text(field::TOOL_CALL_ID).unwrap_or_default().into_owned();
         let tracked = self.tools.entry(tool_id.clone()).or_default();
@@ -262,11 +262,11 @@ impl Guard {
                 && (own.command.is_some() || own.title == tool.title)
         });
         let within_policy = need.policy() <= self.policy() || was_granted.is_some();
-        Request::new(id, params, tool_id, tool, need, within_policy)
+        PermissionRequest::new(id, params, tool_id, tool, need, within_policy)
     }
 
     /// The sandbox that an allowed request needs, if the agent's is too tight for it.
-    pub fn lacking_reach(&self, request: &Request) -> Option<Reach> {
+    pub fn lacking_reach(&self, request: &PermissionRequest) -> Option<Reach> {
         let bounds = self.bounds.as_ref()?;
         let (sandbox, tool) = (bounds.sandbox.as_ref()?, &request.tool);
         let paths = || {
@@ -292,7 +292,7 @@ impl Guard {
     }
 
     /// Records the decision, and returns the answer for the agent.
-    pub fn decide(&mut self, request: &Request, allowed: bool) -> Value {
+    pub fn decide(&mut self, request: &PermissionRequest, allowed: bool) -> Value {
         self.tools.entry(request.tool_id.clone()).or_default().is_approved = Some(allowed);
         self.note_activity(&request.tool_id, &request.tool, true);
         self.activity.iter_mut().filter(|_| !allowed).for_each(|own| own.forget(&request.tool_id));

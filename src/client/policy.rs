@@ -57,7 +57,7 @@ impl Need {
     pub fn hint(&self) -> String {
         match self {
             Self::OutsideRead(path) => {
-                let folder = path.ancestors().find(|own| own.is_dir()).unwrap_or(path);
+                let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path);
                 let folder = shell_words::quote(&folder.to_string_lossy()).into_owned();
                 format!("pass --add-dir {folder} to allow it, or --approve-all")
             }
@@ -135,10 +135,9 @@ impl Scope {
             real.starts_with(folder)
                 && !names_settings(path)
                 && !names_settings(&real)
-                && !self
-                    .real_settings
-                    .iter()
-                    .any(|own| real.starts_with(own) && own.starts_with(folder))
+                && !self.real_settings.iter().any(|real_setting| {
+                    real.starts_with(real_setting) && real_setting.starts_with(folder)
+                })
         })
     }
 

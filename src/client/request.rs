@@ -6,7 +6,7 @@ use crate::acp::tool::Tool;
 use crate::acp::{Object, Raw, field};
 use crate::client::policy::Need;
 
-pub struct Request {
+pub struct PermissionRequest {
     /// As JSON.
     pub id: String,
     pub tool_id: String,
@@ -19,7 +19,7 @@ pub struct Request {
     reject: Option<String>,
 }
 
-impl Request {
+impl PermissionRequest {
     pub fn new(
         id: &str,
         params: &Object<'_>,

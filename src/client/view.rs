@@ -275,7 +275,9 @@ fn wording<'a>(
     details: impl Iterator<Item = &'a String>,
 ) -> String {
     let kind = if kind.is_empty() { "act" } else { kind };
-    let details: String =
-        details.filter(|own| *own != title).map(|own| format!("    {}\n", reveal(own))).collect();
+    let details: String = details
+        .filter(|detail| *detail != title)
+        .map(|detail| format!("    {}\n", reveal(detail)))
+        .collect();
     format!("{asker} asks to {}: {}\n{details}Allow once? [y/N] ", reveal(kind), reveal(title))
 }

@@ -166,7 +166,10 @@ impl<'a> Host<'a> {
         while let Poll::Ready(Some(reply)) = self.store.poll_reply(cx) {
             self.router.on_stored(reply);
         }
-        self.services.tool_calls.iter_mut().for_each(|own| own.serve(&mut self.router, cx));
+        self.services
+            .tool_calls
+            .iter_mut()
+            .for_each(|tool_call| tool_call.serve(&mut self.router, cx));
         has_news |= self.run_effects();
         self.services.show_questions(self.router.count_questions());
         // A guest that has not heard of its turn takes it as not begun, and may send it again.
@@ -429,12 +432,16 @@ impl<'a> Host<'a> {
                 .for_each(|(_, peer)| peer.dismiss()),
             Effect::Remember(agent, change) => change[1].save(&change[0], self.home, &agent),
             Effect::Audit(record) => self.audits.push(record),
-            Effect::Decided(question, allowed) => {
-                self.services.tool_calls.iter_mut().for_each(|own| own.decided(question, allowed))
-            }
-            Effect::Closed(session) => {
-                self.services.tool_calls.iter().for_each(|own| own.session_closed(session.as_str()))
-            }
+            Effect::Decided(question, allowed) => self
+                .services
+                .tool_calls
+                .iter_mut()
+                .for_each(|tool_call| tool_call.decided(question, allowed)),
+            Effect::Closed(session) => self
+                .services
+                .tool_calls
+                .iter()
+                .for_each(|tool_call| tool_call.session_closed(session.as_str())),
             Effect::Store(job) => {
                 self.store.submit(job).into_iter().for_each(|reply| self.router.on_stored(reply))
             }

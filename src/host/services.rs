@@ -42,7 +42,8 @@ impl Services {
         socket: Option<UnixListener>,
         tools: &'static dyn Tools,
     ) -> Self {
-        let listener = presence.as_ref().ok().and_then(|own| listen(home, &own.id, socket));
+        let listener =
+            presence.as_ref().ok().and_then(|presence| listen(home, &presence.id, socket));
         let tool_calls = listener.as_ref().map(|_| ToolCalls::new(home, tools));
         Self {
             watch: Some(Watch::new(home)),
@@ -68,7 +69,7 @@ impl Services {
     }
 
     pub(super) fn poll_caller(&mut self, cx: &mut Context<'_>) -> Poll<Caller> {
-        self.listener.as_mut().map_or(Poll::Pending, |own| own.poll_caller(cx))
+        self.listener.as_mut().map_or(Poll::Pending, |listener| listener.poll_caller(cx))
     }
 
     pub(super) fn show_questions(&mut self, count: usize) {
@@ -90,7 +91,7 @@ impl Services {
         if let Some(Ok(presence)) = self
             .presence
             .as_mut()
-            .filter(|_| home.running().parent().is_some_and(|own| own.exists()))
+            .filter(|_| home.running().parent().is_some_and(|parent| parent.exists()))
             && presence.renew().is_ok()
         {
             self.listener = listen(home, &presence.id, None).or(self.listener.take());
@@ -102,7 +103,7 @@ impl Services {
 fn listen(home: &Home, id: &HostId, socket: Option<UnixListener>) -> Option<Listener> {
     let socket = socket.map_or_else(|| socket::bind(home, id.as_str()), Ok);
     socket
-        .and_then(|own| Listener::new(home, own))
+        .and_then(|socket| Listener::new(home, socket))
         .inspect_err(|cause| tracing::warn!("this tower has no socket: {cause}"))
         .ok()
 }

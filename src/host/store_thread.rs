@@ -135,7 +135,7 @@ impl Writer {
     }
 
     fn at_once(&mut self, job: &Job) -> Option<Reply> {
-        self.store.as_ref().filter(|own| own.is_in_place())?.set_patience(Duration::ZERO);
+        self.store.as_ref().filter(|store| store.is_in_place())?.set_patience(Duration::ZERO);
         let may_write = self.backlog.is_empty() && self.saves < SAVES_PER_CHECKPOINT;
         match job {
             Job::Save(saves) if may_write && size(saves) <= SMALL_SAVE => {

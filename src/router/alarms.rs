@@ -37,8 +37,8 @@ impl Router {
             self.check_opening(key);
         }
         for key in self.sessions.keys().collect::<Vec<_>>() {
-            let greeting = self.sessions[key].members.iter().find_map(|own| {
-                if let Following::Greeting(_, at) = own.state { Some(at) } else { None }
+            let greeting = self.sessions[key].members.iter().find_map(|member| {
+                if let Following::Greeting(_, at) = member.state { Some(at) } else { None }
             });
             if greeting.is_some_and(|at| self.passed(at)) {
                 self.greet(key);
@@ -111,7 +111,7 @@ impl Router {
 
     /// It is silent because it waits for a client, or because the tower is not reading it.
     pub(super) fn is_excused(&self, key: BindingKey) -> bool {
-        self.bindings[key].process().is_some_and(|own| self.agent_is_paused(own))
+        self.bindings[key].process().is_some_and(|process| self.agent_is_paused(process))
             || self.requests.iter().any(|(_, open)| open.binding == Some(key))
     }
 

@@ -88,7 +88,8 @@ impl Router {
 
     /// Asks the agent for the session that it had, or else for a new one. It waits for the handshake.
     pub(super) fn open(&mut self, key: BindingKey) {
-        let has_shaken_hands = |own: &ProcessKey| self.processes[*own].abilities().is_some();
+        let has_shaken_hands =
+            |process_key: &ProcessKey| self.processes[*process_key].abilities().is_some();
         let Some(place) = self.bindings[key].process().filter(has_shaken_hands) else { return };
         let (setup, deadline) = (self.setup_for(key), self.deadline_for(key));
         let (binding, process) = (&mut self.bindings[key], &mut self.processes[place]);
@@ -202,7 +203,7 @@ impl Router {
     }
 
     fn fail_to_open(&mut self, key: BindingKey, error: &Error) {
-        let process = self.bindings[key].process().map(|own| &self.processes[own]);
+        let process = self.bindings[key].process().map(|process| &self.processes[process]);
         let error = &process.map_or(error.clone(), |own| own.explain_blocked(error.clone()));
         self.learn_failure(&self.bindings[key].agent.name.clone(), error);
         self.release(key, error);
@@ -266,7 +267,7 @@ impl Router {
         (binding.is_muted, binding.ticket) = (false, String::new());
         let prompt = self.sessions[binding.session].turn_on(key).and_then(|turn| turn.state.call());
         let Some((place, process)) =
-            place.and_then(|own| Some((own, self.processes.get_mut(own)?)))
+            place.and_then(|place| Some((place, self.processes.get_mut(place)?)))
         else {
             return;
         };

@@ -178,7 +178,7 @@ impl Binding {
             true => (&self.chosen, self.controls.current(Dial::Mode).map(Setting::Mode)),
             false => (&self.kept, self.kept.iter().find(|own| own.is_mode()).cloned()),
         };
-        let editors = self.set_aside.as_ref().and_then(|own| own.mode.clone());
+        let editors = self.set_aside.as_ref().and_then(|set_aside| set_aside.mode.clone());
         all.iter().filter(|own| !own.is_mode()).cloned().chain(editors.or(mode)).collect()
     }
 
@@ -204,7 +204,7 @@ impl Binding {
         let level = self
             .level_of(self.controls.current(Dial::Mode).as_deref())
             .filter(|_| self.is_in_use());
-        let editors = self.set_aside.as_ref().and_then(|own| own.level);
+        let editors = self.set_aside.as_ref().and_then(|set_aside| set_aside.level);
         editors.or(level.into_iter().chain(self.ceiling).min())
     }
 }

@@ -137,9 +137,9 @@ impl Router {
         }
         for key in std::mem::take(&mut self.behind) {
             let Some(session) = self.sessions.get(key) else { continue };
-            let catching_up = session.members.iter().filter_map(|own| match &own.state {
+            let catching_up = session.members.iter().filter_map(|member| match &member.state {
                 Following::CatchingUp(state) => Some((
-                    own.client,
+                    member.client,
                     if let Step::Resting(after) = state.step { Some(after) } else { None },
                 )),
                 _ => None,

@@ -53,7 +53,11 @@ impl Router {
     ) -> Vec<String> {
         let candidates =
             self.ask_routing(key, None, blocks, tried, routing::rank).unwrap_or_default();
-        candidates.into_iter().filter(|own| own.able).map(|own| own.agent.name.clone()).collect()
+        candidates
+            .into_iter()
+            .filter(|candidate| candidate.able)
+            .map(|candidate| candidate.agent.name.clone())
+            .collect()
     }
 
     fn ask_routing<T>(

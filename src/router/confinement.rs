@@ -51,7 +51,7 @@ impl Router {
             binding.ceiling = binding.ceiling.into_iter().chain([Level::Ask]).min();
         } else if binding.ceiling != Some(Level::Plan) {
             binding.ceiling = None;
-            let only_asks = |own: &Setting| matches!(own, Setting::Mode(mode) if agent.level(mode) == Some(Level::Ask));
+            let only_asks = |setting: &Setting| matches!(setting, Setting::Mode(mode) if agent.level(mode) == Some(Level::Ask));
             binding.kept.retain(|own| !only_asks(own));
         }
         Ok(())
@@ -76,16 +76,17 @@ impl Router {
 
     fn has_unfit_process(&self, key: BindingKey) -> bool {
         let binding = &self.bindings[key];
-        let process = binding.process().map(|own| &self.processes[own]);
-        process.is_some_and(|own| {
-            own.handshake != self.sessions[binding.session].sender.handshake
-                || own.has_stale_sandbox()
+        let process = binding.process().map(|process| &self.processes[process]);
+        process.is_some_and(|process| {
+            process.handshake != self.sessions[binding.session].sender.handshake
+                || process.has_stale_sandbox()
         })
     }
 
     /// What the agent has left running must not go on under the earlier permissions.
     fn move_out(&mut self, key: BindingKey) {
-        let earlier = self.bindings[key].process().filter(|own| self.bindings_in(*own) == [key]);
+        let earlier =
+            self.bindings[key].process().filter(|process| self.bindings_in(*process) == [key]);
         self.vacate(key);
         earlier.into_iter().for_each(|process| self.replace_process(process));
     }
@@ -136,7 +137,7 @@ impl Process {
     /// A file that the sandbox guards or opens has been replaced, as `.git/config` is by `git remote add`.
     pub fn has_stale_sandbox(&self) -> bool {
         let sandbox = self.start.launch.sandbox.as_ref().filter(|_| !self.anchors.is_empty());
-        sandbox.is_some_and(|own| own.anchors() != self.anchors)
+        sandbox.is_some_and(|sandbox| sandbox.anchors() != self.anchors)
     }
 
     /// Names the path and the manifest's key, where the sandbox is what has stopped the agent.

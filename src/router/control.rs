@@ -151,7 +151,12 @@ impl Router {
     pub fn activity(&self) -> Activity {
         match self.requests.iter().any(|(_, open)| open.is_dialog()) {
             true => Activity::Blocked,
-            false if self.sessions.values().any(|own| !matches!(own.work, Work::Idle { .. })) => {
+            false
+                if self
+                    .sessions
+                    .values()
+                    .any(|session| !matches!(session.work, Work::Idle { .. })) =>
+            {
                 Activity::Working
             }
             false => Activity::Idle,

@@ -106,7 +106,7 @@ impl Router {
         let previous = session.last_agent.replace(agent.name.clone());
         // Zed drops updates that come right behind the answer to `session/new`.
         let unsure = session.members.get_mut(session.sender.client).map(|own| &mut own.shown);
-        if let Some(shown) = unsure.filter(|own| !own.is_repeated) {
+        if let Some(shown) = unsure.filter(|unsure| !unsure.is_repeated) {
             (shown.commands, shown.options, shown.is_repeated) =
                 (String::new(), String::new(), true);
         } else if previous.as_ref() == Some(&agent.name) {
@@ -150,7 +150,7 @@ impl Router {
             bounds: turn
                 .sent
                 .as_ref()
-                .and_then(|own| self.processes.get(own.process)?.start.bounds.clone()),
+                .and_then(|sent| self.processes.get(sent.process)?.start.bounds.clone()),
             attempts: turn.prompt.attempts.clone(),
         };
         self.clients.notify_own(session.sender.client, ROUTED, routed);

@@ -103,9 +103,9 @@ impl Router {
         error: &Error,
     ) -> Result<Decision, Error> {
         let stand_in = self.registry.stand_in(&turn.decision.agent.name);
-        let stand_in =
-            stand_in.filter(|own| course.next == Next::StandIn && !own.manifest.by_name_only);
-        let stand_in = stand_in.map(|own| (own.name.as_str(), "it stands in"));
+        let stand_in = stand_in
+            .filter(|stand_in| course.next == Next::StandIn && !stand_in.manifest.by_name_only);
+        let stand_in = stand_in.map(|stand_in| (stand_in.name.as_str(), "it stands in"));
         let (moves, error) = (course.next == Next::AnyAble, error.clone());
         match self.choose(key, stand_in, &turn.prompt.blocks, &turn.tried()) {
             Ok(decision) if moves || stand_in.is_some() => Ok(decision),

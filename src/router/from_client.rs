@@ -158,7 +158,7 @@ impl Router {
             return self.control(call);
         }
         let is_initialized =
-            self.clients.about(call.client).is_some_and(|own| !own.offer.handshake.is_empty());
+            self.clients.about(call.client).is_some_and(|about| !about.offer.handshake.is_empty());
         if is_initialized == (name == method::INITIALIZE) {
             let cause = if is_initialized {
                 "initialize was already called"

@@ -78,7 +78,7 @@ impl Router {
     /// The members that show options and commands, and have been told of the session.
     pub(super) fn editors_of(&self, key: SessionKey) -> Vec<ClientKey> {
         let mut members = self.sessions[key].members.live();
-        members.retain(|own| !self.clients.is_own(*own));
+        members.retain(|member| !self.clients.is_own(*member));
         members
     }
 

@@ -250,7 +250,9 @@ impl Router {
             return self
                 .end_process(key, &Error { kind: Kind::StartFailed, ..itself::refusal(&name) });
         }
-        if let Some(agent) = identity.as_deref().and_then(|own| process.agent.recognised(own)) {
+        if let Some(agent) =
+            identity.as_deref().and_then(|identity| process.agent.recognised(identity))
+        {
             let (name, is_confined) = (agent.name.clone(), process.confinement.is_some());
             process.agent = Arc::new(agent);
             self.learn(&name, |profile| profile.identity = identity.map(String::from));
@@ -341,9 +343,11 @@ impl Router {
     pub fn agent_is_paused(&self, key: ProcessKey) -> bool {
         let holds_up = |client: ClientKey| {
             let mut bindings =
-                self.bindings.values().filter(|own| own.process() == Some(key)).peekable();
+                self.bindings.values().filter(|binding| binding.process() == Some(key)).peekable();
             match bindings.peek() {
-                Some(_) => bindings.any(|own| self.sessions[own.session].sender.client == client),
+                Some(_) => {
+                    bindings.any(|binding| self.sessions[binding.session].sender.client == client)
+                }
                 None => self.processes.get(key).is_some_and(|own| own.client == client),
             }
         };
@@ -363,10 +367,12 @@ impl Router {
         else {
             return;
         };
-        let needed = |own: BindingKey| {
-            let binding = &self.bindings[own];
+        let needed = |binding_key: BindingKey| {
+            let binding = &self.bindings[binding_key];
             (binding.prompted && process.standing != Standing::Outdated)
-                || self.sessions[binding.session].turn().is_some_and(|turn| turn.binding == own)
+                || self.sessions[binding.session]
+                    .turn()
+                    .is_some_and(|turn| turn.binding == binding_key)
         };
         if !self.bindings_in(key).into_iter().any(needed) {
             let error = process.failure(Kind::Failed, "was stopped", "try again");
@@ -376,7 +382,8 @@ impl Router {
 
     /// Tells the members that child sessions have lost their agent.
     pub(super) fn orphan(&mut self, children: Vec<Route>) {
-        for (parent, child) in children.iter().filter_map(|own| Some((own.id.parent()?, own))) {
+        for (parent, child) in children.iter().filter_map(|child| Some((child.id.parent()?, child)))
+        {
             let line = update_line(&parent, OwnUpdate::ChildCancelled(&child.id));
             self.send_to(self.bindings[child.binding].session, Audience::All, |about, out, _| {
                 about.offer.has(crate::acp::capability::SUBAGENTS).then(|| out.line(&line));

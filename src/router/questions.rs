@@ -84,7 +84,7 @@ impl Router {
 
         let number = self.next_serial();
         let (process, session) =
-            (&self.processes[key], binding.map(|own| self.bindings[own].session));
+            (&self.processes[key], binding.map(|binding| self.bindings[binding].session));
         let prefix = binding.map_or("", |binding| &self.bindings[binding].prefix);
         let mut splice = Splice::new(line);
         splice.replace(id, number.to_string());
@@ -143,16 +143,16 @@ impl Router {
         line: String,
     ) {
         let is_member =
-            open.session.is_none_or(|own| self.sessions[own].members.get(client).is_some());
+            open.session.is_none_or(|session| self.sessions[session].members.get(client).is_some());
         if let Some(out) = self.clients.outbox(client).filter(|_| is_member) {
             out.line(&line);
             open.shown_to.push(client);
         }
-        open.process().into_iter().for_each(|own| self.processes[own].questions += 1);
+        open.process().into_iter().for_each(|process| self.processes[process].questions += 1);
         let is_question =
             matches!(open.topic, Topic::Permission { .. }) && line.len() <= SHARED_SIZE;
         if let Some(session) =
-            open.session.filter(|own| is_question && !self.sessions[*own].sender.is_own)
+            open.session.filter(|session| is_question && !self.sessions[*session].sender.is_own)
         {
             let call = Raw::trusted(&line)
                 .get("params")
@@ -187,13 +187,13 @@ impl Router {
         });
         let (line, deadline) = (
             String::from_utf8_lossy(request.pending()).trim_end().into(),
-            ask.patience.map(|own| self.now + own),
+            ask.patience.map(|patience| self.now + patience),
         );
         deadline.into_iter().for_each(|at| self.wake_at(at));
         let open = OpenRequest {
             asker: Asker::Client(call.request()),
             topic: Topic::Permission { tool: listing.kind.clone(), options },
-            binding: session.and_then(|own| Some(self.sessions[own].turn()?.binding)),
+            binding: session.and_then(|session| Some(self.sessions[session].turn()?.binding)),
             session,
             shown_to: Vec::new(),
             shared: Some(Box::new(Shared { line, listing, deadline })),
@@ -211,10 +211,10 @@ impl Router {
         origin: &str,
         patience: Option<Duration>,
     ) -> Question {
-        let session = session.map(|own| &self.sessions[own]);
+        let session = session.map(|session| &self.sessions[session]);
         let id = Raw::trusted(call).get(field::TOOL_CALL_ID).and_then(Raw::text);
         let mut steps = session
-            .and_then(|own| own.log.history.latest())
+            .and_then(|session| session.log.history.latest())
             .into_iter()
             .flat_map(|turn| turn.steps.iter().rev());
         let known = steps.find_map(|step| match step {
@@ -226,15 +226,15 @@ impl Router {
         Question {
             id: Question::new_id(),
             origin: origin.into(),
-            session: session.map(|own| own.id.to_string()).unwrap_or_default(),
+            session: session.map(|session| session.id.to_string()).unwrap_or_default(),
             agent: session
-                .and_then(|own| own.active)
+                .and_then(|session| session.active)
                 .map(|own| self.bindings[own].agent.name.clone())
                 .unwrap_or_default(),
-            cwd: session.map(|own| own.opening.cwd.clone()).unwrap_or_default(),
+            cwd: session.map(|session| session.opening.cwd.clone()).unwrap_or_default(),
             asked: time(self.unix_time * 1000),
             expires: patience
-                .map(|own| time(self.unix_time * 1000 + own.as_millis() as i64))
+                .map(|patience| time(self.unix_time * 1000 + patience.as_millis() as i64))
                 .unwrap_or_default(),
             ..Question::about(call, known.unwrap_or_default())
         }

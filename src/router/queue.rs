@@ -51,8 +51,9 @@ impl Queue {
 
     /// Nothing follows it until [`Self::setting_ended`].
     pub fn next_setting(&mut self) -> Option<Deferred> {
-        let is_due =
-            |own: &mut Waiting| self.setting.is_none() && matches!(own, Waiting::Setting { .. });
+        let is_due = |waiting: &mut Waiting| {
+            self.setting.is_none() && matches!(waiting, Waiting::Setting { .. })
+        };
         let Some(Waiting::Setting { message, is_mode }) = self.waiting.pop_front_if(is_due) else {
             return None;
         };
@@ -69,9 +70,9 @@ impl Queue {
     }
 
     pub fn next_prompt(&mut self, is_ready: impl Fn(ClientKey) -> bool) -> Option<Prompt> {
-        let is_due = |own: &mut Waiting| {
+        let is_due = |waiting: &mut Waiting| {
             self.setting.is_none()
-                && matches!(own, Waiting::Prompt(prompt) if is_ready(prompt.request.client))
+                && matches!(waiting, Waiting::Prompt(prompt) if is_ready(prompt.request.client))
         };
         let Some(Waiting::Prompt(prompt)) = self.waiting.pop_front_if(is_due) else { return None };
         Some(*prompt)

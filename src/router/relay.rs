@@ -148,7 +148,7 @@ impl Router {
 
     pub(super) fn join_elsewhere(&mut self, joining: Joining, host: HostId) {
         let Some(handshake) =
-            self.clients.about(joining.client).map(|own| own.offer.handshake.clone())
+            self.clients.about(joining.client).map(|about| about.offer.handshake.clone())
         else {
             return;
         };
@@ -210,7 +210,8 @@ impl Router {
 
     fn opened_elsewhere(&mut self, key: RelayKey, answer: Result<Raw<'_>, Raw<'_>>) {
         let relay = &mut self.relays.0[key];
-        let answer = answer.map(|own| own.json().to_owned()).map_err(|own| own.json().to_owned());
+        let answer =
+            answer.map(|answer| answer.json().to_owned()).map_err(|own| own.json().to_owned());
         relay
             .joining
             .request

@@ -20,7 +20,7 @@ fn option_field(options: &str, key: &str, value: &str, wanted: &str) -> Option<S
     let option = Raw::trusted(options)
         .items()
         .into_iter()
-        .find(|own| own.get(key).and_then(Raw::text).as_deref() == Some(value))?;
+        .find(|item| item.get(key).and_then(Raw::text).as_deref() == Some(value))?;
     option.get(wanted)?.text().map(String::from)
 }
 
@@ -58,7 +58,7 @@ impl Router {
         };
         self.audit_decision(&open, kind.as_deref());
         if let (Topic::NewTerminal(session), Some(terminal)) =
-            (&open.topic, answer.ok().and_then(|own| own.get(field::TERMINAL_ID)))
+            (&open.topic, answer.ok().and_then(|answer| answer.get(field::TERMINAL_ID)))
         {
             match open.binding.filter(|_| !matches!(open.asker, Asker::Gone)) {
                 Some(binding) => self.bindings[binding].terminals.push((
@@ -172,7 +172,7 @@ impl Router {
         {
             turn.silence.heard = self.now;
         }
-        if let Some(process) = open.process().and_then(|own| self.processes.get_mut(own)) {
+        if let Some(process) = open.process().and_then(|process| self.processes.get_mut(process)) {
             (process.questions, process.heard) = (process.questions - 1, self.now);
         }
         Some(open)

@@ -210,7 +210,7 @@ impl Router {
         };
         let session = &mut self.sessions[key];
         let has_moved = session.opening.cwd != opening.cwd;
-        let is_others = session.members.iter().any(|own| own.client != client)
+        let is_others = session.members.iter().any(|member| member.client != client)
             || (session.members.is_empty() && session.turn().is_some());
         if is_others
             || self.clients.is_own(client)
@@ -260,8 +260,8 @@ impl Router {
     /// Answers `session/new`, if that is still owed. Nothing may name the session before.
     pub(super) fn greet(&mut self, key: SessionKey) {
         let session = &mut self.sessions[key];
-        let waiting = session.members.iter().find_map(|own| {
-            if let Following::Greeting(request, _) = &own.state {
+        let waiting = session.members.iter().find_map(|member| {
+            if let Following::Greeting(request, _) = &member.state {
                 Some(request.clone())
             } else {
                 None
@@ -320,7 +320,7 @@ impl Router {
             .bindings
             .iter()
             .copied()
-            .find(|own| self.bindings[*own].agent.name == agent.name);
+            .find(|binding| self.bindings[*binding].agent.name == agent.name);
         known.unwrap_or_else(|| {
             let controls =
                 self.registry.profile(&agent.name).and_then(|profile| profile.controls.clone());
@@ -366,7 +366,7 @@ impl Router {
     ) {
         self.greet(key);
         let session = &mut self.sessions[key];
-        let is_last = session.members.iter().all(|own| own.client == client);
+        let is_last = session.members.iter().all(|member| member.client == client);
         if is_last && self.lifetime == Lifetime::Foreground && session.fate.is_none() {
             return self.seal(key, Fate::Close(request));
         }
@@ -545,7 +545,7 @@ impl Router {
             }
             Some(Fate::Detach(request)) => {
                 let (guests, own): (Vec<_>, Vec<_>) =
-                    members.into_iter().partition(|own| self.clients.is_guest(*own));
+                    members.into_iter().partition(|member| self.clients.is_guest(*member));
                 self.ask_store(
                     Job::Detach(id.clone()),
                     Expected::Detached { request, session: id.clone(), guests },

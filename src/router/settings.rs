@@ -30,8 +30,9 @@ impl Router {
     pub(super) fn queue_setting(&mut self, key: SessionKey, call: &Call<'_>) -> Result<()> {
         let session = &mut self.sessions[key];
         let sets_mode = |id: std::borrow::Cow<'_, str>| {
-            let controls = session.active.map(|own| &self.bindings[own].controls);
-            id == "mode" || controls.is_some_and(|own| own.setting(&id, Value::from("")).is_mode())
+            let controls = session.active.map(|active| &self.bindings[active].controls);
+            id == "mode"
+                || controls.is_some_and(|control| control.setting(&id, Value::from("")).is_mode())
         };
         let is_mode = call.method == method::SET_MODE
             || call.params.text(field::CONFIG_ID).is_some_and(sets_mode);

@@ -46,7 +46,9 @@ impl Router {
         let id = call.text(field::SESSION_ID)?;
         self.saving.check_room()?;
         match self.session_keys.get(&*id).copied() {
-            Some(key) if self.sessions[key].members.iter().any(|own| own.client != call.client) => {
+            Some(key)
+                if self.sessions[key].members.iter().any(|member| member.client != call.client) =>
+            {
                 return Err(presence::in_use());
             }
             Some(key) => self.seal(key, Fate::Delete(call.request())),

@@ -53,8 +53,8 @@ impl Router {
         let binding = &self.bindings[key];
         let Opening { setup, cwd } = &self.sessions[binding.session].opening;
         let process = binding.process().map(|process| &self.processes[process]);
-        let wanted = |own: &&Process| {
-            self.config.tools && own.agent.source != Source::Builtin && !own.agent.is_pane()
+        let wanted = |process: &&Process| {
+            self.config.tools && process.agent.source != Source::Builtin && !process.agent.is_pane()
         };
         let Some((server, process)) = self.tool_server.as_ref().zip(process.filter(wanted)) else {
             return setup.clone();
@@ -95,7 +95,7 @@ impl Router {
             turn.is_running() && !ticket.is_empty() && self.bindings[turn.binding].ticket == ticket
         };
         let mut turns: Vec<_> =
-            self.sessions.values().filter_map(|own| own.turn()).filter(holds).collect();
+            self.sessions.values().filter_map(|session| session.turn()).filter(holds).collect();
         if turns.is_empty() {
             return Some(Err(Error::new(
                 Kind::Cancelled,
@@ -128,7 +128,7 @@ impl Router {
             is_attended: terms.can_ask || !session.sender.is_own,
             is_confined: binding
                 .process()
-                .is_some_and(|own| self.processes[own].start.launch.sandbox.is_some()),
+                .is_some_and(|process| self.processes[process].start.launch.sandbox.is_some()),
             depth: terms.depth,
             turn: turn.serial,
         }))

@@ -191,7 +191,7 @@ impl Router {
 
     fn show_prompt(&mut self, key: SessionKey, prompt: &Prompt) {
         let session = &self.sessions[key];
-        if session.members.iter().any(|own| own.client != prompt.request.client) {
+        if session.members.iter().any(|member| member.client != prompt.request.client) {
             let turn = session.log.history.turns();
             for block in Raw::trusted(&prompt.blocks).items() {
                 self.show(
@@ -296,10 +296,11 @@ impl Router {
     /// One client's running and waiting prompts, or with `None` everyone's. A detached turn whose
     /// sender has left is any member's to cancel.
     pub(super) fn cancel_turns(&mut self, key: SessionKey, client: Option<ClientKey>) {
-        let is_meant = |request: &ClientRequest| client.is_none_or(|own| own == request.client);
+        let is_meant =
+            |request: &ClientRequest| client.is_none_or(|client| client == request.client);
         let session = &mut self.sessions[key];
         let sender = session.sender.client;
-        if client.is_none_or(|own| own == sender) {
+        if client.is_none_or(|client| client == sender) {
             session.queue.cancel_prompts(is_meant);
         } else {
             session
@@ -308,7 +309,7 @@ impl Router {
                 .iter()
                 .for_each(|own| self.clients.result(own, CANCELLED));
         }
-        if client.is_none_or(|own| own == sender) || session.members.get(sender).is_none() {
+        if client.is_none_or(|client| client == sender) || session.members.get(sender).is_none() {
             self.interrupt(key, None);
         }
         self.due.push_back(key);

@@ -151,7 +151,8 @@ impl Router {
     fn note_childs_state(&mut self, key: ProcessKey, update: &Object<'_>) {
         let child =
             update.text(field::SESSION_ID).and_then(|id| self.processes[key].routes.get_mut(&*id));
-        if let Some((child, state)) = child.filter(|own| own.is_child).zip(update.get("state")) {
+        if let Some((child, state)) = child.filter(|child| child.is_child).zip(update.get("state"))
+        {
             child.is_at_work = !state.get("state").is_some_and(|word| word.is("idle"));
         }
     }

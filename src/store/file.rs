@@ -28,7 +28,7 @@ pub struct Identity {
 }
 
 pub fn identity(file: &Path) -> Option<Identity> {
-    file.metadata().ok().map(|own| Identity { device: own.dev(), inode: own.ino() })
+    file.metadata().ok().map(|about| Identity { device: about.dev(), inode: about.ino() })
 }
 
 pub fn connect(file: &Path, patience: Duration) -> Result<Connection, Fault> {

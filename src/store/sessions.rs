@@ -146,7 +146,9 @@ impl Store {
 
     /// `None` also when its last one has ended.
     pub fn host(&mut self, id: &str) -> Result<Option<HostId>> {
-        self.attempt(|db, home| Ok(by_id(db, id)?.owner.filter(|own| presence::lives(home, own))))
+        self.attempt(|db, home| {
+            Ok(by_id(db, id)?.owner.filter(|owner| presence::lives(home, owner)))
+        })
     }
 
     /// Makes `host` the session's one writer, unless it has a host other than `leaving`, which is returned.

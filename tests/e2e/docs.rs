@@ -65,7 +65,7 @@ fn the_examples_run() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let pages = pages
-        .filter(|path| path.extension().is_some_and(|own| own == "md"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
         .chain([root.join("README.md")]);
     assert!(pages.map(|page| run_page(&page)).sum::<usize>() > 40);
 }

@@ -10,12 +10,12 @@ const LAYERS: [&str; 10] =
 fn sources(layer: &str) -> Vec<(PathBuf, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(layer);
     let files = ignore::Walk::new(folder).map(|file| file.unwrap().into_path());
-    let files = files.filter(|own| own.extension().is_some_and(|ending| ending == "rs"));
+    let files = files.filter(|file| file.extension().is_some_and(|ending| ending == "rs"));
     let code = |file: PathBuf| {
         let text = std::fs::read_to_string(&file).unwrap();
         (file, text.split("#[cfg(test)]\nmod tests").next().unwrap().into())
     };
-    files.filter(|own| !own.iter().any(|part| part == "simulation")).map(code).collect()
+    files.filter(|file| !file.iter().any(|part| part == "simulation")).map(code).collect()
 }
 
 #[test]
@@ -42,9 +42,11 @@ fn only_the_acp_layer_spells_its_names() {
     let name = name.unwrap();
     assert!(sources("acp").iter().any(|(_, code)| name.is_match(code)));
     // The catalog reads agents' own settings, some of whose keys look alike.
-    for (file, code) in
-        LAYERS.iter().filter(|own| !["acp", "catalog"].contains(own)).flat_map(|own| sources(own))
+    for (file, code) in LAYERS
+        .iter()
+        .filter(|layer| !["acp", "catalog"].contains(layer))
+        .flat_map(|layer| sources(layer))
     {
-        assert_eq!(name.find(&code).map(|own| own.as_str()), None, "in {}", file.display());
+        assert_eq!(name.find(&code).map(|name| name.as_str()), None, "in {}", file.display());
     }
 }

@@ -10,7 +10,7 @@ fn assert_no_key_is_kept(world: &World) {
     for file in ignore::WalkBuilder::new(world.root.join("tower")).hidden(false).build().flatten() {
         let text =
             String::from_utf8_lossy(&std::fs::read(file.path()).unwrap_or_default()).into_owned();
-        let is_manifest = file.path().parent().is_some_and(|own| own.ends_with("agents"));
+        let is_manifest = file.path().parent().is_some_and(|parent| parent.ends_with("agents"));
         assert!(
             is_manifest || !KEYS.iter().any(|key| text.contains(&key[6..])),
             "{:?}",

@@ -287,16 +287,18 @@ fn an_editor_a_script_and_the_server_follow_one_turn(world: &World, agent: &str)
     let (server, mut editor) = (Server::start(world), world.editor());
     let mut page = server.subscribe(&server.token);
     let session = editor.session();
-    // Gemini and Claude ask by themselves, and the others when they are started for a script.
+    // Gemini and Claude ask by themselves, and the others when they are set to.
     world.route(&["--session", &session, "--target", agent, "[[say first]]"]).finish().exits(0);
-    world.write("project/opencode.json", r#"{"permission": {"bash": "ask"}}"#);
+    world.write("project/opencode.json", r#"{"permission": {"edit": "ask"}}"#);
     if agent == "codex" {
         let pick = editor.set(&session, "agent", agent);
         editor.answer(&pick);
         editor.call("session/set_mode", json!({"sessionId": session, "modeId": "read-only"}));
     }
-    let id =
-        editor.prompt(&session, &format!("/agent {agent} [[shell touch made.txt]] [[say shared]]"));
+    let id = editor.prompt(
+        &session,
+        &format!("/agent {agent} [[write {}/made.txt hello]]", world.project.display()),
+    );
     let question = editor.expect("session/request_permission");
 
     let (mut terminal, following) = Terminal::run(world, &["session", "follow", &session]);
@@ -305,7 +307,7 @@ fn an_editor_a_script_and_the_server_follow_one_turn(world: &World, agent: &str)
     page.event("approvals", "an editor's prompt");
     terminal.press("y\n");
     assert_eq!(editor.expect("$/cancel_request")["params"]["requestId"], question["id"]);
-    assert_has(editor.turn(&id).text(), "shared");
+    assert_has(editor.turn(&id).text(), "tool result");
     following.finish().exits(0);
     page.event("session", r#""type":"end""#);
     assert!(world.project.join("made.txt").exists());

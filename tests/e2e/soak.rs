@@ -188,10 +188,12 @@ fn use_holders(world: &World, mut random: fastrand::Rng, is_over: &AtomicBool) -
             let status = world.json(&["status"]);
             let holder =
                 status["towers"].as_array().unwrap().iter().find(|tower| tower["role"] == "holder");
-            holder.and_then(|own| Pid::from_raw(own["pid"].as_i64()? as i32)).inspect(|pid| {
-                rustix::process::kill_process(*pid, Signal::KILL).ok();
-                tally.count("holders killed");
-            });
+            holder.and_then(|holder| Pid::from_raw(holder["pid"].as_i64()? as i32)).inspect(
+                |pid| {
+                    rustix::process::kill_process(*pid, Signal::KILL).ok();
+                    tally.count("holders killed");
+                },
+            );
         }
         let outcome = running.finish();
         tally.count("prompts to holders");
@@ -211,7 +213,7 @@ fn visit(world: &World, mut random: fastrand::Rng, is_over: &AtomicBool) -> Tall
         let (mut editor, status) = (world.editor(), world.json(&["status"]));
         let towers = status["towers"].as_array().unwrap().iter();
         let sessions: Vec<_> = towers
-            .flat_map(|own| own["sessions"].as_array().unwrap())
+            .flat_map(|tower| tower["sessions"].as_array().unwrap())
             .map(|own| &own["id"])
             .collect();
         for session in random.choose_multiple(sessions, 4) {
@@ -243,7 +245,7 @@ fn processes_of(world: &World) -> usize {
         .unwrap()
         .flatten()
         .filter_map(|entry| std::fs::read(entry.path().join("environ")).ok());
-    environments.filter(|own| String::from_utf8_lossy(own).contains(&mark)).count()
+    environments.filter(|environment| String::from_utf8_lossy(environment).contains(&mark)).count()
 }
 
 #[test]

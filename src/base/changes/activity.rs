@@ -47,7 +47,8 @@ impl Activity {
     /// Each word of the commands as a pattern for a path, at any depth.
     pub fn named_by_commands(&self, root: &std::path::Path) -> Vec<glob::Pattern> {
         let prefix = format!("{}/", root.display());
-        let texts: Vec<_> = self.commands.iter().map(|own| own.text.replace(&prefix, "")).collect();
+        let texts: Vec<_> =
+            self.commands.iter().map(|command| command.text.replace(&prefix, "")).collect();
         let words = texts.iter().flat_map(|text| {
             let plain = text
                 .split(|c: char| c.is_whitespace() || ";&|<>()'\"=,".contains(c))

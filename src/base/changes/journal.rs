@@ -138,7 +138,7 @@ impl Journal {
         files::remove_tree(&record.staging)?;
         files::create_private_folder(&record.staging)?;
         for step in steps() {
-            let Some(entry) = step.change.after.as_ref().filter(|own| !own.is_folder()) else {
+            let Some(entry) = step.change.after.as_ref().filter(|after| !after.is_folder()) else {
                 continue;
             };
             failed_at.clone_from(&step.path);
@@ -272,7 +272,7 @@ fn move_to_free_place(from: &Path, to: &Path) -> io::Result<()> {
 fn keep_owner(new: &Path, like: &Path) {
     let Some((wanted, made)) = like
         .ancestors()
-        .find_map(|own| own.symlink_metadata().ok())
+        .find_map(|folder| folder.symlink_metadata().ok())
         .zip(new.symlink_metadata().ok())
     else {
         return;

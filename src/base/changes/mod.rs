@@ -95,7 +95,8 @@ impl Changes {
     }
 
     pub fn reversed(&self) -> Self {
-        let back = |own: &Change| Change { before: own.after.clone(), after: own.before.clone() };
+        let back =
+            |change: &Change| Change { before: change.after.clone(), after: change.before.clone() };
         Self(self.iter().map(|(path, change)| (path.into(), back(change))).collect())
     }
 

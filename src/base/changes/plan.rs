@@ -55,7 +55,7 @@ impl Planner<'_> {
     /// Whether the path can be looked at without passing a link or a file. With `is_needed`, missing
     /// parents join the plan, and anything else in a parent's place is a conflict.
     fn has_real_parents(&mut self, path: &Path, is_needed: bool) -> io::Result<bool> {
-        let Some(parent) = path.parent().filter(|own| !own.as_os_str().is_empty()) else {
+        let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty()) else {
             return Ok(true);
         };
         if self.folders.contains(parent) {
@@ -63,7 +63,7 @@ impl Planner<'_> {
         }
         let is_reachable = self.has_real_parents(parent, is_needed)?;
         let about = self.root.join(parent).symlink_metadata().ok().filter(|_| is_reachable);
-        if about.as_ref().is_some_and(|own| own.is_dir()) {
+        if about.as_ref().is_some_and(|about| about.is_dir()) {
             self.folders.insert(parent.into());
             return Ok(true);
         }

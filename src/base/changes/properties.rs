@@ -21,7 +21,7 @@ fn read_tree(root: &Path, objects: &Objects) -> Tree {
     let entry = |path: &Path| {
         (path.strip_prefix(root).unwrap().into(), objects.capture(path).unwrap().unwrap())
     };
-    walk.map(|own| entry(own.path())).collect()
+    walk.map(|walk| entry(walk.path())).collect()
 }
 
 fn write_tree(root: &Path, tree: &Tree, objects: &Objects) {

@@ -146,7 +146,7 @@ impl Permissions {
     pub fn outside_the_sandbox(&self, path: &Path) -> PathBuf {
         let mut layers = self.task.iter().flat_map(|task| &task.layers);
         match self.mounted_copy().zip(path.strip_prefix(&self.folder).ok()) {
-            Some((copy, below)) if !layers.any(|own| path.starts_with(&own.path)) => {
+            Some((copy, below)) if !layers.any(|layer| path.starts_with(&layer.path)) => {
                 copy.join(below)
             }
             _ => path.into(),
@@ -156,7 +156,8 @@ impl Permissions {
     /// Adds the patterns of `config.toml`, where the user's standing consent applies.
     pub fn add_configured(&mut self, patterns: &[Pattern]) {
         if self.policy > Policy::DenyAll && !self.only_reads && !self.is_party {
-            let new: Vec<_> = patterns.iter().filter(|own| !self.allow.contains(own)).collect();
+            let new: Vec<_> =
+                patterns.iter().filter(|pattern| !self.allow.contains(pattern)).collect();
             self.allow.extend(new.into_iter().cloned());
         }
     }
@@ -170,7 +171,7 @@ impl Permissions {
     pub fn flags(&self) -> String {
         let patterns = self.allow.iter().flat_map(|own| ["--allow".into(), own.to_string()]);
         let folders = self.extra_folders.iter();
-        let folders = folders.flat_map(|own| ["--add-dir".into(), own.display().to_string()]);
+        let folders = folders.flat_map(|folder| ["--add-dir".into(), folder.display().to_string()]);
         let trust = self.trusts_project.then(|| "--trust".into());
         let policy = [self.policy.flag().to_owned()];
         shell_words::join(policy.into_iter().chain(patterns).chain(folders).chain(trust))

@@ -45,8 +45,9 @@ pub fn parse(line: &str) -> Option<Vec<Vec<Word>>> {
     let (mut commands, mut words, mut rest) = (Vec::new(), Vec::new(), line);
     loop {
         rest = rest.trim_start_matches([' ', '\t']);
-        let harmless = HARMLESS_REDIRECTIONS.iter().find_map(|own| {
-            rest.strip_prefix(own).filter(|after| after.chars().next().is_none_or(ends_word))
+        let harmless = HARMLESS_REDIRECTIONS.iter().find_map(|harmless_redirection| {
+            rest.strip_prefix(harmless_redirection)
+                .filter(|after| after.chars().next().is_none_or(ends_word))
         });
         let joint = ["&&", "||", "|", ";", "\n"].iter().find_map(|own| rest.strip_prefix(own));
         if let Some(after) = harmless {

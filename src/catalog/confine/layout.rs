@@ -70,11 +70,13 @@ impl AgentState {
                     .iter()
                     .any(|shared| crate::base::text::fits_wildcards(shared, name))
         };
-        let names: BTreeSet<_> =
-            own_names.chain(servers.iter().map(|own| &*own.name)).filter(is_its_own).collect();
-        let named = names
-            .iter()
-            .flat_map(|name| LISTS.named_folders.iter().map(|own| own.replace("{name}", name)));
+        let names: BTreeSet<_> = own_names
+            .chain(servers.iter().map(|server| &*server.name))
+            .filter(is_its_own)
+            .collect();
+        let named = names.iter().flat_map(|name| {
+            LISTS.named_folders.iter().map(|named_folder| named_folder.replace("{name}", name))
+        });
 
         let setting = |pattern: &String| match paths::expand(pattern, launch)
             .filter(|_| !pattern.contains('*'))
@@ -88,15 +90,21 @@ impl AgentState {
         };
         let words = servers
             .iter()
-            .flat_map(|own| &own.words)
+            .flat_map(|server| &server.words)
             .chain(&manifest.args)
             .chain(manifest.env.values());
         let is_for_containers = |word: &String| {
-            LISTS.container_programs.iter().any(|own| Path::new(word).ends_with(own))
+            LISTS
+                .container_programs
+                .iter()
+                .any(|container_program| Path::new(word).ends_with(container_program))
         };
         let mentioned =
             words.clone().map(|word| word.split_once('=').map_or(&**word, |(_, value)| value));
-        let for_servers = LISTS.server_writes.iter().flat_map(|own| paths::matching(own, launch));
+        let for_servers = LISTS
+            .server_writes
+            .iter()
+            .flat_map(|server_write| paths::matching(server_write, launch));
         Self {
             writes: expand_all(&manifest.writes, launch).into_iter().chain(for_servers).collect(),
             named: expand_all(&named.collect::<Vec<_>>(), launch),
@@ -140,7 +148,7 @@ pub fn for_agent(
     }
     if !sandbox.is_open {
         let can_guard =
-            |path: &Path| has_mounts || !state.writes.iter().any(|own| path.starts_with(own));
+            |path: &Path| has_mounts || !state.writes.iter().any(|write| path.starts_with(write));
         for (path, placeholder) in state.settings.iter().filter(|(path, _)| can_guard(path)) {
             match placeholder {
                 Some(placeholder) => sandbox.reserve(placeholder.clone(), Access::Guarded),
@@ -208,8 +216,10 @@ pub fn for_checks(
     for (name, value) in std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
     {
-        let is_an_agents =
-            LISTS.credentials.iter().any(|own| crate::base::text::fits_wildcards(own, &name));
+        let is_an_agents = LISTS
+            .credentials
+            .iter()
+            .any(|credential| crate::base::text::fits_wildcards(credential, &name));
         if is_an_agents && crate::base::secrets::secret_in(&name, &value).is_some() {
             launch.env.insert(name, None);
         }
@@ -252,7 +262,7 @@ fn machine(
     if sandbox.is_open {
         // Landlock lets nothing new be made beside the tower's folders, and tools expect to make these.
         let caches = LISTS.cache_variables.values().filter(|_| support.level == Level::Landlock);
-        for cache in caches.filter_map(|own| paths::expand(own, launch)) {
+        for cache in caches.filter_map(|cache| paths::expand(cache, launch)) {
             sandbox.reserve(Placeholder::folder(&cache), Access::Write);
         }
         return sandbox;
@@ -298,7 +308,10 @@ fn machine(
         expand_all(&LISTS.scratch, launch)
             .iter()
             .for_each(|cache| sandbox.set(cache, Access::Scratch));
-        let usual = LISTS.cache_variables.values().map(|own| paths::expand(own, launch));
+        let usual = LISTS
+            .cache_variables
+            .values()
+            .map(|cache_variable| paths::expand(cache_variable, launch));
         let elsewhere =
             LISTS.cache_variables.keys().map(|name| launch.variable(name).map(PathBuf::from));
         usual
@@ -366,7 +379,7 @@ fn on_a_copy(
             sandbox.set(own, Access::Read);
         }
     }
-    task.builds.iter().for_each(|own| sandbox.set(own, Access::Write));
+    task.builds.iter().for_each(|build| sandbox.set(build, Access::Write));
     let Some(source) = task.mounted.clone() else {
         return sandbox.set(folder, if is_writable { Access::Write } else { Access::Read });
     };

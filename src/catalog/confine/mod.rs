@@ -215,7 +215,7 @@ impl Confiner {
         let folders =
             if permissions.hides_project() { Vec::new() } else { project_settings::folders(cwd) };
         let has_table =
-            asking && manifest.ask.rules.as_ref().is_some_and(|own| own.format == Format::Table);
+            asking && manifest.ask.rules.as_ref().is_some_and(|rule| rule.format == Format::Table);
         let outward_links =
             if has_table { project_settings::outward_links(cwd, permissions) } else { Vec::new() };
         let project =
@@ -228,8 +228,10 @@ impl Confiner {
             .filter
             .as_ref()
             .filter(|_| asking)
-            .map(|own| own.for_agent(agent, &launch));
-        for folder in permissions.extra_folders.iter().map(|own| own.to_string_lossy()) {
+            .map(|filter| filter.for_agent(agent, &launch));
+        for folder in
+            permissions.extra_folders.iter().map(|extra_folder| extra_folder.to_string_lossy())
+        {
             launch
                 .args
                 .extend(manifest.ask.add_dir.iter().map(|arg| arg.replace("{folder}", &folder)));
@@ -247,8 +249,9 @@ impl Confiner {
             .ask
             .rules
             .iter()
-            .filter(|own| own.format == Format::Prefix && !project.is_trusted);
-        let prefix_rules = prefix_rules.flat_map(|own| own.projects_files(&project.folders));
+            .filter(|rule| rule.format == Format::Prefix && !project.is_trusted);
+        let prefix_rules =
+            prefix_rules.flat_map(|prefix_rule| prefix_rule.projects_files(&project.folders));
         let prefix_rules = prefix_rules.filter_map(|(_, file)| files::read_settings(&file).ok()?);
         let bounds = Bounds {
             level: support.level,
@@ -260,7 +263,7 @@ impl Confiner {
                 .ask
                 .reads
                 .iter()
-                .filter_map(|own| files::real_path(&paths::expand(own, &launch)?))
+                .filter_map(|read| files::real_path(&paths::expand(read, &launch)?))
                 .collect(),
             agent_state: state.folders(),
             outside_sign: manifest.ask.outside_sign.clone(),
@@ -276,7 +279,7 @@ impl Confiner {
 
 fn allowing_rule_files(agent: &Agent) -> Result<Vec<(PathBuf, String)>> {
     let mut changed = Vec::new();
-    for own in agent.manifest.ask.rules.iter().filter(|own| own.format == Format::Prefix) {
+    for own in agent.manifest.ask.rules.iter().filter(|rule| rule.format == Format::Prefix) {
         for file in own.users_files(&agent.launch(false)?) {
             let text = files::read_settings(&file)?.unwrap_or_default();
             changed.extend(rules::with_allows_as_questions(&text).map(|text| (file, text)));

@@ -24,7 +24,7 @@ const WALK_LIMIT: usize = 100_000;
 pub fn folders(cwd: &Path) -> Vec<PathBuf> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
     let mut folders: Vec<_> =
-        cwd.ancestors().filter(|own| !home.starts_with(own)).map(PathBuf::from).collect();
+        cwd.ancestors().filter(|folder| !home.starts_with(folder)).map(PathBuf::from).collect();
     folders.reverse();
     folders
 }
@@ -207,7 +207,7 @@ pub fn outward_links(cwd: &Path, permissions: &Permissions) -> Vec<PathBuf> {
                 .build()
                 .flatten()
                 .take(WALK_LIMIT);
-            walk.filter(|own| own.path_is_symlink())
+            walk.filter(|walk| walk.path_is_symlink())
                 .filter_map(|own| Some(own.path().strip_prefix(cwd).ok()?.into()))
                 .collect()
         }

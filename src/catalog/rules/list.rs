@@ -9,7 +9,7 @@ pub(super) fn add(meta: &mut Value, sources: &[Source]) {
     for (key, member) in meta.as_object_mut().into_iter().flatten() {
         match member.as_array_mut().filter(|_| key == "deny") {
             Some(list) => {
-                list.extend(sources.iter().filter(|own| own.only_denies).flat_map(denials))
+                list.extend(sources.iter().filter(|source| source.only_denies).flat_map(denials))
             }
             None => add(member, sources),
         }

@@ -6,7 +6,7 @@ use super::Turn;
 use crate::acp::messages::cancel_request;
 use crate::acp::{Object, Raw, field, method, quote};
 use crate::client::policy::Need;
-use crate::client::request::Request;
+use crate::client::request::PermissionRequest;
 use crate::client::{Asks, Input};
 use crate::router::extension::{ASK, Ask, Question};
 use serde_json::value::RawValue;
@@ -117,7 +117,7 @@ impl Turn<'_> {
         }
     }
 
-    fn decide(&mut self, request: &Request, allowed: bool) {
+    fn decide(&mut self, request: &PermissionRequest, allowed: bool) {
         let lacking =
             self.guard.lacking_reach(request).filter(|_| allowed && !self.guard.has_acted_unasked);
         if let Some(reach) = lacking {
@@ -130,7 +130,7 @@ impl Turn<'_> {
         self.view.decision(&request.tool, allowed);
     }
 
-    pub(super) fn dismiss(&mut self, request: &Request) {
+    pub(super) fn dismiss(&mut self, request: &PermissionRequest) {
         self.connection.out.result(&request.id, json!({"outcome": {"outcome": "cancelled"}}));
     }
 }

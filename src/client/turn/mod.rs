@@ -13,7 +13,7 @@ use super::guard::{Finding, Guard};
 use super::job::{Asks, Job, Report};
 use super::others::OthersQuestions;
 use super::printer::Print;
-use super::request::Request;
+use super::request::PermissionRequest;
 use super::view::View;
 use crate::acp::messages::cancel_request;
 use crate::acp::tool::Tool;
@@ -44,7 +44,7 @@ struct Turn<'a> {
     others: OthersQuestions,
     is_delivered: bool,
     /// The first is on the screen, as question number `asked`.
-    questions: VecDeque<Request>,
+    questions: VecDeque<PermissionRequest>,
     asked: u64,
     routed: Option<Routed>,
     notes: Vec<Note>,
@@ -262,7 +262,7 @@ impl Turn<'_> {
         match (request, answer) {
             (Some(own), answer) if own == self.prompt => self.answer = Some(answer),
             (Some(_), answer) if request == self.shared => {
-                self.on_shared_answer(answer.ok().and_then(|own| own["allowed"].as_bool()))
+                self.on_shared_answer(answer.ok().and_then(|answer| answer["allowed"].as_bool()))
             }
             (_, answer) => answer.err().iter().for_each(|error| self.view.warn(&error.to_string())),
         }
@@ -360,12 +360,12 @@ impl Turn<'_> {
             reason,
             session: Some(self.session.into()),
             notes: self.notes,
-            sandbox: self.guard.bounds.as_ref().map(|own| own.level),
+            sandbox: self.guard.bounds.as_ref().map(|bound| bound.level),
             left_out: self
                 .guard
                 .bounds
                 .as_ref()
-                .map(|own| own.left_out.clone())
+                .map(|bound| bound.left_out.clone())
                 .unwrap_or_default(),
             queued: false,
             ahead: self.ahead,

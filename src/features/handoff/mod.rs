@@ -14,7 +14,7 @@
 //! The library only records, and starts no process. Its events go out with the next
 //! `tower handoff outbox` or `patrol`, or while `tower serve` runs.
 
-mod courier;
+mod delivery;
 mod patrol;
 mod post;
 mod worker;
@@ -23,7 +23,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-pub(crate) use self::courier::deliver;
+pub(crate) use self::delivery::deliver;
 pub(crate) use self::worker::work;
 use crate::base::config::Config;
 use crate::base::config::handoffs::Settings;
@@ -262,11 +262,11 @@ impl Handoffs {
     }
 
     /// For each sink that has anything to try. Says whether any has.
-    pub(crate) fn call_couriers(&mut self) -> Result<bool> {
+    pub(crate) fn start_deliveries(&mut self) -> Result<bool> {
         let (settings, mut any) = (self.settings()?.clone(), false);
         for sink in settings.notify.keys() {
-            if !courier::next_in_line(&mut self.store, &settings, sink)?.is_empty() {
-                courier::call(&self.home, sink)?;
+            if !delivery::next_in_line(&mut self.store, &settings, sink)?.is_empty() {
+                delivery::call(&self.home, sink)?;
                 any = true;
             }
         }
@@ -303,7 +303,7 @@ impl Handoffs {
             }
             let settings = self.settings()?;
             told.and_then(|party| settings.sink_of(party))
-                .map_or(Ok(()), |sink| courier::call(&home, sink))
+                .map_or(Ok(()), |sink| delivery::call(&home, sink))
         };
         start().unwrap_or_else(|error| tracing::warn!("{error}"));
     }

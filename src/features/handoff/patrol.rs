@@ -46,6 +46,6 @@ impl Handoffs {
             let Event { handoff_id, status, subject, .. } = entry.event;
             Finding { id: handoff_id, status, subject, problem: "dead_letter", reminded: false }
         }));
-        self.call_couriers().map(|_| findings)
+        self.start_deliveries().map(|_| findings)
     }
 }

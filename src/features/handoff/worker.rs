@@ -118,7 +118,7 @@ async fn carry_out(
     let is_builtin = handoffs
         .borrow_mut()
         .agent(&request.recipient)
-        .is_ok_and(|agent| agent.is_some_and(|own| own.source == Source::Builtin));
+        .is_ok_and(|agent| agent.is_some_and(|agent| agent.source == Source::Builtin));
     let text = if is_builtin { request.requested_action.clone() } else { request.prompt(id) };
     let asks = if terms.may_ask { Asks::Approvals(format!("handoff {id}")) } else { Asks::Nobody };
     let job = Job {

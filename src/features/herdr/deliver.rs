@@ -79,7 +79,7 @@ impl Delivery {
 }
 
 /// The text as it may be pasted. Without escapes it can neither end the paste nor act as keys.
-pub(super) fn typeable(text: &str) -> Result<String> {
+pub(crate) fn typeable(text: &str) -> Result<String> {
     let text = crate::base::text::sanitize(&text.replace("\r\n", "\n").replace('\r', "\n"));
     let text = text.trim();
     if text.is_empty() || json!(text).to_string().len() > REQUEST_LIMIT - 1024 {
@@ -93,7 +93,7 @@ pub(super) fn typeable(text: &str) -> Result<String> {
     Ok(format!("{}{text} ", if text.starts_with('!') { "\\" } else { "" }))
 }
 
-pub(super) fn shows(reader: &Reader, draft: &str, text: &str) -> bool {
+pub(crate) fn shows(reader: &Reader, draft: &str, text: &str) -> bool {
     let (seen, whole) = (essence(draft), essence(text));
     // A long text scrolls in the composer, so its end is what shows.
     reader.pasted.strip(draft).is_some()
@@ -108,7 +108,7 @@ impl Pane {
     }
 
     /// `typing` gets the screen just before anything is typed.
-    pub(super) fn deliver(
+    pub(crate) fn deliver(
         &mut self,
         text: &str,
         yes: bool,

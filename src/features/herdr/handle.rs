@@ -24,7 +24,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 /// restart of Herdr, every call fails with [`Kind::NotFound`].
 pub struct Pane {
     pub(super) herdr: Herdr,
-    pub(super) info: PaneInfo,
+    pub(crate) info: PaneInfo,
     pub(super) kind: Option<String>,
     pub(super) reader: Option<Arc<Reader>>,
     hold: std::sync::Weak<Option<File>>,
@@ -52,7 +52,7 @@ pub enum Source {
 }
 
 /// What is in the pane at one moment.
-pub(super) struct Look {
+pub(crate) struct Look {
     /// The process group in the foreground, unless that is the shell's.
     pub program: Option<u64>,
     pub view: Option<View>,
@@ -70,7 +70,7 @@ impl Herdr {
         Ok(self.bind(Self::info(&record)))
     }
 
-    pub(super) fn bind(&self, mut info: PaneInfo) -> Pane {
+    pub(crate) fn bind(&self, mut info: PaneInfo) -> Pane {
         let own =
             owned::all(&self.home).into_iter().find(|own| own.terminal_id == info.terminal_id);
         info.owned = own.is_some();
@@ -180,7 +180,7 @@ impl Pane {
         }
     }
 
-    pub(super) fn refresh(&mut self) -> Result<()> {
+    pub(crate) fn refresh(&mut self) -> Result<()> {
         self.follow(self.herdr.call("pane.get", json!({"pane_id": self.info.pane_id})))
     }
 
@@ -212,14 +212,14 @@ impl Pane {
             .into())
     }
 
-    pub(super) fn press(&self, keys: &[String]) -> Result<()> {
+    pub(crate) fn press(&self, keys: &[String]) -> Result<()> {
         self.herdr
             .change("pane.send_keys", json!({"pane_id": self.info.pane_id, "keys": keys}))
             .map(drop)
     }
 
     /// `None` when no agent is known to be in the pane. A kind with no manifest goes by Herdr's status.
-    pub(super) fn reader(&mut self) -> Option<Arc<Reader>> {
+    pub(crate) fn reader(&mut self) -> Option<Arc<Reader>> {
         if self.reader.is_none() {
             let kind = self.kind.as_deref().or(self.info.agent.as_deref())?;
             self.reader = Reader::new(
@@ -232,7 +232,7 @@ impl Pane {
     }
 
     /// Herdr takes up to 100 ms for each call, so the three go at once.
-    pub(super) fn look(&mut self) -> Result<Look> {
+    pub(crate) fn look(&mut self) -> Result<Look> {
         let id = self.info.pane_id.clone();
         let ask = |method: &str| self.herdr.call(method, json!({"pane_id": id}));
         let (pane, processes, raw) = std::thread::scope(|threads| {

@@ -21,7 +21,7 @@ const PAGE_DOWN: &str = "\x1b[6~";
 
 impl Pane {
     /// `view` is the screen at the end of the turn.
-    pub(super) fn whole_answer(
+    pub(crate) fn whole_answer(
         &mut self,
         reader: &Reader,
         view: View,

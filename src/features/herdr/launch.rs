@@ -53,7 +53,7 @@ impl Herdr {
         pane.start(&agent, &own, &start.cwd, start.pane.is_none())
     }
 
-    pub(super) fn open(&self, own: &mut Owned, cwd: &Path) -> Result<Pane> {
+    pub(crate) fn open(&self, own: &mut Owned, cwd: &Path) -> Result<Pane> {
         self.open_by(own, cwd, "workspace.create", json!({"label": own.label()}))
     }
 
@@ -87,7 +87,7 @@ fn pause(time: Duration) -> Result<()> {
 }
 
 impl Pane {
-    pub(super) fn expect(&mut self, agent: &Agent) {
+    pub(crate) fn expect(&mut self, agent: &Agent) {
         self.assume(agent.kind());
         self.reader =
             agent.manifest.tui.as_ref().and_then(|tui| Reader::new(tui).ok()).map(Arc::new);
@@ -95,7 +95,7 @@ impl Pane {
 
     /// Only a script's path is typed. That suits every shell, keeps the agent's variables out of
     /// the shell's history, and sets them after the shell's own start-up files have.
-    pub(super) fn launch(&mut self, agent: &Agent, own: &Owned, cwd: &Path) -> Result<()> {
+    pub(crate) fn launch(&mut self, agent: &Agent, own: &Owned, cwd: &Path) -> Result<()> {
         let launched = write_script(&self.herdr, agent, own, cwd).and_then(|script| {
             let line = format!(" /bin/sh {}", shell_words::quote(&script.to_string_lossy()));
             self.type_at_prompt(&line).inspect_err(|_| drop(std::fs::remove_file(&script)))
@@ -146,7 +146,7 @@ impl Pane {
     }
 
     /// `pause` may end the wait with an error.
-    pub(super) fn until_started(
+    pub(crate) fn until_started(
         &mut self,
         timeout: Duration,
         pause: &mut dyn FnMut(Duration) -> Result<()>,
@@ -232,7 +232,7 @@ impl Pane {
     }
 
     /// The pane and not its workspace, to which the user may have added panes of their own.
-    pub(super) fn close(&mut self) -> Result<()> {
+    pub(crate) fn close(&mut self) -> Result<()> {
         let closed = self
             .refresh()
             .and_then(|()| self.herdr.change("pane.close", json!({"pane_id": self.info.pane_id})));

@@ -16,18 +16,17 @@
 //! Every call blocks, and is bounded in time. The rule throughout is to look before each key:
 //! Herdr types into whatever is there, and its status is only a guess from the screen.
 
-pub(crate) mod agent;
-mod deliver;
-mod handle;
+pub(crate) mod deliver;
+pub(crate) mod handle;
 mod history;
 mod launch;
-mod owned;
+pub(crate) mod owned;
 #[cfg(test)]
 mod recorded;
 mod report;
 mod room;
 mod socket;
-mod wait;
+pub(crate) mod wait;
 
 pub use deliver::{Delivery, Refusal};
 pub use handle::{Hold, Pane, Source};

@@ -36,9 +36,9 @@ impl Room {
 
     fn panes(&self) -> Result<Vec<(Owned, PaneInfo)>> {
         let live = self.herdr.list()?;
-        let with_pane = |own: Owned| {
-            let info = live.iter().find(|pane| pane.terminal_id == own.terminal_id)?;
-            Some((own, info.clone()))
+        let with_pane = |owned: Owned| {
+            let info = live.iter().find(|pane| pane.terminal_id == owned.terminal_id)?;
+            Some((owned, info.clone()))
         };
         Ok(records(&self.herdr.home, &self.session).filter_map(with_pane).collect())
     }

@@ -28,7 +28,7 @@ const LONG_PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug)]
 pub struct Herdr {
     pub(super) socket: PathBuf,
-    pub(super) home: Home,
+    pub(crate) home: Home,
     /// Its release.
     pub version: String,
 }
@@ -153,7 +153,7 @@ impl Herdr {
         serde_json::from_value(record.into()).unwrap_or_default()
     }
 
-    pub(super) fn audited<T>(&self, action: &str, target: &str, result: Result<T>) -> Result<T> {
+    pub(crate) fn audited<T>(&self, action: &str, target: &str, result: Result<T>) -> Result<T> {
         let outcome = result.as_ref().map_or_else(
             |error| error.code.clone().unwrap_or_else(|| crate::base::text::word(error.kind)),
             |_| "done".into(),

@@ -1,8 +1,8 @@
 //! One agent gives another a prompt. Each delegate is a fresh session in a host of its own, and a
 //! limit refuses and never waits, so no cycle can deadlock.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -46,7 +46,10 @@ struct Running {
 
 /// Those of one connection whose answer has not been taken.
 #[derive(Default)]
-pub struct Delegates(Mutex<(u64, HashMap<u64, Running>)>);
+pub struct Delegates {
+    last_number: AtomicU64,
+    running: dashmap::DashMap<u64, Running>,
+}
 
 /// A client that gives up on the call gives up on the delegate.
 struct StopUnlessKept(Option<watch::Sender<bool>>);
@@ -58,10 +61,6 @@ impl Drop for StopUnlessKept {
 }
 
 impl Delegates {
-    fn table(&self) -> std::sync::MutexGuard<'_, (u64, HashMap<u64, Running>)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub async fn call(self: &Arc<Self>, call: Call, arguments: Arguments) -> Result<String> {
         let turn = call.caller.turn;
         let number = match (arguments.wait, arguments.prompt.filter(|text| !text.trim().is_empty()))
@@ -75,8 +74,10 @@ impl Delegates {
                 ));
             }
         };
-        let running =
-            self.table().1.get(&number).filter(|own| own.call.caller.turn == turn).cloned();
+        let running = self
+            .running
+            .view(&number, |_, running| running.clone())
+            .filter(|own| own.call.caller.turn == turn);
         let unknown = || {
             Error::new(
                 Kind::NotFound,
@@ -93,17 +94,17 @@ impl Delegates {
                 "It is still working. Call delegate with wait={number} for its answer; it is cancelled when your turn ends."
             ));
         };
-        self.table().1.remove(&number);
+        self.running.remove(&number);
         answer.ok().and_then(|answer| answer.clone()).unwrap_or_else(|| Err(client::cancelled()))
     }
 
     fn start(&self, call: Call, prompt: String, agent: Option<String>) -> Result<u64> {
-        let (depth, mut table) = (call.deeper()?, self.table());
-        let is_working = |own: &Running| own.answer.has_changed().is_ok();
-        table.1.retain(|_, own| is_working(own) || !own.call.is_over());
-        let siblings = table
-            .1
-            .values()
+        let depth = call.deeper()?;
+        let is_working = |running: &Running| running.answer.has_changed().is_ok();
+        self.running.retain(|_, own| is_working(own) || !own.call.is_over());
+        let siblings = self
+            .running
+            .iter()
             .filter(|own| own.call.caller.turn == call.caller.turn && is_working(own));
         let place =
             PLACES.try_acquire().ok().filter(|_| siblings.count() < PER_TURN).ok_or_else(|| {
@@ -124,19 +125,19 @@ impl Delegates {
         std::thread::Builder::new()
             .spawn(work)
             .map_err(|cause| Error::system("start a delegate", cause))?;
-        table.0 += 1;
-        let number = table.0;
-        table.1.insert(number, running);
+        let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
+        self.running.insert(number, running);
         Ok(number)
     }
 
     /// Returns when none of their agents is left.
     pub async fn stop_all(&self) {
-        let all = std::mem::take(&mut self.table().1);
-        for own in all.values() {
+        let all: Vec<_> = self.running.iter().map(|entry| entry.clone()).collect();
+        self.running.clear();
+        for own in &all {
             own.stop.send_replace(true);
         }
-        for mut own in all.into_values() {
+        for mut own in all {
             own.answer.wait_for(Option::is_some).await.ok();
         }
     }
@@ -182,7 +183,7 @@ async fn carry_out(
     };
     let Report { agent, text, error, .. } = client::oversee(turn, stop, show, ask).await;
     let (agent, text) = (agent.unwrap_or_default(), clip(&hide(text.trim()), ANSWER_LIMIT));
-    if let Some(denied) = error.as_ref().filter(|own| own.kind == Kind::PermissionDenied) {
+    if let Some(denied) = error.as_ref().filter(|error| error.kind == Kind::PermissionDenied) {
         call.report_denial(Error {
             message: format!("in the delegate {agent}, {}", denied.message),
             ..denied.clone()

@@ -138,10 +138,10 @@ pub fn list(call: &Call, List { id }: List) -> Result<Value> {
     };
     let (all, here, mut scopes) =
         (handoffs.list(&filter)?, crate::base::repository::scope(&call.caller.cwd), HashMap::new());
-    let is_here = |own: &&Handoff| {
+    let is_here = |handoff: &&Handoff| {
         *scopes
-            .entry(own.terms.cwd.clone())
-            .or_insert_with(|| crate::base::repository::scope(&own.terms.cwd) == here)
+            .entry(handoff.terms.cwd.clone())
+            .or_insert_with(|| crate::base::repository::scope(&handoff.terms.cwd) == here)
     };
     Ok(all
         .iter()

@@ -107,9 +107,10 @@ impl<'a> Run<'a> {
         let mut judgement = if is_waiting { Some(self.judge().await?) } else { None };
         while judgement
             .as_ref()
-            .is_none_or(|own| own.is_worth_retrying && self.outcome.attempts < limit)
+            .is_none_or(|judgement| judgement.is_worth_retrying && self.outcome.attempts < limit)
         {
-            let reply = self.outcome.reply.as_deref().map(|own| self.task.as_typed(own).to_owned());
+            let reply =
+                self.outcome.reply.as_deref().map(|reply| self.task.as_typed(reply).to_owned());
             let words = reply.or(judgement.as_ref().map(|_| complaint(&self.outcome)));
             progress.note(&format!("attempt {} of {limit}: {agent}", self.outcome.attempts + 1));
             let (earlier, symptoms_before) = (self.changes.clone(), symptoms(&self.outcome.checks));
@@ -140,7 +141,7 @@ impl<'a> Run<'a> {
             }
             judgement = Some(own);
         }
-        self.credit(judgement.and_then(|own| own.credit));
+        self.credit(judgement.and_then(|judgement| judgement.credit));
         Ok(())
     }
 
@@ -148,7 +149,7 @@ impl<'a> Run<'a> {
         let answered =
             self.task.replies.len().saturating_sub(usize::from(self.outcome.reply.is_some()));
         let parts = [&self.task.task].into_iter().chain(&self.task.replies[..answered]);
-        parts.map(|own| self.task.as_typed(own)).collect::<Vec<_>>().join("\n\n")
+        parts.map(|part| self.task.as_typed(part)).collect::<Vec<_>>().join("\n\n")
     }
 
     /// One more turn on a reviewer's words. Says whether that has changed anything.
@@ -214,7 +215,7 @@ impl<'a> Run<'a> {
         self.may_have_installed |= activity
             .commands
             .iter()
-            .any(|own| own.text.split([' ', ';', '\n', '\'', '"']).any(installs));
+            .any(|command| command.text.split([' ', ';', '\n', '\'', '"']).any(installs));
         // In place, what is stashed stays in the user's own repository.
         let changed = self.changes.files().filter(|(path, change)| {
             !self.task.options.in_place && earlier.get(path) != Some(change)
@@ -225,8 +226,9 @@ impl<'a> Run<'a> {
             folder,
         ));
         let names: Vec<_> = BRANDS.values().flat_map(|brand| &brand.project.settings).collect();
-        let is_settings =
-            |path: &Path| path.ancestors().any(|own| names.iter().any(|name| own.ends_with(name)));
+        let is_settings = |path: &Path| {
+            path.ancestors().any(|folder| names.iter().any(|name| folder.ends_with(name)))
+        };
         let unasked = self.changes.files().filter(|(path, change)| {
             self.task.options.policy < Policy::All
                 && earlier.get(path) != Some(change)
@@ -275,7 +277,7 @@ impl<'a> Run<'a> {
             ));
         }
         if let Some(failed) =
-            judgement.checks.iter().find(|own| !own.passed).filter(|_| !self.changes.is_empty())
+            judgement.checks.iter().find(|check| !check.passed).filter(|_| !self.changes.is_empty())
         {
             context.progress.note(&format!("`{}` {}", failed.command, failed.ending));
         }
@@ -283,7 +285,7 @@ impl<'a> Run<'a> {
         (outcome.verdict, outcome.checks, outcome.notes) =
             (Some(judgement.verdict), judgement.checks.clone(), judgement.notes.clone());
         if judgement.verdict != Verdict::Failed {
-            outcome.cause.take_if(|own| own.kind == Kind::EmptyTurn);
+            outcome.cause.take_if(|cause| cause.kind == Kind::EmptyTurn);
         }
         outcome.history.resize(outcome.attempts.max(1) as usize - 1, Attempt::default());
         outcome.history.push(outcome.latest.clone());
@@ -333,8 +335,12 @@ impl Outcome {
             *self.cost.entry(currency.clone()).or_default() += amount
         });
         // Ahead of its own, since the last is the one that goes on.
-        let others: Vec<_> =
-            spent.sessions.iter().filter(|own| !self.sessions.contains(own)).cloned().collect();
+        let others: Vec<_> = spent
+            .sessions
+            .iter()
+            .filter(|session| !self.sessions.contains(session))
+            .cloned()
+            .collect();
         self.sessions.splice(..0, others);
         self.sandbox = self.sandbox.or(spent.sandbox);
     }

@@ -53,7 +53,7 @@ impl<'a> Builder<'a> {
             crate::base::files::remove_tree(&top).and_then(|()| fs::create_dir(&top))?;
             let mut folders = BTreeSet::new();
             for (path, entry) in changes.iter().filter_map(|(path, own)| {
-                Some((path, own.after.as_ref().filter(|own| !own.is_folder())?))
+                Some((path, own.after.as_ref().filter(|after| !after.is_folder())?))
             }) {
                 folders.extend(path.ancestors().skip(1));
                 path.parent().map_or(Ok(()), |folder| fs::create_dir_all(top.join(folder)))?;
@@ -72,7 +72,7 @@ impl<'a> Builder<'a> {
         self.read(self.parent)?;
         let (kept, gone): (Vec<_>, Vec<_>) = changes
             .files()
-            .partition(|(_, own)| own.after.as_ref().is_some_and(|own| !own.is_folder()));
+            .partition(|(_, own)| own.after.as_ref().is_some_and(|after| !after.is_folder()));
         for (how, files) in [("--force-remove", gone), ("--add", kept)]
             .into_iter()
             .filter(|(_, files)| !files.is_empty())
@@ -89,13 +89,13 @@ impl<'a> Builder<'a> {
     fn tree(&self, changes: &Changes) -> Result<Tree> {
         let listing = self
             .parent
-            .map(|own| self.git.bytes(&["ls-tree", "-r", "-z", "--name-only", own], b""))
+            .map(|parent| self.git.bytes(&["ls-tree", "-r", "-z", "--name-only", parent], b""))
             .transpose()?;
         let tracked: BTreeSet<_> = git::paths(&listing.unwrap_or_default()).collect();
         let untracked: Vec<_> =
             changes.files().map(|(path, _)| path).filter(|path| !tracked.contains(*path)).collect();
         let ignored = self.git.ignores(self.root, &untracked);
-        let is_submodule = |own: &Path| tracked.contains(own) && changes.get(own).is_none();
+        let is_submodule = |path: &Path| tracked.contains(path) && changes.get(path).is_none();
         let is_outside =
             |path: &Path| ignored.contains(path) || path.ancestors().skip(1).any(is_submodule);
         let outside =
@@ -112,8 +112,8 @@ impl<'a> Builder<'a> {
                 self.merge(&before, &ours, &after)?
             };
             let count = changes.iter().count();
-            changes =
-                changes.filtered(|path, _| !conflicts.iter().any(|own| path.starts_with(own)));
+            changes = changes
+                .filtered(|path, _| !conflicts.iter().any(|conflict| path.starts_with(conflict)));
             if conflicts.is_empty() {
                 return Ok(Tree { id, entangled, outside });
             } else if changes.iter().count() == count {

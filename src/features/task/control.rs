@@ -120,7 +120,7 @@ impl Task {
         (task.state, task.attempts_before, task.review) = (
             State::Interrupted,
             task.outcome.attempts,
-            task.review.take().filter(|own| !own.approves),
+            task.review.take().filter(|review| !review.approves),
         );
         task.save(home).map(|()| task)
     }

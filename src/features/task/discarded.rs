@@ -26,7 +26,7 @@ pub fn side_effects<'a>(
     let named = activity.named_by_commands(top);
     let is_meant = |path: &Path| {
         activity.edits.contains_key(&top.join(path))
-            || path.ancestors().any(|own| named.iter().any(|name| name.matches_path(own)))
+            || path.ancestors().any(|folder| named.iter().any(|name| name.matches_path(folder)))
     };
     let has_commands = !activity.commands.is_empty();
     changed.filter(|path| has_commands && (discards || !is_meant(path))).map(Into::into).collect()

@@ -118,10 +118,10 @@ impl Git {
             return HashSet::new();
         }
         // With `./` no name can be taken for one of git's patterns.
-        let input = path_list(candidates.iter().map(|own| Path::new(".").join(own)));
+        let input = path_list(candidates.iter().map(|candidate| Path::new(".").join(candidate)));
         let output =
             self.on_files_in(top).output(&["check-ignore", "--no-index", "-z", "--stdin"], &input);
-        let listed = output.map(|own| own.stdout).unwrap_or_default();
+        let listed = output.map(|output| output.stdout).unwrap_or_default();
         paths(&listed).map(|own| own.strip_prefix(".").map(PathBuf::from).unwrap_or(own)).collect()
     }
 

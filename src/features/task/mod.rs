@@ -3,7 +3,6 @@
 //! Agents work in a copy of the project, and what they did is always a set of [`crate::base::changes`].
 //! Only the tower's own run of the checks, on the project with exactly those, gives a verdict.
 
-pub mod agent;
 mod attempts;
 mod branch;
 mod checks;
@@ -28,8 +27,8 @@ mod worker;
 mod workspace;
 
 pub use log::Log;
-pub use progress::on_terminal;
-pub use record::{Options, State, Task};
+pub use progress::{Event, Progress, on_terminal};
+pub use record::{Options, State, Step, Task};
 pub use report::report;
 pub use runner::run;
 pub use worker::able;

@@ -20,7 +20,7 @@ pub fn patch(changes: &Changes, objects: &Objects) -> Result<Vec<u8>> {
     let failed = |cause| Error::system("make a patch", cause);
     let folder = tempfile::tempdir().map_err(failed)?;
     let (mut stream, mut too_large) = (Vec::new(), Vec::new());
-    let is_too_large = |entry: &Entry| matches!(entry, Entry::File { content, .. } if objects.path(content).metadata().is_ok_and(|own| own.len() > SHOWN_SIZE));
+    let is_too_large = |entry: &Entry| matches!(entry, Entry::File { content, .. } if objects.path(content).metadata().is_ok_and(|about| about.len() > SHOWN_SIZE));
     let mut write = || -> io::Result<()> {
         ["objects", "refs"].iter().try_for_each(|name| fs::create_dir(folder.path().join(name)))?;
         fs::write(folder.path().join("HEAD"), "ref: refs/heads/before\n")?;

@@ -299,7 +299,7 @@ impl Task {
 
     /// A repository inside the task's is another project.
     pub fn is_of(&self, cwd: &Path) -> bool {
-        let mut between = cwd.ancestors().take_while(|own| *own != self.root);
+        let mut between = cwd.ancestors().take_while(|folder| *folder != self.root);
         cwd.starts_with(&self.root) && !between.any(repository::is_repository)
     }
 
@@ -333,7 +333,7 @@ impl Task {
     pub(super) fn as_typed<'a>(&'a self, stored: &'a str) -> &'a str {
         self.unhidden
             .as_deref()
-            .filter(|own| crate::base::secrets::hide(own) == stored)
+            .filter(|unhidden| crate::base::secrets::hide(unhidden) == stored)
             .unwrap_or(stored)
     }
 

@@ -38,7 +38,7 @@ pub async fn review(
     let earlier = task
         .review
         .as_ref()
-        .map(|own| format!("\n\nYour review of an earlier version:\n{}", own.said));
+        .map(|review| format!("\n\nYour review of an earlier version:\n{}", review.said));
     let request =
         [&task.task].into_iter().chain(&task.replies).cloned().collect::<Vec<_>>().join("\n\n");
     let prompt = format!(

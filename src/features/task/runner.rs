@@ -261,9 +261,9 @@ async fn have_reviewed(context: &Context<'_>, task: &mut Task, run: &mut Run<'_>
     let note = task
         .review
         .as_ref()
-        .map(|own| format!("{} reviewed it: {}", own.agent, one_line(&own.said, 600)));
+        .map(|review| format!("{} reviewed it: {}", review.agent, one_line(&review.said, 600)));
     run.outcome.notes.push(note.unwrap_or("No other agent gave a review.".into()));
-    if !task.review.as_ref().is_some_and(|own| own.approves) {
+    if !task.review.as_ref().is_some_and(|review| review.approves) {
         run.outcome.verdict = Some(Verdict::NeedsReview);
     }
     Ok(())

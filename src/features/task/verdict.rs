@@ -108,8 +108,8 @@ fn deciders(context: &Context<'_>, task: &Task, changes: &Changes) -> Deciders {
         .options
         .checks
         .iter()
-        .map(|own| {
-            own.replace(
+        .map(|check| {
+            check.replace(
                 &format!("{}/", task.root.join(&task.check_folder).display()).replace("//", "/"),
                 "./",
             )
@@ -236,7 +236,7 @@ impl Judge<'_> {
         )
         .map_err(|cause| Error::file("write in", &task.folder_in(context.home), cause))?;
         let count = |checks: &[Check]| {
-            checks.iter().map(|own| own.tests.passed + own.tests.failed).sum::<usize>()
+            checks.iter().map(|check| check.tests.passed + check.tests.failed).sum::<usize>()
         };
         let has_first_tests = count(&before) == 0 && count(&now) > 0 && variants.only_adds;
         let names_all = now.iter().any(|own| !own.tests.is_empty())
@@ -366,7 +366,7 @@ impl Judge<'_> {
                 .flat_map(|row| row.split(|c: char| !c.is_alphanumeric()));
             check.tests.failed == 0 || words.any(|word| stems.contains(&word))
         };
-        if REPAIRS.iter().any(|own| request.contains(own))
+        if REPAIRS.iter().any(|repair| request.contains(repair))
             || now.iter().filter(|own| !own.passed).any(is_related)
         {
             return Judgement::new(Verdict::Failed, now, "");
@@ -385,7 +385,7 @@ impl Judge<'_> {
     /// A check that passes with a package spoiled does not cover it.
     async fn check_coverage(&mut self, judgement: &mut Judgement) -> Result<()> {
         let (context, task, changes) = (self.context, self.task, self.changes);
-        let is_manifest = |path: &Path| MANIFESTS.iter().any(|own| path.ends_with(own));
+        let is_manifest = |path: &Path| MANIFESTS.iter().any(|manifest| path.ends_with(manifest));
         let has_manifest = |folder: &Path| {
             let exists = |file: PathBuf| {
                 changes
@@ -395,7 +395,7 @@ impl Judge<'_> {
             MANIFESTS.iter().any(|name| exists(folder.join(name)))
         };
         let package_of = |path: &Path| {
-            path.ancestors().find(|own| has_manifest(own)).unwrap_or(Path::new("")).to_owned()
+            path.ancestors().find(|folder| has_manifest(folder)).unwrap_or(Path::new("")).to_owned()
         };
         let own = package_of(&task.check_folder);
         let code = changes.files().filter(|(path, _)| is_source(path) || is_manifest(path));

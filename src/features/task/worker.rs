@@ -139,7 +139,7 @@ pub fn able(home: &Home, task: &Task, text: &str) -> Result<Vec<String>> {
     let first = routing::choose(&request)?.agent.name.clone();
     let others =
         routing::rank(&request).into_iter().filter(|own| own.able && own.agent.name != first);
-    Ok([first.clone()].into_iter().chain(others.map(|own| own.agent.name.clone())).collect())
+    Ok([first.clone()].into_iter().chain(others.map(|other| other.agent.name.clone())).collect())
 }
 
 /// Nothing confines a pane, so it sees no mounts.

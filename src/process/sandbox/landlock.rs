@@ -101,8 +101,8 @@ fn grant(
         let entries = path.read_dir().into_iter().flatten().flatten();
         children.extend(
             entries
-                .filter(|own| own.file_type().is_ok_and(|kind| !kind.is_symlink()))
-                .map(|own| own.path()),
+                .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+                .map(|entry| entry.path()),
         );
         children.sort();
     }

@@ -133,7 +133,7 @@ impl Sandbox {
         let matters = |access: &Access| !matches!(access, Access::Scratch | Access::Private);
         let paths = self.rules.iter().filter(|(_, access)| matters(access));
         paths
-            .map(|(path, _)| path.metadata().ok().map(|own| (own.ino(), own.created().ok())))
+            .map(|(path, _)| path.metadata().ok().map(|about| (about.ino(), about.created().ok())))
             .collect()
     }
 

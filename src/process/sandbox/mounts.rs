@@ -114,7 +114,8 @@ pub fn command(
             }
             Access::Overlay { changes, .. } => {
                 arguments.add("--overlay-src", &[source]);
-                match changes.as_ref().map(|own| ["upper", "work"].map(|name| own.join(name))) {
+                match changes.as_ref().map(|change| ["upper", "work"].map(|name| change.join(name)))
+                {
                     Some([upper, work]) => {
                         [&upper, &work].into_iter().try_for_each(std::fs::create_dir_all)?;
                         arguments.add("--overlay", &[&upper, &work, path]);
@@ -160,6 +161,8 @@ pub fn command(
 fn holds_a_mount(mounts: &str, folder: &Path) -> bool {
     let mut points = mounts.lines().filter_map(|row| row.split(' ').nth(1));
     points.any(|point| {
-        Path::new(&point.replace("\\040", " ")).parent().is_some_and(|own| own.starts_with(folder))
+        Path::new(&point.replace("\\040", " "))
+            .parent()
+            .is_some_and(|parent| parent.starts_with(folder))
     })
 }

@@ -52,8 +52,8 @@ impl Reserved {
         let mut reserved = Self::default();
         for placeholder in wanted {
             let parents = placeholder.path.ancestors().skip(1);
-            let parents = parents.take_while(|own| {
-                !own.exists() || own.metadata().is_ok_and(|about| is_marked(&about))
+            let parents = parents.take_while(|parent| {
+                !parent.exists() || parent.metadata().is_ok_and(|about| is_marked(&about))
             });
             let mut chain: Vec<_> = parents.map(Placeholder::folder).collect();
             chain.reverse();

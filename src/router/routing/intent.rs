@@ -98,8 +98,9 @@ impl Reading {
             .filter(|_| !is_foreign(&prose))
             .map(|(_, (capability, name))| Intent { capability, name });
         let changes = commands_change
-            || intent
-                .is_some_and(|own| matches!(own.capability, "code" | "debug" | "test" | "docs"));
+            || intent.is_some_and(|intent| {
+                matches!(intent.capability, "code" | "debug" | "test" | "docs")
+            });
         Self { intent, changes, prose: prose.text }
     }
 

@@ -91,7 +91,12 @@ impl<'a> Request<'a> {
             Some("the project's .tower.toml rules it out")
         } else if agent.is_among(&self.config.exclude) {
             Some("config.toml excludes it")
-        } else if agent.manifest.stands_in_for.as_ref().is_some_and(|own| self.works(own)) {
+        } else if agent
+            .manifest
+            .stands_in_for
+            .as_ref()
+            .is_some_and(|stands_in_for| self.works(stands_in_for))
+        {
             Some("its ACP route is there")
         } else {
             self.is_spent(agent).then_some("it cannot take over this turn")
@@ -157,8 +162,11 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
                 "choose another agent, or change that file",
             ));
         }
-        let stands_in =
-            agent.manifest.stands_in_for.as_ref().filter(|own| own.eq_ignore_ascii_case(name));
+        let stands_in = agent
+            .manifest
+            .stands_in_for
+            .as_ref()
+            .filter(|stands_in_for| stands_in_for.eq_ignore_ascii_case(name));
         return decision(
             agent,
             stands_in.map_or(how.into(), |own| {

@@ -114,8 +114,10 @@ impl Simulation {
     }
 
     fn is_moving(&self, key: ClientKey, session: &str) -> bool {
-        let mut open = self.requests.iter().filter(|own| {
-            own.client == key && own.answer.is_none() && own.params["sessionId"] == session
+        let mut open = self.requests.iter().filter(|request| {
+            request.client == key
+                && request.answer.is_none()
+                && request.params["sessionId"] == session
         });
         open.any(|own| ["session/load", "session/close", "session/delete"].contains(&&*own.method))
     }
@@ -156,7 +158,7 @@ impl Simulation {
         for message in drain(self.router.client_outbox(key).unwrap()) {
             let session = message["params"]["sessionId"].as_str();
             assert!(
-                session.is_none_or(|id| self.sessions.iter().any(|own| own == id)),
+                session.is_none_or(|id| self.sessions.iter().any(|session| session == id)),
                 "{message}"
             );
             let text = message["params"]["update"]["content"]["text"].as_str().unwrap_or_default();
@@ -170,7 +172,9 @@ impl Simulation {
             let client = self.clients.get_mut(&key).unwrap();
             client.is_warned |=
                 text.contains("is not saved") || message["method"] == "_tower/unsaved";
-            if let Some(transcript) = session.and_then(|own| client.transcripts.get_mut(own)) {
+            if let Some(transcript) =
+                session.and_then(|session| client.transcripts.get_mut(session))
+            {
                 transcript.extend(marks(text, "chunk").into_iter().map(String::from));
             }
             match (message["id"].as_u64(), message["method"].as_str()) {
@@ -233,10 +237,10 @@ impl Simulation {
     pub(super) fn check_mode(&mut self, prompt: usize, is_planning: bool) {
         let (earlier, Request { params, is_from_script, .. }) =
             (&self.requests[..prompt], &self.requests[prompt]);
-        let has_set_plan = |own: &Request| {
-            own.method == "session/set_mode"
-                && own.params["sessionId"] == params["sessionId"]
-                && own.answer.as_ref().is_some_and(|own| own.get("result").is_some())
+        let has_set_plan = |request: &Request| {
+            request.method == "session/set_mode"
+                && request.params["sessionId"] == params["sessionId"]
+                && request.answer.as_ref().is_some_and(|answer| answer.get("result").is_some())
         };
         if !is_from_script && earlier.iter().any(has_set_plan) {
             assert!(is_planning, "prompt {prompt} runs in a wider mode than was set before it");
@@ -246,7 +250,7 @@ impl Simulation {
 
     pub(super) fn check_transcripts(&mut self) {
         let mut compared = 0;
-        for client in self.clients.values().filter(|own| !own.is_script) {
+        for client in self.clients.values().filter(|client| !client.is_script) {
             for (session, seen) in &client.transcripts {
                 let stored = self.store.sessions[session].batches.concat();
                 assert_eq!(*seen, marks(&stored, "chunk"), "a gap or a repeat in {session}");

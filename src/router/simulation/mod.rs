@@ -164,7 +164,7 @@ fn the_routers_rules_hold_whatever_clients_agents_and_the_store_do() {
         (0..600).for_each(|_| simulation.step());
         if seed % 2 == 0 {
             simulation.wind_down();
-            assert!(simulation.agents.values().all(|own| own.asked.is_empty()));
+            assert!(simulation.agents.values().all(|agent| agent.asked.is_empty()));
             simulation.check_transcripts();
         } else {
             // A guest's waiting prompt gets no answer from a host that stops.
@@ -179,8 +179,9 @@ fn the_routers_rules_hold_whatever_clients_agents_and_the_store_do() {
             simulation.clients.retain(|key, _| !guests.contains(key));
             assert!(simulation.agents.is_empty());
         }
-        let is_owed =
-            |own: &&Request| own.answer.is_none() && simulation.clients.contains_key(&own.client);
+        let is_owed = |request: &&Request| {
+            request.answer.is_none() && simulation.clients.contains_key(&request.client)
+        };
         assert_eq!(simulation.requests.iter().find(is_owed), None);
         simulation
             .counts

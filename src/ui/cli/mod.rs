@@ -76,9 +76,9 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
             crate::agents::research::serve().await.map_err(unserved)
         }
         Command::Agent(Builtin::Pane { name }) => {
-            crate::features::herdr::agent::serve(&home()?, &name)
+            crate::agents::pane::serve(&home()?, &name).await?.map_err(unserved)
         }
-        Command::Agent(Builtin::Run) => crate::features::task::agent::serve(&home()?).await,
+        Command::Agent(Builtin::Run) => crate::agents::run::serve(&home()?).await.map_err(unserved),
         Command::Run(run) => tasks::run(&home()?, run, output).await,
         Command::Task(command) => tasks::manage(&home()?, command, output).await,
         Command::Pane(command) => panes::run(command, output).await,

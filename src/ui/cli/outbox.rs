@@ -56,7 +56,7 @@ impl Outbox {
                 handoffs.store.reset_events(id.as_deref(), state).map(|count| (count, state))
             })
             .transpose()?;
-        while handoffs.call_couriers()? && self.wait {
+        while handoffs.start_deliveries()? && self.wait {
             tokio::time::sleep(PACE).await;
         }
         if let Some((count, state)) = reset {
@@ -104,14 +104,14 @@ fn table(entries: &[OutboxEntry], settings: &Settings) -> String {
 impl Patrol {
     pub fn run(self, handoffs: &mut Handoffs, output: &mut Output) -> Result<()> {
         let findings = handoffs.patrol([self.ack_within, self.stuck_after], false)?;
-        let cells = |own: &Finding| {
-            let reminded = if own.reminded { "now" } else { "" };
+        let cells = |finding: &Finding| {
+            let reminded = if finding.reminded { "now" } else { "" };
             [
-                own.id.clone(),
-                own.problem.into(),
-                word(own.status),
+                finding.id.clone(),
+                finding.problem.into(),
+                word(finding.status),
                 reminded.into(),
-                one_line(&own.subject, 60),
+                one_line(&finding.subject, 60),
             ]
         };
         output.result(&findings, || match &findings[..] {

@@ -233,15 +233,15 @@ pub fn audit(home: &Home, limit: usize, output: &mut Output) -> Result<()> {
     let records = audit::read(home);
     let records = &records[records.len().saturating_sub(limit)..];
     output.result(&records, || {
-        let cells = |own: &audit::Record| {
-            let session = own.session.iter().flat_map(|id| id.chars().take(8)).collect();
+        let cells = |record: &audit::Record| {
+            let session = record.session.iter().flat_map(|id| id.chars().take(8)).collect();
             [
-                own.time.clone(),
-                own.actor.clone(),
+                record.time.clone(),
+                record.actor.clone(),
                 session,
-                own.action.clone(),
-                own.target.clone(),
-                own.outcome.clone(),
+                record.action.clone(),
+                record.target.clone(),
+                record.outcome.clone(),
             ]
         };
         output::table(

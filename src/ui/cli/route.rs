@@ -136,7 +136,10 @@ fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     let Decision { agent, reason, .. } = routing::choose(&request)?;
     let mut candidates = routing::rank(&request);
     // A name or a rule goes before the ranking.
-    if let Some(at) = candidates.iter().position(|own| own.agent == agent && own.reason != reason) {
+    if let Some(at) = candidates
+        .iter()
+        .position(|candidate| candidate.agent == agent && candidate.reason != reason)
+    {
         candidates[..=at].rotate_right(1);
         (candidates[0].able, candidates[0].reason) = (true, reason.clone());
         candidates[1..]
@@ -146,7 +149,7 @@ fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     }
     let rows: Vec<_> = candidates
         .iter()
-        .map(|own| json!({"name": own.agent.name, "able": own.able, "reason": own.reason}))
+        .map(|candidate| json!({"name": candidate.agent.name, "able": candidate.able, "reason": candidate.reason}))
         .collect();
     output.result(&json!({"agent": agent.name, "reason": reason, "candidates": rows}), || {
         let others =

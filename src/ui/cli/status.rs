@@ -90,11 +90,9 @@ fn look(home: &Home) -> Result<(Value, String)> {
             .unwrap_or_default();
         format!("Queued in {}: \"{}\"{fate}", short(&queued.session), one_line(&queued.prompt, 60))
     }));
-    parts.extend(
-        approvals.iter().map(|own| {
-            format!("Waits for `tower approve {}`: {}", own.id, one_line(&own.title, 80))
-        }),
-    );
+    parts.extend(approvals.iter().map(|approval| {
+        format!("Waits for `tower approve {}`: {}", approval.id, one_line(&approval.title, 80))
+    }));
     Ok((
         json!({"agents": agents, "towers": towers, "queued": queued, "approvals": approvals}),
         parts.join("\n\n"),

@@ -294,7 +294,7 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             let is_id = |word: &&String| {
                 words.len() > 1
                     && word.len() >= 3
-                    && word.bytes().all(|own| own.is_ascii_hexdigit())
+                    && word.bytes().all(|byte| byte.is_ascii_hexdigit())
             };
             let named = match words.first().filter(is_id).map(|id| (id, find(&Some(id.clone())))) {
                 // A word such as "add" or "face" is no id.
@@ -329,8 +329,10 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
         }
         Command::Commit { id, branch, message } => {
             let (task, left) = find(id)?.commit(home, branch.as_deref(), message.clone())?;
-            let place =
-                branch.as_ref().map(|own| format!(" on the branch {own}")).unwrap_or_default();
+            let place = branch
+                .as_ref()
+                .map(|branch| format!(" on the branch {branch}"))
+                .unwrap_or_default();
             let left = (!left.is_empty()).then(|| {
                 format!("\nIt lacks these, which are ignored, in a submodule, or perhaps your own work: {}", listed(left))
             });

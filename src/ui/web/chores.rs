@@ -36,6 +36,6 @@ fn round(server: &Server, patrolled: Option<Instant>) -> Result<Option<Instant>>
             return handoffs.patrol([None, None], true).map(|_| Some(Instant::now()));
         }
         handoffs.recover()?;
-        handoffs.call_couriers().map(|_| patrolled)
+        handoffs.start_deliveries().map(|_| patrolled)
     })
 }

@@ -181,7 +181,7 @@ impl Server {
             });
         match (token, &*path) {
             (token, "") if is_get => {
-                Ok(page::respond(token.is_some_and(|own| matches!(own.holder, Holder::Owner))))
+                Ok(page::respond(token.is_some_and(|token| matches!(token.holder, Holder::Owner))))
             }
             (None, _) => Err(Refusal::new(
                 StatusCode::UNAUTHORIZED,

@@ -278,8 +278,10 @@ fn a_socket_obeys_only_a_caller_that_has_read_the_key() {
     world.scripted_agent("alpha", ASKS);
     route(&world, &["--session", "s", "--approve-all"], "say hello").exits(0);
     let sockets = world.root.join("tower/run").read_dir().unwrap().map(|own| own.unwrap().path());
-    let control =
-        sockets.filter(|own| own.extension().is_some_and(|own| own == "sock")).min().unwrap();
+    let control = sockets
+        .filter(|socket| socket.extension().is_some_and(|extension| extension == "sock"))
+        .min()
+        .unwrap();
     for (key, obeys) in [("a guess".into(), false), (world.read("tower/run/key"), true)] {
         let (mut socket, mut answer) =
             (std::os::unix::net::UnixStream::connect(&control).unwrap(), String::new());

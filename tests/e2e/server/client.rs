@@ -54,7 +54,8 @@ impl Server {
 
     fn open(&self, line: &str, headers: &[&str], body: &str) -> BufReader<TcpStream> {
         let (mut stream, host) = (self.connect(), format!("Host: {}", self.host));
-        let host = Some(&*host).filter(|_| !headers.iter().any(|own| own.starts_with("Host")));
+        let host =
+            Some(&*host).filter(|_| !headers.iter().any(|header| header.starts_with("Host")));
         let headers: String =
             headers.iter().copied().chain(host).map(|own| format!("{own}\r\n")).collect();
         let length = body.len();
@@ -71,7 +72,7 @@ impl Server {
         let mut stream = self.open(line, headers, body);
         let (status, head) = head(&mut stream);
         let length =
-            head.lines().find_map(|own| own.strip_prefix("content-length: ")).unwrap_or("0");
+            head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap_or("0");
         let body = std::io::read_to_string(stream.take(length.parse().unwrap())).unwrap();
         Response { status, head, body: body.parse().unwrap_or(json!(body)) }
     }

@@ -115,7 +115,7 @@ fn uncommitted_work_that_a_command_threw_away_is_not_applied_unseen() {
         world.scripted_agent("alpha", &format!("ask.by_itself = true\nargs = [{script}]"));
         let report = task(&world, FIXED, &["--no-apply", "--approve-all"], "mend it").json();
         let notes = report["notes"].as_array().cloned().unwrap_or_default();
-        let note = notes.iter().filter_map(|own| own.as_str()?.split_once("work in ")).next();
+        let note = notes.iter().filter_map(|note| note.as_str()?.split_once("work in ")).next();
         assert_eq!(report["verdict"], if note.is_some() { "needs_review" } else { "verified" });
         note.map(|(_, rest)| rest.split(", and").next().unwrap().to_owned()).unwrap_or_default()
     };

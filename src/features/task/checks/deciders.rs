@@ -107,13 +107,14 @@ impl Deciders {
                 let is_compared = commands.len() > 1
                     && commands
                         .last()
-                        .and_then(|own| own.first())
+                        .and_then(|command| command.first())
                         .is_some_and(|own| ["grep", "diff", "cmp"].contains(&&**own));
                 let is_saved = |words: &&Vec<String>| {
                     words.windows(2).any(|pair| pair[0] == ">" && pair[1] != "/dev/null")
                         && place.script.is_some()
                 };
-                for command in commands.iter().filter(|own| !is_compared && !is_saved(own)) {
+                for command in commands.iter().filter(|command| !is_compared && !is_saved(command))
+                {
                     self.follow_command(command, &mut folder, place);
                 }
             }
@@ -140,7 +141,7 @@ impl Deciders {
             "cd" => {
                 *folder = plain
                     .next()
-                    .filter(|own| !own.contains('$'))
+                    .filter(|plain| !plain.contains('$'))
                     .map_or(folder.clone(), |own| join(folder, own))
             }
             "make" | "just" => {
@@ -166,7 +167,7 @@ impl Deciders {
                 let package: serde_json::Value = (place.read)(&folder.join("package.json"))
                     .and_then(|own| own.parse().ok())
                     .unwrap_or_default();
-                for word in plain.filter(|own| *own != "run") {
+                for word in plain.filter(|plain| *plain != "run") {
                     self.programs.extend(
                         (package["scripts"][word].is_null()
                             && !COMMON.contains(&&**word)
@@ -283,11 +284,11 @@ impl Deciders {
                 if wanted.is_empty() {
                     wanted = names.split_whitespace().next().unwrap_or_default().into();
                 }
-                is_inside = names.split_whitespace().any(|own| own == wanted);
+                is_inside = names.split_whitespace().any(|word| word == wanted);
                 needs
                     .split_whitespace()
                     .filter(|_| is_inside)
-                    .for_each(|own| self.follow_recipe(file, own, folder, read));
+                    .for_each(|word| self.follow_recipe(file, word, folder, read));
             }
         }
         self.follow_lines(&recipe, folder, Place { read, script: None });
@@ -322,7 +323,7 @@ impl Deciders {
 fn words(command: &str) -> Vec<String> {
     let command = command.trim().trim_start_matches('(').trim_end_matches(')');
     shell_words::split(command).unwrap_or_else(|_| {
-        command.split_whitespace().map(|own| own.trim_matches(['"', '\'']).into()).collect()
+        command.split_whitespace().map(|word| word.trim_matches(['"', '\'']).into()).collect()
     })
 }
 

@@ -10,7 +10,7 @@ fn marks(text: &str, is_rust: bool) -> Vec<bool> {
     let mark = |line: &str| {
         let line = line.trim();
         let comment = line.strip_prefix("///").or(line.strip_prefix("//!")).map(str::trim);
-        let is_fence = comment.is_some_and(|own| own.starts_with("```"));
+        let is_fence = comment.is_some_and(|comment| comment.starts_with("```"));
         is_inside = match is_rust {
             true => comment.is_some() && is_inside != is_fence,
             false if line.is_empty() || line.contains("\"\"\"") || line.contains("'''") => false,
@@ -37,7 +37,7 @@ pub fn as_they_were(path: &Path, old: &str, new: &str) -> Option<String> {
             start..start + range.len()
         });
         let mut marks = was_example[removed.clone()].iter().chain(&is_example[added.clone()]);
-        if !removed.is_empty() && marks.all(|own| *own) {
+        if !removed.is_empty() && marks.all(|mark| *mark) {
             let old_lines = hunk.lines().iter().filter_map(|line| match line {
                 Line::Delete(text) => Some(*text),
                 _ => None,

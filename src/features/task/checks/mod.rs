@@ -97,7 +97,7 @@ pub async fn run(
         if matches!(ending, Some(Ending::NotStarted(_)))
             || output.trim_start().starts_with("bwrap: ")
         {
-            let cause = ending.map(|own| own.to_string()).unwrap_or_default();
+            let cause = ending.map(|ending| ending.to_string()).unwrap_or_default();
             let message =
                 format!("the sandbox for `{command}` {cause}: {}", one_line(&output, 400));
             return Err(Error::new(Kind::StartFailed, message, "see `tower doctor`"));

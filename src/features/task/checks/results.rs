@@ -55,7 +55,7 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // node, Jest and Vitest
         r"^ *(?:[✓✔√] (?<passed>.+)|[✕✖×] (?<failed>.+)|(?:● |FAIL  +[^ ]+ (?:> |\[))(?<also>.+))$",
     ];
-    patterns.iter().map(|own| Regex::new(own).expect("a test reads them")).collect()
+    patterns.iter().map(|pattern| Regex::new(pattern).expect("a test reads them")).collect()
 });
 /// What pnpm and Turborepo put ahead of each row.
 static PREFIX: LazyLock<Regex> =

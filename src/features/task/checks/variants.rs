@@ -155,7 +155,7 @@ fn with_old_decisions(
     let (old, mut same) = (parse(old).unwrap_or_default(), parse(new)?);
     let mut changed = same.clone();
     put_back(&mut changed, &old, &|key| {
-        DECIDING_KEYS.contains(&key) || programs.iter().any(|own| key.starts_with(own))
+        DECIDING_KEYS.contains(&key) || programs.iter().any(|program| key.starts_with(program))
     });
     put_back(&mut same, &old, &|_| false);
     (changed != same)
@@ -214,13 +214,14 @@ fn is_silenced_or_helper(path: &Path, old: &str, new: &str) -> bool {
 }
 
 fn without_new_suppressions(old: &str, new: &str) -> Option<String> {
-    let count =
-        |text: &str| SUPPRESSIONS.iter().map(|own| text.matches(own).count()).sum::<usize>();
+    let count = |text: &str| {
+        SUPPRESSIONS.iter().map(|suppression| text.matches(suppression).count()).sum::<usize>()
+    };
     let known: BTreeSet<_> =
         if count(new) > count(old) { old.lines().collect() } else { return None };
     let clean = |line: &str| match SUPPRESSIONS
         .iter()
-        .filter_map(|own| line.find(own).map(|at| (at, *own)))
+        .filter_map(|suppression| line.find(suppression).map(|at| (at, *suppression)))
         .min()
         .filter(|_| !known.contains(line))
     {
@@ -306,8 +307,9 @@ impl Variants {
                         before.clone(),
                         holding([old_code, new_tests].concat())?,
                     );
-                    let new_code =
-                        with_old_examples.as_deref().map_or(new_code, |own| split_rust(own).0);
+                    let new_code = with_old_examples
+                        .as_deref()
+                        .map_or(new_code, |with_old_example| split_rust(with_old_example).0);
                     as_it_was = (!old_tests.is_empty() || with_old_examples.is_some())
                         .then(|| holding([new_code, old_tests].concat()))
                         .transpose()?;

@@ -25,12 +25,12 @@ pub fn naming_each_test(command: &str, folder: &Path) -> String {
     let Some(mut words) = plain_words(command) else { return command.into() };
     let position = |pair: [&str; 2]| words.windows(2).position(|own| own == pair).map(|at| at + 2);
     if let Some(at) = position(["cargo", "test"]) {
-        words.retain(|own| !["-q", "--quiet", "--no-fail-fast"].contains(own));
+        words.retain(|word| !["-q", "--quiet", "--no-fail-fast"].contains(word));
         words.insert(at.min(words.len()), "--no-fail-fast");
     } else if let Some(at) = position(["go", "test"]) {
         words.insert(at, "-v");
     } else if position(["-m", "unittest"]).is_some() {
-        words.retain(|own| *own != "-q");
+        words.retain(|word| *word != "-q");
         words.push("-v");
     } else if is_recursive_pnpm(&words) {
         words.insert(1, "--no-bail");
@@ -68,9 +68,9 @@ fn plain_words(command: &str) -> Option<Vec<&str>> {
 fn flag_for(words: &[&str]) -> Option<&'static str> {
     let program = words
         .iter()
-        .find(|own| !["npx", "pnpm", "exec", "yarn"].contains(own) && !own.contains('='))?;
+        .find(|word| !["npx", "pnpm", "exec", "yarn"].contains(word) && !word.contains('='))?;
     match program.rsplit('/').next()? {
-        _ if words.iter().any(|own| own.starts_with("--reporter") || *own == "--") => None,
+        _ if words.iter().any(|word| word.starts_with("--reporter") || *word == "--") => None,
         "jest" => Some("--verbose"),
         "vitest" => Some("--reporter=verbose"),
         _ => None,

@@ -54,9 +54,9 @@ impl WorkingCopy {
         let manifests = listing
             .entries
             .iter()
-            .filter(|own| own.path.ends_with("Cargo.toml") && !own.is_ignored);
+            .filter(|entry| entry.path.ends_with("Cargo.toml") && !entry.is_ignored);
         let crates: BTreeSet<PathBuf> =
-            manifests.filter_map(|own| own.path.parent().map(PathBuf::from)).collect();
+            manifests.filter_map(|manifest| manifest.path.parent().map(PathBuf::from)).collect();
         if !crates.is_empty() {
             slot.begin_builds(&listing.entries, listed_at)?;
         }
@@ -141,7 +141,7 @@ impl WorkingCopy {
     fn keep_builds(&mut self, crates: &BTreeSet<PathBuf>) -> io::Result<()> {
         let root = self.snapshot.root.clone();
         let is_outermost =
-            |own: &&PathBuf| !own.ancestors().skip(1).any(|above| crates.contains(above));
+            |path: &&PathBuf| !path.ancestors().skip(1).any(|above| crates.contains(above));
         let existing = self
             .snapshot
             .shared
@@ -156,7 +156,7 @@ impl WorkingCopy {
             .collect();
         let mut is_elsewhere = !crates.is_empty() && environment::cargo_builds_elsewhere(&root);
         for target in
-            targets.into_iter().filter(|own| own.to_str().is_some()).take(MOST_CARGO_PROJECTS)
+            targets.into_iter().filter(|target| target.to_str().is_some()).take(MOST_CARGO_PROJECTS)
         {
             let is_taken = self.layers.iter().any(|(path, _)| *path == target);
             match self.snapshot.get(&target).map(|own| &own.content) {
@@ -405,7 +405,7 @@ impl WorkingCopy {
         for folder in self
             .work_folders
             .iter()
-            .flat_map(|own| own.ancestors().collect::<Vec<_>>().into_iter().rev())
+            .flat_map(|work_folder| work_folder.ancestors().collect::<Vec<_>>().into_iter().rev())
         {
             if is_free(folder) {
                 fs::create_dir(top.join(folder))?;
@@ -420,8 +420,8 @@ impl WorkingCopy {
             .snapshot
             .originals
             .iter()
-            .filter(|own| !own.is_ignored)
-            .map(|own| own.path.0.as_path());
+            .filter(|original| !original.is_ignored)
+            .map(|original| original.path.0.as_path());
         for path in
             originals.chain(changes.files().map(|(path, _)| path)).filter(|path| is_meant(path))
         {

@@ -44,10 +44,11 @@ impl Environment {
 
         let packages =
             shared.iter().filter(|(_, kind)| *kind == Kind::Packages).map(|(path, _)| &path.0);
-        let environments = packages.filter(|own| folders::is_virtual_environment(&root.join(own)));
-        let nearness = |own: &&PathBuf| {
-            let is_above = own.parent().is_some_and(|folder| check_folder.starts_with(folder));
-            (is_above, is_above.then(|| own.iter().count()), own.ends_with(".venv"))
+        let environments =
+            packages.filter(|package| folders::is_virtual_environment(&root.join(package)));
+        let nearness = |path: &&PathBuf| {
+            let is_above = path.parent().is_some_and(|folder| check_folder.starts_with(folder));
+            (is_above, is_above.then(|| path.iter().count()), path.ends_with(".venv"))
         };
         let python = environments.max_by_key(nearness).map(|own| {
             let tracked =
@@ -61,7 +62,7 @@ impl Environment {
             snapshot
                 .originals
                 .iter()
-                .any(|own| own.path.0.extension().is_some_and(|ending| ending == "py"))
+                .any(|original| original.path.0.extension().is_some_and(|ending| ending == "py"))
         };
         let imports = if python.is_none() && private.is_some_and(|(own, _)| has_python(own)) {
             private::python_imports(root)
@@ -71,7 +72,7 @@ impl Environment {
         if !imports.is_empty() {
             let all = imports
                 .iter()
-                .map(|own| own.to_string_lossy().into_owned())
+                .map(|import| import.to_string_lossy().into_owned())
                 .chain(std::env::var("PYTHONPATH"));
             variables.insert("PYTHONPATH".into(), Some(moved(&all.collect::<Vec<_>>().join(":"))));
         }
@@ -106,8 +107,9 @@ pub fn cargo_builds_elsewhere(root: &Path) -> bool {
             .ok()
             .flatten()
             .and_then(|text| text.parse::<toml::Table>().ok());
-        settings.is_some_and(|own| {
-            own.get("build")
+        settings.is_some_and(|setting| {
+            setting
+                .get("build")
                 .is_some_and(|build| build.get("target-dir").or(build.get("build-dir")).is_some())
         })
     };
@@ -120,12 +122,12 @@ pub fn neighbours_in_tmp(root: &Path) -> Vec<PathBuf> {
         .parent()
         .filter(|parent| *parent == Path::new("/tmp"))
         .and_then(|parent| parent.read_dir().ok());
-    let is_users = |own: &PathBuf| {
-        own.symlink_metadata()
+    let is_users = |path: &PathBuf| {
+        path.symlink_metadata()
             .is_ok_and(|about| about.is_dir() && about.uid() == rustix::process::geteuid().as_raw())
     };
     let is_project =
-        |own: &PathBuf| MANIFESTS.iter().chain(&[".git"]).any(|name| own.join(name).exists());
+        |path: &PathBuf| MANIFESTS.iter().chain(&[".git"]).any(|name| path.join(name).exists());
     entries
         .into_iter()
         .flatten()

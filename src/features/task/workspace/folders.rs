@@ -82,5 +82,6 @@ fn is_cargos(target: &Path) -> bool {
 
 /// For a relative path that git ignores: whether a build or a test run would make it.
 pub fn is_output(path: &Path) -> bool {
-    path.iter().any(|name| OUTPUTS.iter().any(|own| fits_wildcards(own, &name.to_string_lossy())))
+    path.iter()
+        .any(|name| OUTPUTS.iter().any(|output| fits_wildcards(output, &name.to_string_lossy())))
 }

@@ -31,14 +31,14 @@ impl Leftovers {
             // What a new folder holds need not be listed.
             None => path
                 .parent()
-                .filter(|own| own.as_os_str().is_empty() || snapshot.get(own).is_some())
+                .filter(|parent| parent.as_os_str().is_empty() || snapshot.get(parent).is_some())
                 .map(|_| (path.clone(), None)),
         };
         Self(found.present.iter().filter_map(left).collect())
     }
 
     fn has_made(&self, path: &Path) -> bool {
-        path.ancestors().any(|own| self.0.get(own) == Some(&None))
+        path.ancestors().any(|folder| self.0.get(folder) == Some(&None))
     }
 }
 
@@ -113,7 +113,7 @@ impl Harvester<'_> {
             }
         }
         let is_outermost = |path: &&&PathBuf| {
-            !path.parent().is_some_and(|own| held_back.contains(&own.to_owned()))
+            !path.parent().is_some_and(|parent| held_back.contains(&parent.to_owned()))
         };
         harvest
             .undelivered

@@ -61,10 +61,10 @@ impl Watch {
             (activity.named_by_commands(root), self.snapshot.differences_now(&wanted));
         let is_named = |path: &Path| {
             let is_gone = |above: &Path| differences.missing.contains(above);
-            let mut names = path
-                .ancestors()
-                .filter(|own| *own == path || is_gone(own) || self.snapshot.get(own).is_none());
-            names.any(|name| patterns.iter().any(|own| own.matches_path(name)))
+            let mut names = path.ancestors().filter(|folder| {
+                *folder == path || is_gone(folder) || self.snapshot.get(folder).is_none()
+            });
+            names.any(|name| patterns.iter().any(|pattern| pattern.matches_path(name)))
         };
         // An ignored file such as `.env` has no other copy.
         let is_kept = |path: &Path| is_named(path) || !super::folders::is_output(path);
@@ -152,13 +152,13 @@ fn without<'a>(
 
 /// By the time at which it last changed. That of a deletion is not known.
 fn may_be_from_a_command(path: &Path, activity: &Activity) -> bool {
-    let changed = path
-        .symlink_metadata()
-        .map(|own| UNIX_EPOCH + Duration::new(own.ctime().max(0) as u64, own.ctime_nsec() as u32));
+    let changed = path.symlink_metadata().map(|about| {
+        UNIX_EPOCH + Duration::new(about.ctime().max(0) as u64, about.ctime_nsec() as u32)
+    });
     let is_within = |during: &std::ops::RangeInclusive<_>, changed: &io::Result<_>| {
         changed.as_ref().map_or(true, |time: &std::time::SystemTime| {
             *time + SLACK >= *during.start() && time <= during.end()
         })
     };
-    activity.commands.iter().any(|own| is_within(&own.during, &changed))
+    activity.commands.iter().any(|command| is_within(&command.during, &changed))
 }

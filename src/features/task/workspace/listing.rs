@@ -96,7 +96,7 @@ impl Lister<'_> {
     fn add(&mut self, path: PathBuf, about: Metadata, is_in_ignored: bool) -> Result<()> {
         let (absolute, is_folder) = (self.root.join(&path), about.is_dir());
         let is_ignored = is_in_ignored || self.ignored.contains(&path);
-        let holds_own = self.own_folders.iter().any(|own| own.starts_with(&path));
+        let holds_own = self.own_folders.iter().any(|own_folder| own_folder.starts_with(&path));
         if self.own_folders.contains(&path) || !(is_folder || about.is_file() || about.is_symlink())
         {
             self.listing.left_out.push(AnyPath(path));

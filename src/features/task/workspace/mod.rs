@@ -94,7 +94,8 @@ impl Workspace {
             empty => {
                 context.progress.status("copying the project");
                 let copy = WorkingCopy::make(context, task)?;
-                let private = copy.relocation.as_ref().map(|own| (&copy.snapshot, own));
+                let private =
+                    copy.relocation.as_ref().map(|relocation| (&copy.snapshot, relocation));
                 let environment = Environment::new(
                     &task.root,
                     &copy.snapshot.shared,
@@ -160,7 +161,7 @@ impl Workspace {
         changes: &Changes,
         side: Side,
     ) -> Result<Stage> {
-        match self.in_place.as_ref().filter(|own| own.changes == *changes) {
+        match self.in_place.as_ref().filter(|in_place| in_place.changes == *changes) {
             Some(own) => Ok(stage(
                 task,
                 &task.root,
@@ -180,7 +181,8 @@ impl Workspace {
         changes: &Changes,
         side: Side,
     ) -> Result<Stage> {
-        let wanted = self.in_place.as_ref().map(|own| own.changes.reversed().followed_by(changes));
+        let wanted =
+            self.in_place.as_ref().map(|in_place| in_place.changes.reversed().followed_by(changes));
         let may_run_more = task.options.policy == Policy::All
             || context.progress.asks != crate::client::Asks::Nobody
             || !(task.options.allow.is_empty() && context.config.allow.is_empty());
@@ -251,8 +253,10 @@ impl Workspace {
         activity: &Activity,
         keep: impl FnOnce(&Harvest) -> Result<()>,
     ) -> Result<Changes> {
-        if let Some((in_place, watch)) =
-            self.in_place.as_mut().and_then(|own| own.watch.take().map(|watch| (own, watch)))
+        if let Some((in_place, watch)) = self
+            .in_place
+            .as_mut()
+            .and_then(|in_place| in_place.watch.take().map(|watch| (in_place, watch)))
         {
             let harvest = watch.harvest(&context.objects, activity, earlier);
             in_place.changes = harvest.changes.clone();

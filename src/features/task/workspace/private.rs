@@ -50,15 +50,15 @@ pub fn place_among_neighbours(root: &Path, outer: &Path) -> io::Result<PathBuf> 
     let mut chain: Vec<_> = root
         .ancestors()
         .take(LEVELS_ABOVE)
-        .filter_map(|own| own.parent().zip(own.file_name()))
+        .filter_map(|folder| folder.parent().zip(folder.file_name()))
         .collect();
     let mut place = outer.to_owned();
     fs::create_dir(&place)?;
     while let Some((parent, name)) = chain.pop() {
         let neighbours = parent.read_dir().into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
-        for own in neighbours
-            .filter(|own| own.file_name() != name && !own.file_name().as_bytes().starts_with(b"."))
-        {
+        for own in neighbours.filter(|neighbours| {
+            neighbours.file_name() != name && !neighbours.file_name().as_bytes().starts_with(b".")
+        }) {
             symlink(own.path(), place.join(own.file_name()))?;
         }
         place.push(name);
@@ -127,7 +127,7 @@ impl Mirror<'_> {
             fs::create_dir_all(ours)?;
             let mut children = theirs.read_dir().into_iter().flatten().flatten();
             return children
-                .try_for_each(|own| self.copy(&own.path(), &ours.join(own.file_name())));
+                .try_for_each(|child| self.copy(&child.path(), &ours.join(child.file_name())));
         } else if ours.symlink_metadata().is_ok() {
             return Ok(());
         } else if about.is_symlink() {

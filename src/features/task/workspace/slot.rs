@@ -94,13 +94,16 @@ impl Slot {
         }
         // The kernel's clock for files lags a little.
         let last = times.last_copied.map(|time| time - Duration::from_millis(20));
-        let changed_at = |own: &Listed| {
+        let changed_at = |listed: &Listed| {
             UNIX_EPOCH
-                + Duration::new(own.about.ctime().max(0) as u64, own.about.ctime_nsec() as u32)
+                + Duration::new(
+                    listed.about.ctime().max(0) as u64,
+                    listed.about.ctime_nsec() as u32,
+                )
         };
-        let edited = entries
-            .iter()
-            .filter(|own| own.about.is_file() && last.is_some_and(|last| changed_at(own) >= last));
+        let edited = entries.iter().filter(|entry| {
+            entry.about.is_file() && last.is_some_and(|last| changed_at(entry) >= last)
+        });
         times.for_file.extend(edited.map(|own| (own.path.clone(), now)));
         (times.last_copied, times.is_in_use) = (Some(listed_at), true);
         self.times = Some(times);

@@ -103,7 +103,7 @@ impl Snapshot {
     ) -> io::Result<Self> {
         let Listing { entries, shared, mut left_out } = listing;
         for (copy, folder) in copy.iter().flat_map(|copy| {
-            entries.iter().filter(|own| own.about.is_dir()).map(move |own| (copy, own))
+            entries.iter().filter(|entry| entry.about.is_dir()).map(move |entry| (copy, entry))
         }) {
             make_folder(&copy.top.join(&folder.path), folder.about.mode())?;
         }

@@ -74,7 +74,7 @@ pub enum Command {
     #[command(hide = true)]
     Work { id: String, run: u32 },
     #[command(hide = true)]
-    Courier { sink: String },
+    Deliver { sink: String },
 }
 
 #[derive(Args)]

@@ -37,14 +37,14 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
         Command::Work { id, run } => {
             return handoff::work(home, crate::features::mcp::services, &id, run).await;
         }
-        Command::Courier { sink } => return handoff::deliver(home, &sink).await,
+        Command::Deliver { sink } => return handoff::deliver(home, &sink).await,
         Command::Create(new) => return create(&mut handoffs, *new, output),
         Command::Outbox(outbox) => return outbox.run(&mut handoffs, output).await,
         Command::Patrol(patrol) => return patrol.run(&mut handoffs, output),
         Command::Wait { id, timeout } => return wait(&mut handoffs, &id, timeout, output).await,
         Command::Run { id, permissions } => {
             handoffs.recover()?;
-            let handoff = handoffs.run(&id, |own| permissions.laid_over(own))?;
+            let handoff = handoffs.run(&id, |handoff| permissions.laid_over(handoff))?;
             return output.result(&handoff, || started(&handoff));
         }
         Command::Show { id, party } => {

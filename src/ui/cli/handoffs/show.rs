@@ -79,14 +79,14 @@ pub fn show(
 }
 
 pub fn table(handoffs: &[Handoff]) -> String {
-    let cells = |own: &Handoff| {
-        let Request { sender, recipient, subject, .. } = &own.request;
+    let cells = |handoff: &Handoff| {
+        let Request { sender, recipient, subject, .. } = &handoff.request;
         [
-            own.id.clone(),
-            word(own.status),
+            handoff.id.clone(),
+            word(handoff.status),
             sender.clone(),
             recipient.clone(),
-            output::local(&own.updated_at),
+            output::local(&handoff.updated_at),
             one_line(subject, 60),
         ]
     };

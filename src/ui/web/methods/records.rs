@@ -93,7 +93,9 @@ pub fn register(module: &mut Module) {
     });
     module.add("handoffs.run", |state, Run { id, policy }| {
         state.write(|handoffs| {
-            handoffs.run(&id, |own| Ok(Permissions { policy: policy.unwrap_or(own.policy), ..own }))
+            handoffs.run(&id, |handoff| {
+                Ok(Permissions { policy: policy.unwrap_or(handoff.policy), ..handoff })
+            })
         })
     });
 

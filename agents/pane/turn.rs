@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use agent_client_protocol::v1::schema::{
+    SessionUpdate, StopReason, ToolCall, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+};
 
 use super::{SAID, Session, lost};
-use crate::acp::own::prompt_text;
-use crate::acp::{field, kind};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::tui::{Answer, State, View};
 use crate::features::herdr::deliver::{shows, typeable};
@@ -25,9 +25,8 @@ pub(super) fn said(words: &str) -> Error {
 }
 
 impl Session {
-    /// Returns the stop reason.
-    pub(super) fn turn(&mut self, blocks: &Value) -> Result<&'static str> {
-        let prompt = typeable(&prompt_text(blocks))?;
+    pub(super) fn turn(&mut self, text: &str) -> Result<StopReason> {
+        let prompt = typeable(text)?;
         self.was_denied = false;
         let mut pane = self.ready_pane()?;
         let _hold = pane.hold()?;
@@ -37,18 +36,23 @@ impl Session {
             pane.info.pane_id.clone(),
             None,
         );
-        // From this tool call on, the core neither repeats the prompt nor takes silence for a stall.
+        // From this tool call on, the router neither repeats the prompt nor takes silence for a stall.
         let delivery = pane.deliver(&prompt, false, |view| {
             before = Some(view.clone());
             let title = format!("{} in the pane {place}", self.agent.kind());
-            self.update(json!({field::SESSION_UPDATE: kind::TOOL_CALL, field::TOOL_CALL_ID: call, "title": title, "kind": "other", "status": "in_progress"}));
+            self.conversation.update(SessionUpdate::ToolCall(
+                ToolCall::new(call.clone(), title).status(ToolCallStatus::InProgress),
+            ));
         })?;
         self.is_begun |= before.is_some();
         let (None, Some(before)) = (delivery.error(&place), before) else {
             return Err(delivery.error(&place).unwrap_or_else(lost));
         };
 
-        self.update(json!({field::SESSION_UPDATE: kind::TOOL_CALL_UPDATE, field::TOOL_CALL_ID: call, field::META: {"delivered": true}}));
+        let delivered = serde_json::Map::from_iter([("delivered".into(), true.into())]);
+        self.conversation.update(SessionUpdate::ToolCallUpdate(
+            ToolCallUpdate::new(call.clone(), ToolCallUpdateFields::new()).meta(delivered),
+        ));
 
         let answer = match self.follow(&mut pane, &prompt, &before) {
             Err(error) if matches!(error.kind, Kind::Cancelled | Kind::Stalled) => {
@@ -59,16 +63,17 @@ impl Session {
         };
         let Answer { text, error, stopped, is_whole, .. } = answer;
         if error.is_none() {
-            self.update(json!({field::SESSION_UPDATE: kind::TOOL_CALL_UPDATE, field::TOOL_CALL_ID: call, "status": "completed"}));
+            self.conversation
+                .update_tool(&call, ToolCallUpdateFields::new().status(ToolCallStatus::Completed));
         }
         if !text.is_empty() {
-            self.say(kind::AGENT_MESSAGE_CHUNK, &text);
+            self.conversation.say(&text);
         }
         match error {
-            _ if self.was_denied && text.is_empty() => Ok("end_turn"),
+            _ if self.was_denied && text.is_empty() => Ok(StopReason::EndTurn),
             Some(error) => Err(said(&error)),
-            None if stopped && !self.was_denied => Ok("cancelled"),
-            None if prompt.starts_with('/') => Ok("end_turn"),
+            None if stopped && !self.was_denied => Ok(StopReason::Cancelled),
+            None if prompt.starts_with('/') => Ok(StopReason::EndTurn),
             None if text.is_empty() => Err(Error::new(
                 Kind::EmptyTurn,
                 format!("no answer showed in {place}"),
@@ -84,7 +89,7 @@ impl Session {
                     "ask for less, or for the answer in a file",
                 ))
             }
-            None => Ok("end_turn"),
+            None => Ok(StopReason::EndTurn),
         }
     }
 
@@ -105,7 +110,7 @@ impl Session {
         };
         let timeout = self.config.start_timeout;
         loop {
-            match pane.until_started(timeout, &mut |time| self.pause(time).map(drop))?.state {
+            match pane.until_started(timeout, &mut |time| self.pause(time))?.state {
                 State::Ready => return Ok(pane),
                 state => self.settle(&mut pane, &state)?,
             }

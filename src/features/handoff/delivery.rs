@@ -1,4 +1,4 @@
-//! Delivering events. Each sink has one courier, a background process that ends when nothing is
+//! Delivering events. Each sink has one background process, which ends when nothing is
 //! left to try.
 
 use std::collections::HashSet;
@@ -24,7 +24,7 @@ const PACE: Duration = Duration::from_millis(100);
 pub fn call(home: &Home, sink: &str) -> Result<()> {
     let lock =
         home.running().join(format!("{:08x}.courier", crate::router::routing::hash(&[sink])));
-    Post::fill(&lock, &["handoff", "courier", "--", sink])
+    Post::fill(&lock, &["handoff", "deliver", "--", sink])
 }
 
 /// For each handoff, the first of the sink's events that is not delivered. A dead one holds the
@@ -53,7 +53,7 @@ pub async fn deliver(home: &Home, sink: &str) -> Result<()> {
         for key in line {
             pause = pause.min(attempt(&mut store, &settings, sink, key).await?);
         }
-        // A removed store ends the courier, and a new event or a replay ends its wait.
+        // A removed store ends the process, and a new event or a replay ends its wait.
         let until = Instant::now() + pause;
         while Instant::now() < until && store.version()? == version {
             tokio::time::sleep_until(until.min(Instant::now() + PACE)).await;
@@ -64,7 +64,7 @@ pub async fn deliver(home: &Home, sink: &str) -> Result<()> {
     }
 }
 
-/// Returns how long until this handoff needs the courier again.
+/// Returns how long until this handoff has to be looked at again.
 async fn attempt(store: &mut Store, settings: &Settings, sink: &str, key: i64) -> Result<Duration> {
     let (entry, now) = (store.outbox_entry(key)?, jiff::Timestamp::now().as_millisecond());
     if entry.due > now {

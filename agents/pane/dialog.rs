@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use agent_client_protocol::v1::schema::{
+    PermissionOption, PermissionOptionKind, SessionUpdate, ToolCall, ToolCallLocation,
+    ToolCallStatus, ToolCallUpdateFields, ToolKind,
+};
 
+use super::Session;
 use super::turn::said;
-use super::{Session, send};
-use crate::acp::{field, kind, method};
+use crate::agents::conversation::{allowing, rejecting};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::text::one_line;
 use crate::catalog::tui::{Dialog, DialogKind, State, unframed};
@@ -47,28 +50,41 @@ impl Session {
             _ => {}
         }
 
-        let (id, call) =
-            (format!("{}/{}", self.id, new_token()), format!("dialog-{}", new_token()));
-        send(
-            json!({"id": id, "method": method::REQUEST_PERMISSION, "params": self.request(&dialog, &call, &place)}),
-        );
+        let (id, (decided, decision)) =
+            (format!("dialog-{}", new_token()), std::sync::mpsc::channel());
+        let call = self.tool_call(&dialog, &id, &place);
+        self.conversation.update(SessionUpdate::ToolCall(call.clone()));
+        let question = self
+            .conversation
+            .ask(call.into(), options(&dialog), move |allowed| decided.send(allowed).unwrap_or(()));
         let is_there = |pane: &mut Pane| {
             Ok::<_, Error>(pane.look()?.view.is_some_and(|view| view.state == *state))
         };
         let chosen = loop {
-            let reply = self.pause(PACE)?.filter(|reply| reply["id"] == id);
+            self.pause(PACE)?;
+            let reply = decision.try_recv().ok();
             // The user may have answered in the pane, and another dialog may be there by now.
             if !is_there(pane)? {
-                send(json!({"method": method::CANCEL_REQUEST, "params": {field::REQUEST_ID: id}}));
+                question.cancel().ok();
                 break None;
             }
-            if let Some(reply) = reply {
-                break Some(reply["result"]["outcome"][field::OPTION_ID] == "allow");
+            if reply.is_some() {
+                break reply;
             }
         };
-        let status = if chosen == Some(false) { "failed" } else { "completed" };
-        let title = chosen.is_none().then_some("Answered in the pane");
-        self.update(json!({field::SESSION_UPDATE: kind::TOOL_CALL_UPDATE, field::TOOL_CALL_ID: call, "status": status, "title": title, "kind": title.map(|_| "think")}));
+        let ending = ToolCallUpdateFields::new().status(if chosen == Some(false) {
+            ToolCallStatus::Failed
+        } else {
+            ToolCallStatus::Completed
+        });
+        self.conversation.update_tool(
+            &id,
+            if chosen.is_none() {
+                ending.title("Answered in the pane").kind(ToolKind::Think)
+            } else {
+                ending
+            },
+        );
         let Some(is_allowed) = chosen else { return Ok(()) };
         self.was_denied |= !is_allowed;
         let keys = if is_allowed { &dialog.allow } else { &dialog.reject };
@@ -110,39 +126,29 @@ impl Session {
         Ok(())
     }
 
-    fn request(&self, dialog: &Dialog, call: &str, place: &str) -> Value {
-        let option = |id: &str, name: &str, kind: &str| json!({field::OPTION_ID: id, "name": name, "kind": kind});
-        // Trust lasts, so it is offered as "always", which no policy chooses.
-        let allow = match dialog.kind {
-            DialogKind::Trust => option("allow", "Trust this folder", "allow_always"),
-            _ => option("allow", "Allow once", "allow_once"),
+    fn tool_call(&self, dialog: &Dialog, id: &str, place: &str) -> ToolCall {
+        let kind = match dialog.kind {
+            DialogKind::Edit => ToolKind::Edit,
+            DialogKind::Execute => ToolKind::Execute,
+            _ => ToolKind::Other,
         };
-        let reject = option(
-            "reject",
-            if dialog.reject.is_empty() { "Stop waiting" } else { "Reject" },
-            "reject_once",
-        );
-        let options: Vec<_> =
-            (!dialog.allow.is_empty()).then_some(allow).into_iter().chain([reject]).collect();
-        let kind = if matches!(dialog.kind, DialogKind::Edit | DialogKind::Execute) {
-            dialog.kind
-        } else {
-            DialogKind::Other
-        };
-        let locations: Vec<_> = dialog
-            .paths
-            .iter()
-            .map(|path| json!({"path": self.cwd.join(crate::base::files::expand_home(path))}))
-            .collect();
-        let shown: String = dialog.text.lines().map(|row| format!("    {row}\n")).collect();
-        let call = json!({
-            field::TOOL_CALL_ID: call, "kind": kind, "locations": locations, "status": "pending",
-            "title": format!("{place}: {}", one_line(&dialog.text, 2000)),
-            "content": [{"type": "content", "content": {"type": "text", "text": shown}}],
+        let locations = dialog.paths.iter().map(|path| {
+            ToolCallLocation::new(self.cwd.join(crate::base::files::expand_home(path)))
         });
-        let mut announced = call.clone();
-        announced[field::SESSION_UPDATE] = json!(kind::TOOL_CALL);
-        self.update(announced);
-        json!({field::SESSION_ID: self.id, field::TOOL_CALL: call, "options": options})
+        let shown: String = dialog.text.lines().map(|row| format!("    {row}\n")).collect();
+        ToolCall::new(id.to_owned(), format!("{place}: {}", one_line(&dialog.text, 2000)))
+            .kind(kind)
+            .locations(locations.collect())
+            .content(vec![shown.into()])
     }
+}
+
+fn options(dialog: &Dialog) -> Vec<PermissionOption> {
+    // Trust lasts, so it is offered as "always", which no policy chooses.
+    let allow = match dialog.kind {
+        DialogKind::Trust => allowing("Trust this folder", PermissionOptionKind::AllowAlways),
+        _ => allowing("Allow once", PermissionOptionKind::AllowOnce),
+    };
+    let reject = rejecting(if dialog.reject.is_empty() { "Stop waiting" } else { "Reject" });
+    (!dialog.allow.is_empty()).then_some(allow).into_iter().chain([reject]).collect()
 }

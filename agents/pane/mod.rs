@@ -1,0 +1,132 @@
+//! A Herdr pane as an agent, so that the router treats it like any other.
+//!
+//! Each session has a thread, since all that is done to a pane blocks.
+
+mod dialog;
+mod session;
+mod turn;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Sender};
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::schema::{
+    AgentCapabilities, CancelNotification, CloseSessionRequest, InitializeRequest,
+    InitializeResponse, NewSessionRequest, NewSessionResponse, PromptRequest, ResumeSessionRequest,
+    ResumeSessionResponse, SessionCapabilities, SessionCloseCapabilities, SessionId,
+    SessionResumeCapabilities,
+};
+use agent_client_protocol::{Agent, on_receive_notification, on_receive_request};
+use dashmap::DashMap;
+
+use self::session::{Event, Session};
+use super::conversation::{self, Conversation, prompt_text};
+use crate::acp::code;
+use crate::base::config::Config;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
+use crate::catalog::Registry;
+use crate::features::herdr::owned::new_token;
+
+/// The `code` of an error that is a TUI's own words, and of one for a conversation that is lost.
+const SAID: &str = "said";
+const LOST: &str = "lost";
+
+fn lost() -> Error {
+    Error {
+        code: Some(LOST.into()),
+        ..Error::new(Kind::NotFound, "the pane's agent has ended", "open a new session")
+    }
+}
+
+fn rpc_error(error: Error) -> agent_client_protocol::Error {
+    match error.code.as_deref() {
+        Some(LOST) => agent_client_protocol::Error::new(code::NOT_FOUND as i32, error.message),
+        // What the TUI itself said is left for the manifest's signs to read.
+        Some(SAID) => agent_client_protocol::Error::new(code::INTERNAL as i32, error.message),
+        _ => conversation::rpc_error(error),
+    }
+}
+
+pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Result<()>> {
+    let config = Config::load(home)?;
+    let agent = Registry::load(home, &config).usable(name)?.clone();
+    let sessions = DashMap::<SessionId, Sender<Event>>::new();
+    // Each session's thread holds a sender.
+    let (running, mut all_ended) = tokio::sync::mpsc::channel::<()>(1);
+    let open = |conversation: Conversation, cwd: PathBuf, is_begun: bool| {
+        let ((sender, events), id, running) =
+            (mpsc::channel(), conversation.id.clone(), running.clone());
+        let session = Session::open(&agent, &config, conversation, cwd, is_begun, events)
+            .map_err(rpc_error)?;
+        sessions.insert(id.clone(), sender);
+        std::thread::spawn(move || {
+            session.serve();
+            drop(running);
+        });
+        Ok(id)
+    };
+    let pass_on = |id: &SessionId, event: Event| {
+        match sessions.get(id) {
+            Some(session) => session.send(event).unwrap_or_else(|unsent| unsent.0.refuse(lost())),
+            None => event.refuse(lost()),
+        }
+        Ok(())
+    };
+    let served = Agent
+        .v1()
+        .on_receive_request(
+            async |_: InitializeRequest, responder, _| {
+                let sessions = SessionCapabilities::new()
+                    .resume(SessionResumeCapabilities::new())
+                    .close(SessionCloseCapabilities::new());
+                responder.respond(
+                    InitializeResponse::new(ProtocolVersion::V1).agent_capabilities(
+                        AgentCapabilities::new().session_capabilities(sessions),
+                    ),
+                )
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: NewSessionRequest, responder, client| {
+                let opened = open(
+                    Conversation { client, id: SessionId::new(new_token()) },
+                    request.cwd,
+                    false,
+                );
+                responder.respond_with_result(opened.map(NewSessionResponse::new))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: ResumeSessionRequest, responder, client| {
+                let opened =
+                    open(Conversation { client, id: request.session_id }, request.cwd, true);
+                responder.respond_with_result(opened.map(|_| ResumeSessionResponse::new()))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: PromptRequest, responder, _| {
+                pass_on(&request.session_id, Event::Prompt(prompt_text(&request.prompt), responder))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: CloseSessionRequest, responder, _| {
+                pass_on(&request.session_id, Event::Close(responder))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_notification(
+            async |cancel: CancelNotification, _| pass_on(&cancel.session_id, Event::Cancel),
+            on_receive_notification!(),
+        )
+        .connect_to(super::stdio())
+        .await;
+    // A turn that nobody waits for any more is cancelled.
+    drop((sessions, running));
+    all_ended.recv().await;
+    Ok(served)
+}
