@@ -35,6 +35,17 @@ impl Editor {
         self.session = result["sessionId"].take();
     }
 
+    /// Joins the session, and from then on reads and drops all that comes.
+    pub fn follow(mut self, session: &Value) -> Self {
+        self.call("session/load", json!({"sessionId": session, "cwd": self.cwd, "mcpServers": []}));
+        let output = std::os::fd::AsFd::as_fd(self.output.get_ref()).try_clone_to_owned().unwrap();
+        std::thread::spawn(move || {
+            let (mut output, mut buffer) = (std::fs::File::from(output), vec![0; 256 << 10]);
+            while std::io::Read::read(&mut output, &mut buffer).is_ok_and(|count| count > 0) {}
+        });
+        self
+    }
+
     pub fn call(&mut self, method: &str, params: Value) -> (usize, Value) {
         self.send(method, params);
         self.answer()

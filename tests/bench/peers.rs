@@ -151,8 +151,12 @@ fn main() {
     let has = |part: &str| argument(1).is_none_or(|wanted| wanted == part);
     let bench = Bench::new();
     heavy::add_notes(&bench, 1000);
-    let parts: [(_, fn(&Bench)); 3] =
-        [("scripts", relay::scripts), ("relay", relay::editors), ("tasks", tasks::run)];
+    let parts: [(_, fn(&Bench)); 4] = [
+        ("scripts", relay::scripts),
+        ("relay", relay::editors),
+        ("clients", relay::clients),
+        ("tasks", tasks::run),
+    ];
     parts.iter().filter(|(part, _)| has(part)).for_each(|(_, run)| run(&bench));
     if has("store") {
         let (heavy, fresh) = (Bench::new(), Bench::new());

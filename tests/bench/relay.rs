@@ -58,6 +58,42 @@ pub fn editors(bench: &Bench) {
     bench.json(&["router", "unregister", "flooder"]);
 }
 
+/// Beside the tower that `TOWER_BASELINE` names, and with a second editor on the session.
+pub fn clients(bench: &Bench) {
+    let start = |program: &str| bench.command(program, &["router", "start", "--target", "instant"]);
+    let small = |editor: &mut Editor| 200.0 / editor.time(200_000, 20).as_secs_f64();
+    let large =
+        |editor: &mut Editor| (400 << 18) as f64 / 1e6 / editor.time(400, 256 << 10).as_secs_f64();
+    let turn = |editor: &mut Editor| {
+        median((0..2000).map(|_| editor.time(1, 20).as_secs_f64() * 1e6).collect())
+    };
+    let paced = |editor: &mut Editor| {
+        median((0..200).map(|_| editor.time(1000, 20).as_secs_f64() * 1e6).collect())
+    };
+    let rows: [(_, &dyn Fn(&mut Editor) -> f64); 4] = [
+        ("small chunks, thousands a second", &small),
+        ("256 KiB chunks, MB a second", &large),
+        ("one turn, µs", &turn),
+        ("a turn of 1,000 chunks, µs", &paced),
+    ];
+
+    println!("\n| One client | tower | baseline | tower to baseline |\n|---|---|---|---|");
+    for (title, measure) in rows {
+        row(title, [Some(TOWER.into()), std::env::var("TOWER_BASELINE").ok()], |program| {
+            measure(&mut warm(&mut start(program)))
+        });
+    }
+    println!("\n| The first client's | with a second | alone | with to alone |\n|---|---|---|---|");
+    for (title, measure) in rows {
+        row(title, [Some(true), Some(false)], |is_shared| {
+            let mut first = warm(&mut start(TOWER));
+            let _second =
+                is_shared.then(|| Editor::connect(&mut start(TOWER)).follow(&first.session));
+            measure(&mut first)
+        });
+    }
+}
+
 /// A hundred times, in order.
 fn beside(bench: &Bench, floods: bool, cancels: bool) -> Vec<f64> {
     let mut editor = warm(&mut bench.command(TOWER, &["router", "start", "--target", "instant"]));
