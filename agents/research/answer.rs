@@ -9,6 +9,8 @@ const LINES_AFTER: u32 = 4;
 
 pub const NOTHING: &str = "I found nothing convincing for that in this workspace.\n";
 
+pub const NO_MODEL: &str = "\nThis was a plain search. To ask a model instead, name it: `@NAME` in an editor, or `--target NAME`.\n";
+
 pub fn heading(findings: &Findings) -> String {
     format!("{}:\n", findings.heading)
 }

@@ -48,7 +48,7 @@ pub fn run(workspace: &Workspace, prompt: &str, send: impl Fn(SessionUpdate)) ->
         citations.push(answer::citation(place, &String::from_utf8_lossy(&text)));
     }
     message.extend(citations.into_iter().rev().chain(answer::footer(&findings)));
-    say(message);
+    say(message + answer::NO_MODEL);
     PromptResponse::new(StopReason::EndTurn)
 }
 

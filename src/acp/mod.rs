@@ -16,6 +16,7 @@ mod outbox;
 mod skeleton;
 pub mod tool;
 mod update;
+pub mod usage;
 
 pub use crate::base::json::{Object, Raw, Splice, array, quote};
 pub use abilities::Abilities;

@@ -71,7 +71,6 @@ pub mod field {
     pub const CURRENT_MODE_ID: &str = "currentModeId";
     pub const CURRENT_VALUE: &str = "currentValue";
     pub const ELICITATION_ID: &str = "elicitationId";
-    pub const INPUT_TOKENS: &str = "inputTokens";
     pub const MCP_SERVERS: &str = "mcpServers";
     pub const METHOD_ID: &str = "methodId";
     pub const MIME_TYPE: &str = "mimeType";
@@ -81,7 +80,6 @@ pub mod field {
     pub const NEXT_CURSOR: &str = "nextCursor";
     pub const OLD_TEXT: &str = "oldText";
     pub const OPTION_ID: &str = "optionId";
-    pub const OUTPUT_TOKENS: &str = "outputTokens";
     pub const PLAN_ID: &str = "planId";
     pub const PROTOCOL_VERSION: &str = "protocolVersion";
     pub const RAW_INPUT: &str = "rawInput";

@@ -14,7 +14,8 @@ const INPUT_DEPTH: usize = 4;
 const FOLDER_KEYS: [&str; 4] = ["cwd", "workdir", "dir_path", "directory"];
 
 /// Those of `tower mcp`.
-const TOWER_TOOLS: [&str; 8] = [
+const TOWER_TOOLS: [&str; 9] = [
+    "conversation",
     "memory_search",
     "memory_add",
     "list_agents",

@@ -19,6 +19,8 @@ use crate::base::home::Home;
 const SOCKET_PATH_LIMIT: usize = 100;
 /// A host that leaves may wait for `cancel_grace`, and then for its agents.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(15);
+/// Each process looks twice a second whether its files are still there.
+const TIME_TO_ANNOUNCE: Duration = Duration::from_millis(1200);
 const CLIENT_PREFIX: &str = "client-";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +91,16 @@ impl Presence {
             && socket(&self.home, &self.id.0).is_ok_and(|own| own.exists())
     }
 
+    /// For a process with no event loop of its own to look after it. It never returns.
+    pub async fn keep_in_place(&mut self) {
+        loop {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            if !lock_file(&self.home, &self.id).exists() && self.home.store().exists() {
+                self.renew().ok();
+            }
+        }
+    }
+
     pub fn show_questions(&self, count: usize) {
         self.lock.as_ref().map(|lock| lock.set_len(count as u64));
     }
@@ -150,6 +162,25 @@ pub fn lives(home: &Home, id: &HostId) -> bool {
     files::is_locked(&lock_file(home, id))
 }
 
+/// The same, but after the run folder was removed it gives the host time to announce itself again.
+pub fn lives_on(home: &Home, id: &HostId) -> bool {
+    let born = |path: PathBuf| path.metadata().and_then(|about| about.created()).ok();
+    let since = match born(home.running()) {
+        // It is no older than the store, unless it has been made again.
+        Some(folder) => {
+            born(home.store()).filter(|store| *store < folder).and_then(|_| folder.elapsed().ok())
+        }
+        None => (!home.running().exists()).then_some(Duration::ZERO),
+    };
+    let deadline = std::time::Instant::now()
+        + since.map_or(Duration::ZERO, |since| TIME_TO_ANNOUNCE.saturating_sub(since));
+    while !lock_file(home, id).exists() && std::time::Instant::now() < deadline {
+        files::create_private_folder(&home.running()).ok();
+        std::thread::sleep(TIME_TO_ANNOUNCE / 50);
+    }
+    lives(home, id)
+}
+
 fn announced(home: &Home) -> impl Iterator<Item = HostId> {
     let entries = home.running().read_dir().into_iter().flatten().flatten();
     entries.filter_map(|entry| {
@@ -178,6 +209,12 @@ pub fn in_use() -> Error {
         "the session is in use in another tower",
         "close it there, or wait for its turn to end; `tower status` shows where it is",
     )
+}
+
+pub fn not_answering() -> Error {
+    let hint =
+        "restart the editor or script that has it, which may be stopped or of another release";
+    Error::new(Kind::Conflict, "the tower that has this session does not answer", hint)
 }
 
 pub fn wait_for_end(home: &Home, id: &HostId) -> Result<()> {

@@ -85,6 +85,15 @@ pub fn time(milliseconds: i64) -> String {
     jiff::Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string()
 }
 
+/// Unix seconds as the user's clock shows them, with the date if that is a week or more away.
+pub fn local_time(seconds: i64) -> String {
+    let time = jiff::Timestamp::from_second(seconds)
+        .unwrap_or_default()
+        .to_zoned_datetime(jiff::tz::TimeZone::system());
+    let is_near = seconds - jiff::Timestamp::now().as_second() < 6 * 86_400;
+    time.strftime(if is_near { "%a %H:%M:%S %Z" } else { "%F %R %Z" }).to_string()
+}
+
 pub fn now() -> String {
     time(jiff::Timestamp::now().as_millisecond())
 }

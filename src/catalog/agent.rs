@@ -157,7 +157,12 @@ impl Agent {
         env.extend(self.path.for_children().map(|path| ("PATH".into(), Some(path))));
         env.insert(itself::DEPTH.into(), Some(itself::next_depth()?));
         env.extend(
-            self.manifest.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))),
+            self.manifest
+                .signals
+                .env
+                .iter()
+                .chain(&self.manifest.env)
+                .map(|(name, value)| (name.clone(), Some(value.clone()))),
         );
         let manifests = self.possible_manifests().filter(|_| asking);
         for (name, value) in manifests.flat_map(|manifest| &manifest.ask.env) {

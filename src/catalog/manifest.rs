@@ -46,6 +46,8 @@ pub struct Manifest {
     #[serde(skip_serializing_if = "is_default")]
     pub last_resort_for: Vec<String>,
     pub priority: Option<i32>,
+    /// The one that its sessions start with.
+    pub model: Option<String>,
     /// Prompt content beyond text: `image`, `audio`.
     #[serde(skip_serializing_if = "is_default")]
     pub accepts: Vec<String>,
@@ -80,9 +82,15 @@ pub struct Manifest {
     pub sign_in: Vec<SignInMethod>,
     #[serde(skip_serializing)]
     pub signs: Vec<Sign>,
+    /// What makes it tell of its retries.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signals: Switch,
     /// Its sessions in one folder share their MCP servers, and naming one again restarts it.
     #[serde(skip_serializing_if = "is_default")]
     pub shares_mcp: bool,
+    /// The last chunks of its answer can come behind the turn's result.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trails: bool,
     /// Once it has begun to act, a turn that fails goes to no other agent.
     #[serde(skip_serializing_if = "is_default")]
     pub never_repeat: bool,
@@ -259,6 +267,7 @@ impl Manifest {
         fill(&mut self.modes, &brand.modes);
         fill(&mut self.ask, &brand.ask);
         fill(&mut self.sign_in, &brand.sign_in);
+        fill(&mut self.signals, &brand.signals);
         fill(&mut self.tui, &brand.tui);
         fill(&mut self.project, &brand.project);
         fill(&mut self.protects, &brand.protects);
@@ -266,6 +275,7 @@ impl Manifest {
         fill(&mut self.servers, &brand.servers);
         self.writes.extend(brand.writes.iter().cloned());
         self.shares_mcp |= brand.shares_mcp;
+        self.trails |= brand.trails;
         self.signs.extend(brand.signs.iter().cloned());
     }
 }

@@ -27,7 +27,7 @@ pub use agent::{Agent, Source, lay_over, merge_json};
 pub use known::BRANDS;
 pub use manifest::{Channel, Level, Manifest};
 pub use panes::PANE_ASKS;
-pub use profile::{Health, Profile, Rest, Status};
+pub use profile::{Health, Profile, Quota, Rest, Status};
 pub use programs::SearchPath;
 pub use registered::{checked_name, register, unregister};
 pub use watch::Watch;
@@ -144,6 +144,13 @@ impl Registry {
     /// `now` is in Unix seconds.
     pub fn rest(&self, agent: &Agent, now: i64) -> Option<&Rest> {
         self.profile(&agent.name)?.rest.as_ref().filter(|rest| rest.until > now)
+    }
+
+    pub fn quota(&self, agent: &Agent, now: i64) -> impl Iterator<Item = &Quota> {
+        self.profile(&agent.name)
+            .into_iter()
+            .flat_map(|profile| &profile.quota)
+            .filter(move |limit| limit.is_current(now))
     }
 
     /// Changes a profile. If it is now different, returns it as it was and as it is.

@@ -22,9 +22,34 @@ pub struct Profile {
     pub accepts: Option<Vec<String>>,
     pub health: Option<Health>,
     pub rest: Option<Rest>,
+    pub quota: Vec<Quota>,
+    /// A chunk of its has come just behind the end of a turn.
+    pub trails: bool,
     pub is_the_tower: bool,
     /// The name in its handshake, where only that shows its brand.
     pub identity: Option<String>,
+}
+
+/// One of an agent's limits, as it last reported it. Times are in Unix seconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quota {
+    pub window: String,
+    pub used_percent: f64,
+    pub resets_at: Option<i64>,
+    pub seen: i64,
+    /// It is not just that of one model, or of extra credit.
+    pub is_main: bool,
+}
+
+impl Quota {
+    /// One that names no end is believed for an hour.
+    pub fn is_current(&self, now: i64) -> bool {
+        now < self.resets_at.unwrap_or(self.seen + 3600)
+    }
+
+    pub fn is_all_but_spent(&self) -> bool {
+        self.is_main && self.used_percent >= 95.0
+    }
 }
 
 /// An agent that failed in a turn is passed over for a while.
@@ -54,13 +79,14 @@ impl Rest {
         Self { until, failures, cause: cause.clone() }
     }
 
+    pub fn is_for_a_limit(&self) -> bool {
+        self.cause.kind.is_limit()
+    }
+
     pub fn describe(&self, agent: &str) -> Error {
-        let until = jiff::Timestamp::from_second(self.until)
-            .unwrap_or_default()
-            .to_zoned_datetime(jiff::tz::TimeZone::system());
         let message = format!(
             "{agent} rests until {}, since {}",
-            until.strftime("%a %H:%M:%S %Z"),
+            crate::base::text::local_time(self.until),
             self.cause.message
         );
         Error::new(self.cause.kind, message, format!("wait, or try it now with `--target {agent}`"))

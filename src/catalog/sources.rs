@@ -40,6 +40,7 @@ impl Registry {
             }
         }
 
+        put_second_accounts_behind(&mut gathered.agents);
         let mut registry = Self { problems: gathered.problems, ..Self::of(gathered.agents) };
         registry.track_record =
             serde_json::from_slice(&std::fs::read(home.track_record()).unwrap_or_default())
@@ -130,4 +131,21 @@ pub fn stamp(home: &Home, config: &Config) -> Vec<(PathBuf, Option<std::time::Sy
         .chain([home.config_file(), home.profiles(), home.track_record()])
         .chain(super::herdr::socket());
     paths.map(|path| (path.clone(), crate::base::files::modified(&path))).collect()
+}
+
+/// A manifest that gives a brand other variables is a second account of it. Adding one must not
+/// move the user's prompts there.
+fn put_second_accounts_behind(agents: &mut [Agent]) {
+    let first_accounts = agents.iter().filter(|agent| {
+        agent.program.is_some() && agent.manifest.like.as_ref() == Some(&agent.name)
+    });
+    let priorities: std::collections::HashMap<_, _> =
+        first_accounts.map(|agent| (agent.name.clone(), agent.priority())).collect();
+    for Agent { manifest, .. } in agents
+        .iter_mut()
+        .filter(|agent| agent.manifest.priority.is_none() && !agent.manifest.env.is_empty())
+    {
+        manifest.priority =
+            manifest.like.as_ref().and_then(|brand| priorities.get(brand)).map(|first| first - 1);
+    }
 }

@@ -112,6 +112,12 @@ pub async fn attend(
         }
     }
     let mut report = report.unwrap_or_else(|| Err(cancelled())).unwrap_or_else(Report::failed);
+    if let Some(error) = stopped
+        .as_mut()
+        .filter(|_| report.agent.is_none() && report.ahead.is_some_and(|ahead| ahead > 0))
+    {
+        error.hint = "the prompt was still waiting, so no agent has had it".into();
+    }
     report.error = stopped.or(report.error);
     Ok(report)
 }

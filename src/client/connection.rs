@@ -19,6 +19,7 @@ use crate::catalog::Registry;
 use crate::host::{self, Services, Stream};
 use crate::router::{ClientKind, Lifetime, Router};
 
+const TIME_TO_ANSWER: std::time::Duration = std::time::Duration::from_secs(15);
 const BUFFER: usize = 64 << 10;
 
 pub struct Connection {
@@ -84,6 +85,13 @@ impl Connection {
         let capabilities = json!({"session": {"notices": {}}, "auth": {"terminal": true}});
         let params = json!({field::PROTOCOL_VERSION: 1, field::CLIENT_CAPABILITIES: capabilities});
         self.call(method::INITIALIZE, params, |_, _| {}).await.map(drop)
+    }
+
+    /// For a host in another process, which may be stopped.
+    pub async fn initialize_in_time(&mut self) -> Result<()> {
+        tokio::time::timeout(TIME_TO_ANSWER, self.initialize())
+            .await
+            .map_err(|_| crate::base::presence::not_answering())?
     }
 
     /// Returns the session's id.

@@ -28,7 +28,7 @@ pub async fn follow(
     style: Style,
     mut line: Line,
 ) -> Result<Report> {
-    host.initialize().await?;
+    host.initialize_in_time().await?;
     let load = host.request(
         method::LOAD,
         json!({field::SESSION_ID: session.id, "cwd": session.cwd, field::MCP_SERVERS: []}),

@@ -35,6 +35,7 @@ pub struct Job {
     pub target: Option<String>,
     pub model: Option<String>,
     pub no_memory: bool,
+    pub waits_for_reset: bool,
     pub asks: Asks,
     /// How many agents stand between the user and this prompt.
     pub depth: u32,
@@ -56,6 +57,7 @@ impl Job {
             target: None,
             model: None,
             no_memory: false,
+            waits_for_reset: false,
             asks,
             depth: 0,
             timeout: None,

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::{Input, Job, Line, Print, Report, turn};
-use crate::base::error::{Error, Kind, Result};
+use crate::base::error::Result;
 use crate::base::home::Home;
+use crate::base::presence;
 use crate::base::text::one_line;
 use crate::host::background;
 use crate::router::{ClientKind, Lifetime};
@@ -64,12 +65,7 @@ pub async fn send(
         // Prompts that waited come back in their order.
         tokio::time::sleep(PAUSE * (tries * tries + 2 * ahead as u32)).await;
     }
-    let hint = "restart the editor or script that has it, which may be of another release; `tower status` shows it";
-    Report::failed(Error::new(
-        Kind::Conflict,
-        "the tower that has this session does not answer",
-        hint,
-    ))
+    Report::failed(presence::not_answering())
 }
 
 /// `None` when the host went away.
@@ -82,7 +78,7 @@ async fn join(
     let host = background::host_for(home, store, &session.id, None, Lifetime::Named)?;
     let Some(mut host) = Connection::to(home, &host, kind)? else { return Ok(None) };
     let joined = async {
-        host.initialize().await?;
+        host.initialize_in_time().await?;
         host.resume(&session.id, &session.cwd).await
     };
     match joined.await {

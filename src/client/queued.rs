@@ -48,13 +48,13 @@ pub async fn send(home: &Home, session: &str) -> Result<()> {
             )
         })?;
         background::let_go_of_starter();
-        let (mut store, presence) =
+        let (mut store, mut presence) =
             (Store::open(home)?, Presence::announce(home, HostId::of_a_client())?);
         let (session, mut signals) =
             (store.find(Path::new(""), session)?, crate::base::signals::StopSignals::new()?);
         let (row, timeout) = (store.enqueue(&session.id, job.text(), &presence.id)?, job.timeout);
         let stop = async {
-            tokio::select! { error = time_out(timeout) => error, () = signals.next() => super::cancelled() }
+            tokio::select! { error = time_out(timeout) => error, () = signals.next() => super::cancelled(), () = presence.keep_in_place() => super::cancelled() }
         };
         let show = |print| {
             if let Print::Queued { ahead } = print {

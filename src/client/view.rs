@@ -187,8 +187,12 @@ impl View {
 
     pub fn others_question(&mut self, number: u64, question: &Question) {
         let Question { agent, origin, kind, title, command, paths, .. } = question;
-        let text =
-            wording(&format!("For {origin}, {agent}"), kind, title, command.iter().chain(paths));
+        let text = match &**origin {
+            Question::FAILED_TURN => format!("{} [y/N] ", reveal(title)),
+            _ => {
+                wording(&format!("For {origin}, {agent}"), kind, title, command.iter().chain(paths))
+            }
+        };
         self.release();
         self.pending.push(Print::Question { number, text, call: String::new() });
     }

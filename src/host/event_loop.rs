@@ -70,7 +70,7 @@ struct Host<'a> {
     relays: Vec<(RelayKey, Peer<'a>)>,
     unreachable: JoinSet<RelayKey>,
     agents: Vec<(ProcessKey, Link)>,
-    stopping: JoinSet<()>,
+    stopping: JoinSet<ProcessKey>,
     buffer: Vec<u8>,
     /// The peers that were not read in this round, and so have no wake-up coming.
     paused: Vec<Source>,
@@ -343,6 +343,9 @@ impl<'a> Host<'a> {
         while let Poll::Ready(Some(Ok(key))) = self.unreachable.poll_join_next(cx) {
             self.router.on_relay_ended(key);
         }
+        while let Poll::Ready(Some(Ok(key))) = self.stopping.poll_join_next(cx) {
+            self.router.on_agent_stopped(key);
+        }
         let Some(at) = self.router.alarm() else { return has_ticked };
         if self.alarm.deadline() != at.into() {
             self.alarm.as_mut().reset(at.into());
@@ -404,10 +407,15 @@ impl<'a> Host<'a> {
                 }
             },
             Effect::Stop(key) => {
-                while self.stopping.try_join_next().is_some() {}
-                if let Some(at) = self.agents.iter().position(|(own, _)| *own == key) {
-                    self.stopping.spawn(self.agents.swap_remove(at).1.stop());
-                }
+                let link = self
+                    .agents
+                    .iter()
+                    .position(|(agent, _)| *agent == key)
+                    .map(|at| self.agents.swap_remove(at).1.stop());
+                self.stopping.spawn(async move {
+                    futures_util::future::OptionFuture::from(link).await;
+                    key
+                });
             }
             Effect::Connect(key, host) => {
                 match socket::connect(self.home, host.as_str(), ClientKind::Editor { target: None })

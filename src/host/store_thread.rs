@@ -3,6 +3,7 @@
 //! Whatever can take long runs on a thread of its own. A recall or a small save that finds the store
 //! free is done on the spot: it waits for no lock and no disk, and waking a thread would cost more.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
 use std::task::{Context, Poll};
@@ -12,10 +13,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::base::error::{Kind, Result};
 use crate::base::home::Home;
+use crate::base::permissions::Policy;
 use crate::base::presence::{self, HostId};
 use crate::router::Lifetime;
-use crate::router::jobs::{Job, Reply};
+use crate::router::jobs::{Job, Recalled, Reply};
 use crate::router::journal::{Entry, History};
+use crate::router::recall;
 use crate::store::records::note::Note;
 use crate::store::{self, Filter, Mishap, Save, Store};
 
@@ -45,6 +48,15 @@ struct Writer {
     saves: usize,
     /// The folder of the last recall, its project, and when that was found.
     scope: Option<(PathBuf, String, Instant)>,
+    standing: Option<StandingNotes>,
+    /// The sessions that another host has taken. Saving into one again would mix two hosts' turns.
+    taken: HashSet<String>,
+}
+
+/// The user's notes in a project, at one version of the store.
+struct StandingNotes {
+    key: (String, i64),
+    notes: Arc<[Note]>,
 }
 
 impl StoreThread {
@@ -58,6 +70,8 @@ impl StoreThread {
             backlog: Vec::new(),
             saves: 0,
             scope: None,
+            standing: None,
+            taken: HashSet::new(),
         };
         Self {
             writer: Arc::new(Mutex::new(writer)),
@@ -136,15 +150,17 @@ impl Writer {
 
     fn at_once(&mut self, job: &Job) -> Option<Reply> {
         self.store.as_ref().filter(|store| store.is_in_place())?.set_patience(Duration::ZERO);
-        let may_write = self.backlog.is_empty() && self.saves < SAVES_PER_CHECKPOINT;
+        let may_write =
+            self.backlog.is_empty() && self.taken.is_empty() && self.saves < SAVES_PER_CHECKPOINT;
         match job {
             Job::Save(saves) if may_write && size(saves) <= SMALL_SAVE => {
                 self.saves += 1;
-                self.store.as_mut()?.save(self.host.as_ref().ok()?, saves).ok().map(Reply::Saved)
+                let mishaps = self.store.as_mut()?.save(self.host.as_ref().ok()?, saves).ok()?;
+                Some(Reply::Saved(self.note_mishaps(mishaps)))
             }
             Job::Recall(folder, prompt) => {
                 let project = self.project_of(folder);
-                recall(self.store.as_mut()?, &project, prompt).ok().map(Reply::Recalled)
+                self.recall(project, prompt).ok().map(Reply::Recalled)
             }
             _ => None,
         }
@@ -152,15 +168,17 @@ impl Writer {
 
     fn run(&mut self, mut job: Job) -> Result<Reply> {
         if let Job::Save(saves) = &mut job {
+            saves.retain(|save| !self.taken.contains(&save.id));
             self.backlog.append(saves);
         }
         let (saved, home, host) = (self.save_backlog(), self.home.clone(), self.host.clone());
         match job {
-            Job::Save(_) => saved.map(Reply::Saved),
+            Job::Save(_) => saved.map(|mishaps| Reply::Saved(self.note_mishaps(mishaps))),
             Job::List(filter) => {
                 self.store()?.list(&Filter { open_in: host.ok(), ..filter }).map(Reply::Listed)
             }
             Job::Open(id) => {
+                self.taken.remove(id.as_str());
                 let store = self.store()?;
                 if let Some(other) = store.claim(id.as_str(), &host?, None)? {
                     return Ok(Reply::Elsewhere(other));
@@ -207,19 +225,44 @@ impl Writer {
             }
             Job::SetTitle(id, title) => self.store()?.set_title(&id, &title).map(|()| Reply::Done),
             Job::Remember(folder, draft) => {
-                let draft = draft.prepare(self.project_of(&folder))?;
+                let draft = draft.prepare(self.project_of(&folder), Policy::All)?;
+                self.standing = None;
                 self.store()?.add_note(&draft).map(Reply::Remembered)
             }
             Job::Recall(folder, prompt) => {
                 let project = self.project_of(&folder);
-                recall(self.store()?, &project, &prompt).map(Reply::Recalled)
+                self.store()?;
+                self.recall(project, &prompt).map(Reply::Recalled)
             }
         }
+    }
+
+    /// Returns them with all the sessions that were taken before.
+    fn note_mishaps(&mut self, mut mishaps: Vec<(String, Mishap)>) -> Vec<(String, Mishap)> {
+        self.taken.extend(
+            mishaps.extract_if(.., |(_, mishap)| *mishap == Mishap::Taken).map(|(id, _)| id),
+        );
+        mishaps.extend(self.taken.iter().map(|id| (id.clone(), Mishap::Taken)));
+        mishaps
+    }
+
+    /// The store is open.
+    fn recall(&mut self, project: String, prompt: &str) -> Result<Recalled> {
+        let Some(store) = &mut self.store else { return Ok(Recalled::default()) };
+        let key = (project, store.version()?);
+        let standing = match self.standing.take().filter(|known| known.key == key) {
+            Some(known) => known.notes,
+            None => store.with_index(&key.0, recall::standing)?.into(),
+        };
+        let relevant = store.with_index(&key.0, |index| recall::relevant(index, prompt))?;
+        self.standing = Some(StandingNotes { key, notes: standing.clone() });
+        Ok(Recalled { standing, relevant })
     }
 
     fn store(&mut self) -> Result<&mut Store> {
         let patience = if self.is_locked_out { Duration::ZERO } else { store::PATIENCE };
         let open = self.store.take().filter(Store::is_in_place);
+        self.standing.take_if(|_| open.is_none());
         let store = open.map_or_else(
             || Store::open_within(&self.home, patience).map(Store::without_checkpoints),
             Ok,
@@ -275,8 +318,4 @@ fn merge(saves: Vec<Save>) -> Vec<Save> {
         );
     }
     merged.into_values().collect()
-}
-
-fn recall(store: &mut Store, project: &str, prompt: &str) -> Result<Vec<Note>> {
-    store.with_index(project, |index| crate::router::recall::recall(index, prompt))
 }

@@ -116,6 +116,11 @@ impl Router {
     }
 
     fn check_turn(&mut self, key: SessionKey) {
+        match self.sessions[key].turn().map(|turn| &turn.state) {
+            Some(TurnState::Trailing { .. }) => return self.check_trailing(key),
+            Some(TurnState::Waiting(_)) => return self.check_wait(key),
+            _ => self.check_retry(key),
+        }
         let Some(turn) = self.sessions[key].turn().filter(|turn| turn.state.is_with_agent()) else {
             return;
         };

@@ -91,6 +91,9 @@ impl Router {
         let has_shaken_hands =
             |process_key: &ProcessKey| self.processes[*process_key].abilities().is_some();
         let Some(place) = self.bindings[key].process().filter(has_shaken_hands) else { return };
+        if self.bindings[key].left_behind.is_some() {
+            return;
+        }
         let (setup, deadline) = (self.setup_for(key), self.deadline_for(key));
         let (binding, process) = (&mut self.bindings[key], &mut self.processes[place]);
         let Some(abilities) = process.abilities() else { return };
@@ -114,8 +117,19 @@ impl Router {
         for note in process.start.notes.iter().filter(|note| binding.told.insert((*note).clone())) {
             binding.notes.push((Tone::Warning, note.clone()));
         }
-        let (params, left_out) =
-            abilities.fit_setup(&setup, binding.remote.as_ref().map(AgentSessionId::json), meta);
+        let with_signals = binding.agent.manifest.signals.meta.clone().map(|mut all| {
+            let others = meta.cloned().or_else(|| Raw::trusted(&setup).get(field::META)?.parse());
+            others
+                .into_iter()
+                .filter(serde_json::Value::is_object)
+                .for_each(|others| crate::catalog::merge_json(&mut all, others));
+            all
+        });
+        let (params, left_out) = abilities.fit_setup(
+            &setup,
+            binding.remote.as_ref().map(AgentSessionId::json),
+            with_signals.as_ref().or(meta),
+        );
         process.stderr.keep_secret_of_servers(&session.opening.setup);
         if !left_out.is_empty() {
             let note = (
@@ -149,6 +163,15 @@ impl Router {
                 self.processes[process].routes.retain(|_, route| route.binding != key);
                 return self.open(key);
             }
+            Err(error) if error.kind == Kind::Failed && !binding.ticket.is_empty() => {
+                (binding.has_refused_tools, binding.ticket) = (true, String::new());
+                let note = format!(
+                    "{name} runs without the tower's tools, since it did not open a session with them: {}",
+                    error.message
+                );
+                binding.notes.push((Tone::Warning, note));
+                return self.open(key);
+            }
             Err(error) => return self.fail_to_open(key, &error),
         };
         let controls = Controls::from_setup(&result);
@@ -173,7 +196,9 @@ impl Router {
             binding.remote = result.get(field::SESSION_ID).map(AgentSessionId::of);
             (binding.controls, binding.seen, binding.cost) = (controls.clone(), 0, 0.0);
             binding.recalled.clear();
-            if std::mem::take(&mut binding.prompted) {
+            if std::mem::take(&mut binding.prompted)
+                & !std::mem::take(&mut binding.is_starting_afresh)
+            {
                 let note = format!(
                     "{name} could not reopen its session, so it is given a record of the conversation."
                 );
@@ -203,6 +228,11 @@ impl Router {
     }
 
     fn fail_to_open(&mut self, key: BindingKey, error: &Error) {
+        let binding = &mut self.bindings[key];
+        // The tools were not the cause.
+        if std::mem::take(&mut binding.has_refused_tools) {
+            binding.notes.clear();
+        }
         let process = self.bindings[key].process().map(|process| &self.processes[process]);
         let error = &process.map_or(error.clone(), |own| own.explain_blocked(error.clone()));
         self.learn_failure(&self.bindings[key].agent.name.clone(), error);

@@ -71,6 +71,7 @@ impl Phase {
 pub struct SetAside {
     pub level: Option<Level>,
     pub mode: Option<Setting>,
+    pub controls: Controls,
 }
 
 pub struct Binding {
@@ -96,6 +97,18 @@ pub struct Binding {
     pub recalled: BTreeSet<i64>,
     /// What the agent last gave as its session's cost so far.
     pub cost: f64,
+    /// The process that it has left and that is still ending. Codex locks a session until then.
+    pub left_behind: Option<ProcessKey>,
+    /// The user has been told why it gets a new session.
+    pub is_starting_afresh: bool,
+    /// When its last turn ended well.
+    pub answered: Option<Instant>,
+    /// In its present turn.
+    pub has_given_cost: bool,
+    /// It shrinks when a handover turns out to be too much for the agent.
+    pub handover_budget: usize,
+    /// It opens a session only without the tower's MCP server.
+    pub has_refused_tools: bool,
     pub wanted_model: Option<String>,
     /// The level that it must be brought down to before the next prompt.
     pub ceiling: Option<Level>,
@@ -137,6 +150,12 @@ impl Binding {
             seen: 0,
             recalled: BTreeSet::new(),
             cost: 0.0,
+            has_given_cost: false,
+            answered: None,
+            left_behind: None,
+            is_starting_afresh: false,
+            handover_budget: super::journal::HANDOVER_BUDGET,
+            has_refused_tools: false,
             wanted_model: None,
             ceiling: None,
             asking: false,
@@ -161,6 +180,11 @@ impl Binding {
             | Phase::Adjusting { process, .. }
             | Phase::Ready { process } => Some(process),
         }
+    }
+
+    /// Those that an editor's next prompt will run under, whatever a script has had set meanwhile.
+    pub fn editors_controls(&self) -> &Controls {
+        self.set_aside.as_ref().map_or(&self.controls, |aside| &aside.controls)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::binding::SetAside;
+use super::binding::{Phase, SetAside};
 use super::extension::{BLOCKED, Terms};
 use super::process::{Process, Standing};
 use super::{BindingKey, ProcessKey, Router, SessionKey};
@@ -37,7 +37,11 @@ impl Router {
         let binding = &mut self.bindings[key];
         if binding.set_aside.is_none() {
             let mode = binding.settings_to_keep().into_iter().find(Setting::is_mode);
-            binding.set_aside = Some(SetAside { level: binding.level_in_force(), mode });
+            binding.set_aside = Some(SetAside {
+                level: binding.level_in_force(),
+                mode,
+                controls: binding.controls.clone(),
+            });
         }
         let has_changed =
             (binding.asking, binding.confinement.as_deref()) != (asking, confinement.as_ref());
@@ -66,10 +70,10 @@ impl Router {
             self.move_out(key);
         }
         let binding = &mut self.bindings[key];
-        if let Some(SetAside { level, mode }) = binding.set_aside.take() {
+        if let Some(SetAside { level, mode, controls }) = binding.set_aside.take() {
             binding.kept.retain(|own| !own.is_mode());
             binding.kept.extend(mode);
-            (binding.asking, binding.confinement) = (false, None);
+            (binding.asking, binding.confinement, binding.controls) = (false, None, controls);
             self.limit(key, level);
         }
     }
@@ -88,7 +92,24 @@ impl Router {
         let earlier =
             self.bindings[key].process().filter(|process| self.bindings_in(*process) == [key]);
         self.vacate(key);
-        earlier.into_iter().for_each(|process| self.replace_process(process));
+        if let Some(process) = earlier {
+            let binding = &mut self.bindings[key];
+            binding.left_behind = binding.left_behind.or(binding.prompted.then_some(process));
+            self.replace_process(process);
+        }
+    }
+
+    /// No process of its family is left.
+    pub fn on_agent_stopped(&mut self, process: ProcessKey) {
+        let waiting = self.bindings.iter_mut().filter_map(|(key, binding)| {
+            binding.left_behind.take_if(|left| *left == process).map(|_| key)
+        });
+        for key in waiting.collect::<Vec<_>>() {
+            if matches!(self.bindings[key].phase, Phase::Starting { .. }) {
+                self.open(key);
+            }
+        }
+        self.settle();
     }
 
     fn replace_process(&mut self, key: ProcessKey) {

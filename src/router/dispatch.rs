@@ -10,11 +10,13 @@ use super::members::{Audience, Tone};
 use super::memory::{self, Recall};
 use super::process::Purpose;
 use super::silence::Silence;
+use super::tools::policy_at;
 use super::turn::{Sent, TurnState};
 use super::{Router, SessionKey};
+use crate::acp::controls::Dial;
 use crate::acp::{Raw, array, field, method};
 use crate::base::error::{Error, Kind};
-use crate::router::journal::Entry;
+use crate::router::journal::{Entry, Listener};
 use crate::router::routing::Decision;
 
 impl Router {
@@ -47,12 +49,30 @@ impl Router {
         }
 
         // Text ahead of a slash command would hide it, so the handover waits for the next prompt.
-        let handover = session.log.history.handover(binding.seen, turn.prompt.is_half_done);
+        let listener = Listener {
+            seen: binding.seen,
+            is_half_done: turn.prompt.is_half_done,
+            budget: binding.handover_budget,
+            has_tools: !binding.ticket.is_empty(),
+        };
+        let handover = session.log.history.handover(listener);
         let is_builtin = binding.agent.source == crate::catalog::Source::Builtin;
         let catches_up = handover.is_none() || !(turn.prompt.is_command || is_builtin);
         let handover = handover.filter(|_| catches_up);
-        let carried_handover = handover.is_some();
-        let notes = memory::unseen(if is_builtin { &[] } else { found }, &binding.recalled);
+        let handover_size = handover.as_ref().map_or(0, |handover| handover.text.len());
+        let gaps = handover.as_ref().filter(|handover| !handover.is_whole).map(|_| {
+            let rest = if listener.has_tools { "It can look up the rest" } else { "Say again what it has to know" };
+            (Tone::Info, format!("The conversation is too long to hand to {name} whole, so parts are shortened or left out. {rest}."))
+        });
+        let level = binding.level_of(binding.controls.current(Dial::Mode).as_deref());
+        let policy = turn
+            .prompt
+            .terms
+            .permissions
+            .as_ref()
+            .map_or(policy_at(level), |permissions| permissions.policy);
+        let notes =
+            if is_builtin { Vec::new() } else { memory::unseen(found, &binding.recalled, policy) };
         let block = |text| Cow::from(json!({"type": "text", "text": text}).to_string());
         // An agent would take a command from another for its user's, and some lift its limits.
         let lead = (turn.prompt.is_command && turn.prompt.terms.depth > 0 && !is_builtin)
@@ -62,7 +82,7 @@ impl Router {
         let blocks = array(
             instructions
                 .into_iter()
-                .chain(handover)
+                .chain(handover.map(|handover| handover.text))
                 .chain(memory::frame(&notes))
                 .chain(lead)
                 .map(block)
@@ -75,7 +95,7 @@ impl Router {
         let Some(turn) = self.sessions[key].turn_mut() else { return };
         let stderr_at_start = process.stderr.total;
         turn.state = TurnState::Running { call };
-        turn.sent = Some(Sent { process: place, catches_up, carried_handover, stderr_at_start });
+        turn.sent = Some(Sent { process: place, catches_up, handover_size, stderr_at_start });
         turn.silence = Silence::since(self.now, stderr_at_start);
         let (decision, binding, is_retry) =
             (turn.decision.clone(), turn.binding, !turn.prompt.attempts.is_empty());
@@ -91,7 +111,9 @@ impl Router {
         binding.instructions.take_if(|_| has_instructed);
         let omission = omission
             .map(|omission| (Tone::Warning, format!("{omission}, so the prompt went without.")));
-        for (tone, note) in std::mem::take(&mut binding.notes).into_iter().chain(omission) {
+        for (tone, note) in
+            std::mem::take(&mut binding.notes).into_iter().chain(gaps).chain(omission)
+        {
             self.note(key, Audience::All, tone, &note);
         }
     }

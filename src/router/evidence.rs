@@ -4,9 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 
 use crate::acp::messages::OwnUpdate;
 use crate::acp::{Object, Raw, Update, field};
-use crate::catalog::failure::NOTICE_LIMIT;
+use crate::base::error::Error;
+use crate::catalog::failure::{LastWords, NOTICE_LIMIT};
 
 const OPEN_TOOL_LIMIT: usize = 10_000;
+const CHUNK_LIMIT: usize = 8 << 10;
 const KEPT_INPUTS: usize = 16;
 const INPUT_LIMIT: usize = 512 << 10;
 
@@ -23,6 +25,10 @@ pub struct Evidence {
     /// The latest message, still escaped. It stops growing once it is too long for a notice.
     message: String,
     message_id: Option<String>,
+    /// The latest chunk that had no message id, still escaped.
+    last_chunk: String,
+    /// A failure that the agent has signalled, until it says or does more.
+    pub trouble: Option<Error>,
 }
 
 impl Evidence {
@@ -36,8 +42,14 @@ impl Evidence {
             self.produced =
                 update.text.and_then(Raw::text).is_none_or(|text| !text.trim().is_empty());
         }
+        let text = update.text.and_then(Raw::escaped).unwrap_or_default();
+        if id.is_some() {
+            self.trouble = None;
+        } else if !text.is_empty() {
+            self.last_chunk.clear();
+            self.last_chunk.push_str(if text.len() <= CHUNK_LIMIT { text } else { "…" });
+        }
         if self.message.len() <= NOTICE_LIMIT {
-            let text = update.text.and_then(Raw::escaped).unwrap_or_default();
             self.message.push_str(&text[..text.ceil_char_boundary(NOTICE_LIMIT + 1)]);
         }
     }
@@ -45,6 +57,9 @@ impl Evidence {
     pub fn tool(&mut self, tool: &Object<'_>, is_new: bool, prefix: &str) {
         (self.produced, self.has_acted) = (true, true);
         self.message.clear();
+        self.last_chunk.clear();
+        self.message_id = None;
+        self.trouble.take_if(|_| is_new);
         let Some(id) = tool.get(field::TOOL_CALL_ID).and_then(Raw::escaped) else { return };
         let id = format!("\"{prefix}{id}\"");
         let is_plain = |input: &Raw<'_>| {
@@ -87,11 +102,17 @@ impl Evidence {
         open.any(|(_, own)| Raw::trusted(own).parse().as_ref() == Some(input))
     }
 
-    /// With whether it has a message id.
-    pub fn short_last_message(&self) -> Option<(String, bool)> {
-        let json = (1..=NOTICE_LIMIT)
-            .contains(&self.message.len())
-            .then(|| format!("\"{}\"", self.message))?;
-        Raw::trusted(&json).text().map(|text| (text.into(), self.message_id.is_some()))
+    pub fn last_words(&self) -> LastWords {
+        let decode =
+            |escaped: &str| Raw::trusted(&format!("\"{escaped}\"")).text().map(String::from);
+        LastWords {
+            message: (1..=NOTICE_LIMIT)
+                .contains(&self.message.len())
+                .then(|| decode(&self.message))
+                .flatten(),
+            chunk: self.message_id.is_none().then(|| decode(&self.last_chunk)).flatten(),
+            has_message_id: self.message_id.is_some(),
+            has_no_tokens: false,
+        }
     }
 }

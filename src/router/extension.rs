@@ -32,6 +32,8 @@ pub struct Terms {
     /// The turn ends once the agent has opened a session, and the prompt is not sent.
     pub probe: bool,
     pub no_memory: bool,
+    /// With every agent at its limit, the turn waits for the first to return.
+    pub waits_for_reset: bool,
 }
 
 /// What an agent prints during sign-in, such as an address to visit: `{"text"}`.
@@ -207,6 +209,9 @@ pub struct Question {
 }
 
 impl Question {
+    /// The origin of the tower's own question on how to go on.
+    pub const FAILED_TURN: &str = "a turn that has failed";
+
     pub fn new_id() -> String {
         uuid::Uuid::new_v4().simple().to_string()[..8].into()
     }

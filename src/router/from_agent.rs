@@ -9,14 +9,24 @@ use crate::acp::{
     method, relayed_error,
 };
 use crate::base::error::{Error, Kind, Result};
-use crate::catalog::failure;
+use crate::catalog::failure::Signs;
 
 /// For all notifications of one process that come ahead of their session.
 const EARLY_LIMIT: usize = MESSAGE_LIMIT;
 
 /// Each replaces the status of the whole connection, which no one agent may speak for.
-const CONNECTION_STATUS: [&str; 3] =
-    [method::AUTH_STATUS_UPDATE, "_auth/status_update", method::QUOTA_STATUS_UPDATE];
+const CONNECTION_STATUS: [&str; 2] = [method::AUTH_STATUS_UPDATE, "_auth/status_update"];
+
+/// An agent that shares code with a TUI may set the terminal's title on its stdout, with no line break.
+fn behind_terminal_sequences(line: &str) -> Option<&str> {
+    let head = &line[..line.floor_char_boundary(4096)];
+    let mut starts = head
+        .match_indices('{')
+        .map(|(at, _)| at)
+        .filter(|at| *at > 0 && line.starts_with(char::is_control))
+        .take(8);
+    starts.find(|at| crate::base::text::sanitize(&head[..=*at]).trim() == "{").map(|at| &line[at..])
+}
 
 impl Router {
     pub fn on_agent(&mut self, key: ProcessKey, frame: Frame<'_>) {
@@ -42,6 +52,9 @@ impl Router {
         let message = match Message::parse(line) {
             Ok(message) => message,
             Err(fault) => {
+                if let Some(message) = behind_terminal_sequences(line) {
+                    return self.agent_line(key, message);
+                }
                 // A log line in JSON may have an id too, but no method.
                 let process = &mut self.processes[key];
                 if let Some(id) = fault.id.filter(|_| {
@@ -76,16 +89,21 @@ impl Router {
         answer: Result<Raw<'_>, Raw<'_>>,
     ) {
         let process = &mut self.processes[key];
+        let prompted = message
+            .number()
+            .and_then(|number| process.calls.get(&number))
+            .map(|call| &call.purpose);
+        if let (Some(&Purpose::Prompt(session)), Ok(result)) = (prompted, answer)
+            && self.waits_for_last_chunks(session, result)
+        {
+            return;
+        }
+        let process = &mut self.processes[key];
         let Some(call) = message.number().and_then(|number| process.calls.remove(&number)) else {
             return;
         };
         let outcome = answer.map_err(|error| {
-            let failure = failure::of_error(
-                &process.agent.name,
-                process.agent.signs(),
-                error,
-                self.unix_time,
-            );
+            let failure = Signs::of(&process.agent, self.unix_time).in_error(error);
             Error { message: process.stderr.redact(&failure.message), ..failure }
         });
         match (call.purpose, answer, outcome) {
@@ -145,8 +163,16 @@ impl Router {
             }
             // Only the tower speaks in its own name.
             _ if method.starts_with(super::extension::PREFIX) => return,
+            method::QUOTA_STATUS_UPDATE => return self.learn_quota(key, params),
             _ if CONNECTION_STATUS.contains(&method) => return,
             _ => {}
+        }
+        let binding = params
+            .get(field::SESSION_ID)
+            .and_then(|session| self.processes[key].route(session))
+            .map(|route| route.binding);
+        if binding.is_some_and(|binding| self.takes_message_as_signal(binding, line)) {
+            return;
         }
         let process = &self.processes[key];
         let mut splice = Splice::new(line);

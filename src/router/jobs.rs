@@ -26,6 +26,14 @@ pub enum Job {
     Remember(PathBuf, Draft),
 }
 
+#[derive(Default)]
+pub struct Recalled {
+    /// The user's notes, which every agent gets once.
+    pub standing: std::sync::Arc<[Note]>,
+    /// Those that bear on this prompt, the best first.
+    pub relevant: Vec<Note>,
+}
+
 pub enum Reply {
     Done,
     /// With the sessions that were not as this host had left them.
@@ -38,6 +46,6 @@ pub enum Reply {
         has_more: bool,
     },
     End(i64),
-    Recalled(Vec<Note>),
+    Recalled(Recalled),
     Remembered(Added),
 }

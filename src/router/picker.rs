@@ -56,8 +56,9 @@ impl Router {
             field::CURRENT_VALUE: picked.unwrap_or(AUTO), "options": choices,
         });
         let booleans = self.clients.offers(client, capability::BOOLEAN_OPTIONS);
-        let own =
-            session.active.map(|binding| self.bindings[binding].controls.shown_options(booleans));
+        let own = session
+            .active
+            .map(|binding| self.bindings[binding].editors_controls().shown_options(booleans));
         [picker.to_string()].into_iter().chain(own.into_iter().flatten()).collect()
     }
 
@@ -89,7 +90,7 @@ impl Router {
             let session = &mut self.sessions[key];
             let mode = session
                 .active
-                .and_then(|binding| self.bindings[binding].controls.current(Dial::Mode));
+                .and_then(|binding| self.bindings[binding].editors_controls().current(Dial::Mode));
             let Some((member, out)) =
                 session.members.get_mut(client).zip(self.clients.outbox(client))
             else {

@@ -284,6 +284,7 @@ impl Router {
             let text = String::from_utf8_lossy(bytes);
             self.show_sign_in_output(key, &text);
             self.report_blocked_output(key, &text);
+            self.look_for_retries(key, &text);
             self.turns_in(key).into_iter().for_each(|session| self.watch_stderr(session));
         }
     }

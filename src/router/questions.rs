@@ -144,21 +144,28 @@ impl Router {
     ) {
         let is_member =
             open.session.is_none_or(|session| self.sessions[session].members.get(client).is_some());
-        if let Some(out) = self.clients.outbox(client).filter(|_| is_member) {
+        // No policy answers for the turn itself.
+        let is_for_a_person = matches!(open.asker, Asker::Turn);
+        if let Some(out) = self.clients.outbox(client).filter(|_| is_member && !is_for_a_person) {
             out.line(&line);
             open.shown_to.push(client);
         }
         open.process().into_iter().for_each(|process| self.processes[process].questions += 1);
         let is_question =
             matches!(open.topic, Topic::Permission { .. }) && line.len() <= SHARED_SIZE;
-        if let Some(session) =
-            open.session.filter(|session| is_question && !self.sessions[*session].sender.is_own)
-        {
+        if let Some(session) = open.session.filter(|session| {
+            is_question && (is_for_a_person || !self.sessions[*session].sender.is_own)
+        }) {
             let call = Raw::trusted(&line)
                 .get("params")
                 .and_then(|own| own.get(field::TOOL_CALL))
                 .map_or("{}", Raw::json);
-            let listing = self.listing(Some(session), call, "an editor's prompt", None);
+            let listing = self.listing(
+                Some(session),
+                call,
+                if is_for_a_person { Question::FAILED_TURN } else { "an editor's prompt" },
+                None,
+            );
             open.shared = Some(Box::new(Shared { line, listing, deadline: None }));
         }
         let (session, is_lost) = (open.session, open.shown_to.is_empty() && open.shared.is_none());

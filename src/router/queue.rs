@@ -96,6 +96,13 @@ impl Queue {
         self.cancelled.extend(taken);
     }
 
+    pub fn cancel_scripts_prompts(&mut self, client: ClientKey) {
+        let is_script = |waiting: &Waiting| matches!(waiting, Waiting::Prompt(prompt) if prompt.sender.client == client && prompt.sender.is_own);
+        if self.waiting.iter().any(is_script) {
+            self.cancel_prompts(|request| request.client == client);
+        }
+    }
+
     pub fn take_cancelled(&mut self) -> Vec<ClientRequest> {
         std::mem::take(&mut self.cancelled)
     }

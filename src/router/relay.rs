@@ -256,17 +256,7 @@ impl Router {
             self.relays.0[key].state = State::Seeking(held);
             match joining.tries < TRIES {
                 true => self.open_stored(joining),
-                false => {
-                    let hint = "restart the editor or script that has it, which may be of another release; `tower status` shows it";
-                    self.refuse_joining(
-                        joining,
-                        &Error::new(
-                            Kind::Conflict,
-                            "the tower that has this session does not answer",
-                            hint,
-                        ),
-                    )
-                }
+                false => self.refuse_joining(joining, &crate::base::presence::not_answering()),
             }
         }
         self.settle();

@@ -138,6 +138,12 @@ impl Router {
             (Asker::Tool(_), _) => {
                 self.tool_question_closed(number, open.session, allows == Some(true))
             }
+            (Asker::Turn, _) => {
+                self.tool_question_closed(number, open.session, allows == Some(true));
+                open.session
+                    .into_iter()
+                    .for_each(|key| self.offer_answered(key, allows == Some(true)));
+            }
             (Asker::Client(request), _) => self.clients.result(request, json!({"allowed": allows})),
             (Asker::Gone, _) => {}
         }
@@ -247,7 +253,7 @@ impl Router {
         let patience = self.config.approval_wait.unwrap_or_default();
         let is_unseen = |open: &&mut OpenRequest| {
             open.shown_to.is_empty()
-                && open.process().is_some()
+                && !matches!(open.asker, Asker::Client(_))
                 && self.lifetime == Lifetime::Detached
         };
         if let Some(shared) =

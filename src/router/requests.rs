@@ -25,6 +25,8 @@ pub enum Asker {
     Tool(ProcessKey),
     /// One of the tower's own clients, whose policy does not cover what its agent asks for.
     Client(ClientRequest),
+    /// The turn itself, on how to go on after a failure.
+    Turn,
     /// It was taken back. A terminal that is made for it all the same has to be released.
     Gone,
 }

@@ -12,7 +12,7 @@ use super::members::{Audience, Tone};
 use super::relay::Joining;
 use super::session::Work;
 use super::{ClientKey, Effect, Router, SessionKey};
-use crate::acp::{Raw, SessionId, Update, field, kind};
+use crate::acp::{Raw, SessionId, Update, kind};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::secrets;
 use crate::base::text::one_line;
@@ -165,14 +165,7 @@ impl Router {
                 }
             }
             Entry::Agent { name, .. } => log.summary.agent = Some(name.to_string()),
-            Entry::End(end) => {
-                log.summary.in_turn = false;
-                let count = |total: &mut u64, field: &str| {
-                    *total = total.saturating_add(end.usage[field].as_u64().unwrap_or(0))
-                };
-                count(&mut log.summary.input_tokens, field::INPUT_TOKENS);
-                count(&mut log.summary.output_tokens, field::OUTPUT_TOKENS);
-            }
+            Entry::End(_) => log.summary.in_turn = false,
             _ => return self.list_as_changed(key),
         }
         self.save_state(key);

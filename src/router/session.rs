@@ -276,7 +276,7 @@ impl Router {
     fn answer_opening(&mut self, key: SessionKey, request: &ClientRequest, is_new: bool) {
         let options = array(self.options_of(key, request.client));
         let session = &mut self.sessions[key];
-        let controls = session.active.map(|binding| &self.bindings[binding].controls);
+        let controls = session.active.map(|binding| self.bindings[binding].editors_controls());
         let modes =
             controls.and_then(|controls| controls.shown_modes()).as_ref().map(Value::to_string);
         let models = controls.and_then(|controls| controls.models.as_ref()).map(Value::to_string);
@@ -373,12 +373,11 @@ impl Router {
         self.dismiss_member(key, client);
         let session = &self.sessions[key];
         // A script's turn cannot go on without it, since the script decides what is allowed.
-        if self.lifetime != Lifetime::Detached
-            || (session.sender.is_own && session.sender.client == client)
-        {
+        let is_script = session.sender.is_own && session.sender.client == client;
+        if self.lifetime != Lifetime::Detached || is_script {
             self.cancel_turns(key, Some(client));
         } else {
-            self.sessions[key].queue.cancel_prompts(|own| own.client == client);
+            self.sessions[key].queue.cancel_scripts_prompts(client);
         }
         if let Work::Idle { since } = &mut self.sessions[key].work {
             *since = self.now;

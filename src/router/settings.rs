@@ -244,7 +244,10 @@ impl Binding {
                 return Ok(Some((setting, false)));
             }
         }
-        if let Some(wanted) = self.wanted_model.take() {
+        let has_chosen =
+            || self.chosen.iter().any(|earlier| Setting::Model(String::new()).replaces(earlier));
+        let preset = self.agent.manifest.model.clone().filter(|_| !has_chosen());
+        if let Some(wanted) = self.wanted_model.take().or(preset) {
             let setting = Setting::Model(self.find_model(&wanted)?);
             self.chosen.retain(|earlier| !setting.replaces(earlier));
             self.chosen.push(setting.clone());
@@ -270,7 +273,7 @@ impl Binding {
         found.map(|model| model.id).ok_or_else(|| {
             let ids: Vec<_> = offered.iter().map(|model| model.id.as_str()).collect();
             let hint = if ids.is_empty() {
-                "it offers no choice: leave out --model".into()
+                "it offers no choice: leave out --model, and `model` in its manifest".into()
             } else {
                 format!("choose one of {}", ids.join(", "))
             };

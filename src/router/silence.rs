@@ -18,11 +18,24 @@ pub struct Silence {
     stderr_due: Option<Instant>,
     /// The `heard` of the silence that the user was told about.
     told: Option<Instant>,
+    /// The last thing heard is that the agent tries again; and when another is to take over.
+    pub is_retrying: bool,
+    pub retry_due: Option<Instant>,
+    /// When a tool call was first seen to be silent, and whether the user has been told of that.
+    tool: Option<(Instant, bool)>,
 }
 
 impl Silence {
     pub fn since(heard: Instant, stderr_when_heard: u64) -> Self {
-        Self { heard, stderr_when_heard, stderr_due: None, told: None }
+        Self {
+            heard,
+            stderr_when_heard,
+            stderr_due: None,
+            told: None,
+            is_retrying: false,
+            retry_due: None,
+            tool: None,
+        }
     }
 }
 
@@ -48,7 +61,9 @@ impl Router {
             turn.silence.stderr_due,
             turn.silence.told == Some(turn.silence.heard),
         );
-        let is_excused = !turn.evidence.open_tools.is_empty() || self.is_excused(turn.binding);
+        let waits_for_others = self.is_excused(turn.binding);
+        let is_excused = !turn.evidence.open_tools.is_empty() || waits_for_others;
+        let patience = self.config.stall_after.min(self.config.quiet_after * 6);
         let looks = stderr_due.is_some_and(|due| self.passed(due));
         let (is_quiet, is_stalled) =
             (self.passed(heard + self.quiet_after()), self.passed(heard + self.config.stall_after));
@@ -56,6 +71,18 @@ impl Router {
         turn.silence.stderr_due.take_if(|_| looks);
         if is_excused {
             turn.silence.heard = self.now;
+            let (since, is_told) =
+                turn.silence.tool.filter(|_| !waits_for_others).unwrap_or((heard, false));
+            let is_due = !waits_for_others && !is_told && self.now >= since + patience;
+            turn.silence.tool = (!waits_for_others).then_some((since, is_told || is_due));
+            if is_due {
+                let text = format!(
+                    "A tool call of {} has shown nothing for {}. It may still be at work; cancel to end it.",
+                    turn.decision.agent.name,
+                    format_duration(patience)
+                );
+                self.tell(key, Audience::All, Tone::Warning, &text);
+            }
             return self.wake_at(self.now + self.quiet_after());
         }
         if !looks && !is_stalled && (is_told || !is_quiet) {

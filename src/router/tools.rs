@@ -54,7 +54,10 @@ impl Router {
         let Opening { setup, cwd } = &self.sessions[binding.session].opening;
         let process = binding.process().map(|process| &self.processes[process]);
         let wanted = |process: &&Process| {
-            self.config.tools && process.agent.source != Source::Builtin && !process.agent.is_pane()
+            self.config.tools
+                && !binding.has_refused_tools
+                && process.agent.source != Source::Builtin
+                && !process.agent.is_pane()
         };
         let Some((server, process)) = self.tool_server.as_ref().zip(process.filter(wanted)) else {
             return setup.clone();
@@ -112,12 +115,7 @@ impl Router {
         let (terms, level) = (&turn.prompt.terms, binding.level_in_force());
         let only_plans = level == Some(Level::Plan) || binding.agent.manifest.read_only;
         let permissions = terms.permissions.clone().unwrap_or_else(|| {
-            let policy = match level {
-                Some(Level::Full) => Policy::All,
-                Some(Level::Edit | Level::Auto) => Policy::Edits,
-                _ => Policy::Reads,
-            };
-            Permissions::new(cwd.canonicalize().unwrap_or(cwd.clone()), policy)
+            Permissions::new(cwd.canonicalize().unwrap_or(cwd.clone()), policy_at(level))
         });
         Some(Ok(Caller {
             agent: binding.agent.name.clone(),
@@ -149,7 +147,17 @@ impl Router {
     /// [`Effect::Decided`].
     pub fn ask_for_tool(&mut self, turn: u64, call: &str) -> Option<u64> {
         let (key, binding) = self.running_turn(turn)?;
-        let (process, number) = (self.bindings[binding].process()?, self.next_serial());
+        let process = self.bindings[binding].process()?;
+        Some(self.ask(key, binding, Asker::Tool(process), call))
+    }
+
+    /// The answer goes to [`Self::offer_answered`].
+    pub(super) fn ask_for_turn(&mut self, key: SessionKey, binding: BindingKey, call: &str) {
+        self.ask(key, binding, Asker::Turn, call);
+    }
+
+    fn ask(&mut self, key: SessionKey, binding: BindingKey, asker: Asker, call: &str) -> u64 {
+        let number = self.next_serial();
         let (call, options) =
             (Raw::trusted(call).fields(), crate::acp::tool::once_options().to_string());
         let tool = call.text("kind").unwrap_or("other".into()).into();
@@ -164,7 +172,7 @@ impl Router {
             permission_request(&session.id, &call, &options),
         );
         let open = OpenRequest {
-            asker: Asker::Tool(process),
+            asker,
             topic: Topic::Permission { tool, options },
             session: Some(key),
             binding: Some(binding),
@@ -177,7 +185,7 @@ impl Router {
             session.sender.client,
             String::from_utf8_lossy(request.pending()).trim_end().into(),
         );
-        Some(number)
+        number
     }
 
     /// An editor's user reads the tool's result. A script has only the exit code.
@@ -216,6 +224,15 @@ impl Router {
                 },
             );
         }
+    }
+}
+
+/// The flag that an editor's mode amounts to.
+pub fn policy_at(level: Option<Level>) -> Policy {
+    match level {
+        Some(Level::Full) => Policy::All,
+        Some(Level::Edit | Level::Auto) => Policy::Edits,
+        _ => Policy::Reads,
     }
 }
 

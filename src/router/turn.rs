@@ -10,8 +10,9 @@ use super::evidence::Evidence;
 use super::extension::{Attempt, QUEUED, Terms};
 use super::from_client::Call;
 use super::journal::Entry;
-use super::members::Audience;
+use super::members::{Audience, Sender};
 use super::memory::Recall;
+use super::offers::Offer;
 use super::queue::Waiting;
 use super::routing::{Address, Decision, MENTIONED, TARGETED};
 use super::session::Work;
@@ -24,6 +25,7 @@ use crate::base::error::{Error, Result};
 
 pub struct Prompt {
     pub request: ClientRequest,
+    pub sender: Sender,
     /// The JSON of the content blocks, and of the other params.
     pub blocks: String,
     pub rest: String,
@@ -34,8 +36,10 @@ pub struct Prompt {
     pub attempts: Vec<Attempt>,
     /// One of them had begun to act.
     pub is_half_done: bool,
-    /// Its agent had lost the session, and got it in a new one.
-    pub was_resent: bool,
+    /// How many of those were before a wait, and so may have it again.
+    pub forgiven: usize,
+    /// How often the present agent has been given it again, in a new session.
+    pub resent: u32,
     pub recall: Recall,
 }
 
@@ -51,6 +55,8 @@ pub struct Turn {
     pub sent: Option<Sent>,
     pub evidence: Evidence,
     pub silence: Silence,
+    /// Those that the agent has made by itself.
+    pub retries: u32,
 }
 
 /// `call` is the number of the open `session/prompt` in the agent's process.
@@ -68,6 +74,15 @@ pub enum TurnState {
         why: Option<Error>,
         sender_had: u64,
     },
+    /// The agent has answered with this `result`, and its last chunks may still come.
+    Trailing {
+        call: u64,
+        result: String,
+    },
+    /// The user is asked how to go on. With the attempt's error, and the turn's if they decline.
+    Offering(Box<(Offer, Error, Error)>),
+    /// For that agent's limit to end, at that Unix time. With the attempt's error.
+    Waiting(Box<(Decision, i64, Error)>),
     /// What follows is decided once the event at hand is fully applied.
     Failed(Failure),
 }
@@ -76,14 +91,16 @@ pub struct Sent {
     pub process: ProcessKey,
     /// With this prompt the agent has heard the whole conversation.
     pub catches_up: bool,
-    pub carried_handover: bool,
+    pub handover_size: usize,
     /// How much the agent had written to stderr before.
     pub stderr_at_start: u64,
 }
 
 impl TurnState {
     pub fn call(&self) -> Option<u64> {
-        if let Self::Running { call } | Self::Stopping { call, .. } = self {
+        if let Self::Running { call } | Self::Stopping { call, .. } | Self::Trailing { call, .. } =
+            self
+        {
             Some(*call)
         } else {
             None
@@ -102,7 +119,8 @@ impl Turn {
 
     /// The agents that have had the prompt, this one included.
     pub fn tried(&self) -> Vec<String> {
-        let earlier = self.prompt.attempts.iter().map(|attempt| &attempt.agent);
+        let earlier =
+            self.prompt.attempts[self.prompt.forgiven..].iter().map(|attempt| &attempt.agent);
         earlier.chain([&self.decision.agent.name]).cloned().collect()
     }
 }
@@ -122,18 +140,21 @@ impl Router {
             ),
             (meta, _) => (Terms::default(), meta.map(Raw::json)),
         };
-        let session = &mut self.sessions[key];
+        let (sender, session) =
+            (self.sender(call.client).unwrap_or_default(), &mut self.sessions[key]);
         let ahead = session.queue.prompts() + usize::from(session.turn().is_some());
         session.queue.push(Waiting::Prompt(Box::new(Prompt {
             request: call.request(),
+            sender,
             blocks: blocks.into(),
             rest: call.params.with(&[("prompt", None), (field::META, meta)]),
             terms,
             is_command: false,
             attempts: Vec::new(),
             is_half_done: false,
-            was_resent: false,
-            recall: Recall::Found(Vec::new()),
+            resent: 0,
+            forgiven: 0,
+            recall: Recall::Found(Default::default()),
         })))?;
         self.clients.notify_own(call.client, QUEUED, json!({"ahead": ahead}));
         self.due.push_back(key);
@@ -141,7 +162,7 @@ impl Router {
     }
 
     pub(super) fn begin_turn(&mut self, key: SessionKey, mut prompt: Prompt) {
-        self.take_as_sender(key, prompt.request.client);
+        self.sessions[key].sender = prompt.sender.clone();
         if let Some(outcome) = self.own_command(key, &prompt) {
             return outcome.unwrap_or_else(|error| self.clients.fail(&prompt.request, &error));
         }
@@ -219,6 +240,7 @@ impl Router {
             sent: None,
             evidence: Evidence::default(),
             silence: Silence::since(self.now, 0),
+            retries: 0,
         };
         self.sessions[key].work = Work::Turn(Box::new(turn));
         self.report_route(key);
@@ -345,12 +367,28 @@ impl Router {
             (turn.binding, cause.is_some(), self.now + self.config.cancel_grace);
         match (&mut turn.state, cause) {
             (TurnState::Preparing, Some(cause)) => self.abandon_turn(key, cause),
-            (TurnState::Preparing | TurnState::Failed(_), None) => {
+            (TurnState::Trailing { .. }, _) => self.stop_trailing(key),
+            (
+                TurnState::Preparing
+                | TurnState::Failed(_)
+                | TurnState::Offering(_)
+                | TurnState::Waiting(_),
+                None,
+            ) => {
                 turn.state = TurnState::Failed(Failure::Cancelled);
+                self.withdraw(|_, open| {
+                    open.session == Some(key) && matches!(open.asker, super::requests::Asker::Turn)
+                });
                 self.due.push_back(key);
             }
             (TurnState::Stopping { why, .. }, None) => *why = None,
-            (TurnState::Stopping { .. } | TurnState::Failed(_), Some(_)) => {}
+            (
+                TurnState::Stopping { .. }
+                | TurnState::Failed(_)
+                | TurnState::Offering(_)
+                | TurnState::Waiting(_),
+                Some(_),
+            ) => {}
             (&mut TurnState::Running { call }, why) => {
                 let sender_had = self.clients.taken(turn.prompt.request.client);
                 turn.state = TurnState::Stopping { call, deadline, why, sender_had };

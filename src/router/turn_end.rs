@@ -3,17 +3,23 @@
 use super::clients::Answer;
 use super::journal::{End, Entry};
 use super::members::{Audience, Tone};
-use super::turn::{Prompt, Turn, TurnState};
+use super::offers::Offer;
+use super::turn::{Turn, TurnState};
 use super::{Router, SessionKey};
 use crate::acp::messages::{CANCELLED, END_TURN, update_line};
-use crate::acp::{Raw, code, error_json, field, quote, relayed_error};
+use crate::acp::{Raw, code, error_json, field, quote, relayed_error, usage};
 use crate::base::error::{Error, Kind};
-use crate::catalog::{Health, Profile, failure};
+use crate::catalog::failure::{LastWords, Meaning, Signal, Signs};
+use crate::catalog::{Health, Profile};
 
 /// Why an attempt has ended early.
 #[derive(Clone)]
 pub enum Failure {
     Cancelled,
+    /// The user has taken up an offer, after the attempt's error.
+    Accepted(Box<(Offer, Error)>),
+    /// The user has declined one.
+    Final(Error),
     /// An editor gets `answer`, which is the agent's own, if the error stays as it is.
     Error {
         error: Error,
@@ -40,25 +46,53 @@ impl Router {
         let is_inconclusive =
             fields.get(field::META).and_then(|meta| meta.get("inconclusive")?.parse())
                 == Some(true);
+        let signs = Signs::of(agent, self.unix_time);
+        let typed = match fields.get(field::META).and_then(|meta| signs.in_message(meta.json())) {
+            Some(Signal::Failure(error)) => Some(error),
+            _ => None,
+        };
+        let notice = || {
+            let usage = fields
+                .get("usage")
+                .map(|usage| usage.parse().and_then(|usage| usage::tokens(&usage)));
+            let mut last = LastWords {
+                has_no_tokens: usage
+                    .is_some_and(|tokens| tokens.is_none_or(|[_, output]| output == 0)),
+                ..evidence.last_words()
+            };
+            // A command's output is the adapter's own, so its shape shows nothing.
+            last.chunk.take_if(|_| turn.prompt.is_command);
+            let words = last.chunk.as_deref().filter(|chunk| !chunk.trim().is_empty());
+            let signalled = evidence
+                .trouble
+                .clone()
+                .map(|error| words.map_or(error, |words| signs.explain(words)));
+            signs
+                .in_answer(&last)
+                .filter(|error| error.kind != Kind::EmptyTurn || signalled.is_none())
+                .or(signalled)
+        };
         let failure = match fields.text(field::STOP_REASON).as_deref() {
             _ if !turn.is_running() => failed(Kind::Failed, "was stopped"),
             _ if is_inconclusive && !turn.decision.named => failed(Kind::NotFound, "found nothing"),
+            _ if typed.is_some() => typed.clone(),
             None => failed(Kind::Failed, "ended the turn without a stop reason"),
-            Some("end_turn") if !evidence.produced && !turn.prompt.is_command => {
-                failed(Kind::EmptyTurn, "ended the turn without an answer")
-            }
-            Some("end_turn") => evidence.short_last_message().and_then(|(message, has_id)| {
-                failure::of_answer(&agent.name, agent.signs(), &message, has_id, self.unix_time)
-            }),
+            Some("end_turn") if !evidence.produced && !turn.prompt.is_command => evidence
+                .trouble
+                .clone()
+                .or(failed(Kind::EmptyTurn, "ended the turn without an answer")),
+            Some("end_turn") => notice(),
+            Some("refusal") => notice().filter(|error| error.kind != Kind::EmptyTurn),
             Some(_) => None,
         };
         let answer = Ok(result.json().into());
         if let Some(error) = failure {
-            // In an editor the user sees the emptiness, and only needs to know whose it is.
-            let answer = (error.kind == Kind::EmptyTurn).then_some(answer);
+            // An editor shows emptiness and a typed failure by itself, and only needs to know whose it is.
+            let answer = (error.kind == Kind::EmptyTurn || typed.is_some()).then_some(answer);
             return self.fail_attempt(key, error, answer);
         }
-        let name = agent.name.clone();
+        let (name, binding) = (agent.name.clone(), turn.binding);
+        self.bindings[binding].answered = Some(self.now);
         if self
             .registry
             .profile(&name)
@@ -71,21 +105,13 @@ impl Router {
         self.finish_turn(key, answer, None);
     }
 
-    pub(super) fn prompt_failed(&mut self, key: SessionKey, raw: Raw<'_>, error: Error) {
+    pub(super) fn prompt_failed(&mut self, key: SessionKey, raw: Raw<'_>, mut error: Error) {
         let names_a_file =
             raw.get("data").is_some_and(|data| data.get("uri").or(data.get("path")).is_some());
         let is_lost =
             raw.get("code").and_then(Raw::parse) == Some(code::NOT_FOUND) && !names_a_file;
-        let is_untouched =
-            |turn: &Turn| !turn.prompt.was_resent && !turn.evidence.produced && turn.is_running();
-        let session = &mut self.sessions[key];
-        if is_lost
-            && session.turn().is_some_and(is_untouched)
-            && let Some(turn) = session.take_turn(self.now)
-        {
-            self.start_afresh(turn.binding);
-            self.assign(key, Prompt { was_resent: true, ..turn.prompt }, turn.decision);
-            return self.due.push_back(key);
+        if is_lost {
+            error.code = Meaning::SessionLost.code().map(String::from);
         }
         // Some agents open a session for anyone, and want the sign-in only now.
         if let Some(turn) = self.sessions[key].turn().filter(|_| error.kind == Kind::SignIn) {
@@ -108,7 +134,8 @@ impl Router {
     fn fail_attempt(&mut self, key: SessionKey, error: Error, answer: Option<Answer>) {
         let Some(turn) = self.sessions[key].turn() else { return };
         let explained = |error: Error, answer| {
-            let is_vague = matches!(error.kind, Kind::Failed | Kind::EmptyTurn | Kind::Stalled);
+            let is_vague = error.code.is_none()
+                && matches!(error.kind, Kind::Failed | Kind::EmptyTurn | Kind::Stalled);
             let since = turn.sent.as_ref().filter(|_| is_vague).map(|sent| sent.stderr_at_start);
             match since.and_then(|since| self.limit_on_stderr(turn, since)) {
                 Some(error) => Failure::Error { error, answer: None },
@@ -116,7 +143,8 @@ impl Router {
             }
         };
         let failure = match &turn.state {
-            TurnState::Failed(_) => return,
+            TurnState::Failed(_) | TurnState::Offering(_) | TurnState::Waiting(_) => return,
+            TurnState::Trailing { .. } => return self.stop_trailing(key),
             TurnState::Stopping { why: None, .. } => Failure::Cancelled,
             TurnState::Stopping { why: Some(cause), .. } => explained(cause.clone(), None),
             TurnState::Preparing | TurnState::Running { .. } => explained(error, answer),
@@ -129,8 +157,13 @@ impl Router {
     }
 
     pub(super) fn after_failure(&mut self, key: SessionKey, failure: Failure) {
-        let Failure::Error { error: first, answer } = failure else {
-            return self.finish_turn(key, Ok(CANCELLED.into()), None);
+        let (first, answer) = match failure {
+            Failure::Error { error, answer } => (error, answer),
+            Failure::Cancelled => return self.finish_turn(key, Ok(CANCELLED.into()), None),
+            Failure::Accepted(accepted) => return self.accept(key, accepted.0, accepted.1),
+            Failure::Final(error) => {
+                return self.finish_turn(key, Err(error_json(&error)), Some(error));
+            }
         };
         let Some(error) = self.fail_over(key, first.clone()) else { return };
         match answer.filter(|_| !self.sessions[key].sender.is_own) {
@@ -170,7 +203,10 @@ impl Router {
             return self.clients.answer(&prompt.request, &answer);
         }
         // Some agents forget a prompt that failed, and with it the handover that it carried.
-        if sent.is_some_and(|sent| sent.catches_up && (error.is_none() || !sent.carried_handover)) {
+        if sent
+            .as_ref()
+            .is_some_and(|sent| sent.catches_up && (error.is_none() || sent.handover_size == 0))
+        {
             self.bindings[binding].seen = self.sessions[key].log.history.turns();
         }
         if let Some(error) = &error {
@@ -185,6 +221,9 @@ impl Router {
             answer.as_ref().map(|result| Raw::trusted(result).fields()).unwrap_or_default();
         let stop_reason = result.text(field::STOP_REASON).map(String::from);
         let usage = result.get("usage").and_then(Raw::parse).unwrap_or_default();
+        if sent.is_some() {
+            self.count_turn(key, binding, &usage);
+        }
         self.record(key, &Entry::End(End { stop_reason, error, usage }));
         self.answer_when_saved(key, prompt.request, answer);
     }

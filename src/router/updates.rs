@@ -7,7 +7,6 @@ use super::process::{Process, Route};
 use super::{BindingKey, ProcessKey, Router};
 use crate::acp::controls::Setting;
 use crate::acp::{Object, Raw, Splice, Update, array, capability, field, kind, quote};
-use crate::base::text::one_line;
 use crate::router::journal::Entry;
 
 const CHILD_SESSION_LIMIT: usize = 100_000;
@@ -18,6 +17,16 @@ impl Router {
         let Some(route) = process.route(update.session) else {
             return self.hold_early(key, update.line);
         };
+        let (own, may_signal) = (route.binding, !route.is_child && update.message.is_none());
+        if may_signal && self.takes_as_signal(own, update) {
+            return;
+        }
+        self.relay_update(key, update);
+    }
+
+    fn relay_update(&mut self, key: ProcessKey, update: &Update<'_>) {
+        let process = &self.processes[key];
+        let Some(route) = process.route(update.session) else { return };
         let (binding, kind) = (&self.bindings[route.binding], update.kind);
         if !route.is_child
             && matches!(
@@ -55,8 +64,13 @@ impl Router {
         let mut turn = self.sessions[binding.session]
             .turn_on(route.binding)
             .filter(|turn| turn.state.is_with_agent());
-        if let Some(turn) = &mut turn {
+        let is_late = turn.is_none() && kind == kind::AGENT_MESSAGE_CHUNK && !route.is_child;
+        if let Some(turn) = turn.as_mut().filter(|_| !is_state) {
+            // What it was retrying has got through.
+            turn.evidence.trouble.take_if(|_| turn.silence.is_retrying);
             turn.silence = super::silence::Silence::since(self.now, process.stderr.total);
+        } else if let Some(turn) = &mut turn {
+            turn.silence.heard = self.now;
         }
         let evidence = turn.filter(|_| !route.is_child).map(|turn| &mut turn.evidence);
         let mut splice = Splice::new(update.line);
@@ -135,7 +149,11 @@ impl Router {
                     [&binding.prefix, id].concat().into()
                 }
             });
-            return self.record(session, &Entry::Text { kind, message: id.as_deref(), text });
+            self.record(session, &Entry::Text { kind, message: id.as_deref(), text });
+            if is_late {
+                self.note_late_chunk(own);
+            }
+            return;
         }
         let (relayed, counts_cost) =
             (splice.finish(), kind == kind::USAGE_UPDATE && !route.is_child);
@@ -155,25 +173,6 @@ impl Router {
         {
             child.is_at_work = !state.get("state").is_some_and(|word| word.is("idle"));
         }
-    }
-
-    /// An agent gives its session's total, and may count from zero again after a restart.
-    fn count_cost(&mut self, key: BindingKey, update: &Update<'_>) {
-        let cost = update.body().get("cost").map(Raw::fields).unwrap_or_default();
-        let Some((total, currency)) =
-            cost.get("amount").and_then(Raw::parse::<f64>).zip(cost.text("currency"))
-        else {
-            return;
-        };
-        let binding = &mut self.bindings[key];
-        let before = std::mem::replace(&mut binding.cost, total);
-        let sum = self.sessions[binding.session]
-            .log
-            .summary
-            .cost
-            .entry(one_line(&currency, 8))
-            .or_default();
-        *sum += if total >= before { total - before } else { total };
     }
 
     /// Every agent's are recorded, and only the active agent's are shown.
@@ -196,7 +195,10 @@ impl Router {
             }
         }
         let session = binding.session;
-        if !binding.is_ready() || self.sessions[session].active != Some(key) {
+        if !binding.is_ready()
+            || binding.set_aside.is_some()
+            || self.sessions[session].active != Some(key)
+        {
             return;
         }
 

@@ -19,6 +19,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("003-memory.sql")),
     M::up(include_str!("004-handoffs.sql")),
     M::up(include_str!("005-server.sql")),
+    M::up(include_str!("006-note-trust.sql")),
 ];
 
 #[derive(PartialEq)]

@@ -64,7 +64,8 @@ fn outcome_note(db: &Connection, handoff: &Handoff) -> Result<(), Fault> {
     let parties = format!("{} to {}:", request.sender, request.recipient);
     let draft =
         Draft::outcome("handoff", &["Handoff from", &parties, &request.subject, "-", outcome]);
-    notes::add(db, &draft.prepare(scope(&handoff.terms.cwd))?).map(drop)
+    notes::add(db, &draft.prepare(scope(&handoff.terms.cwd), handoff.terms.permissions.policy)?)
+        .map(drop)
 }
 
 impl Store {

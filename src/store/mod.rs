@@ -12,6 +12,7 @@ mod sessions;
 mod tasks;
 mod tokens;
 mod transcripts;
+mod usage;
 
 use std::path::Path;
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
 pub use self::tokens::{Holder, Token};
 pub use self::transcripts::{Batch, Mishap, Save, Stored, note_line};
+pub use self::usage::Usage;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::presence::HostId;

@@ -9,7 +9,7 @@ use crate::base::text::{time, word};
 use crate::store::records::note::{Added, Draft, NewNote, Note, NoteKind, USER, terms_of};
 
 const GLOBAL: i64 = 0;
-const COLUMNS: &str = "id, text, kind, tags, author, created, scope, superseded_by, terms";
+const COLUMNS: &str = "id, text, kind, tags, author, created, scope, superseded_by, terms, trust";
 
 pub struct Indexed {
     pub note: Note,
@@ -35,6 +35,7 @@ fn indexed(row: &Row<'_>) -> rusqlite::Result<Indexed> {
         created: time(row.get(5)?),
         global: row.get::<_, i64>(6)? == GLOBAL,
         superseded_by: row.get(7)?,
+        trust: from_word(row, 9)?,
     };
     Ok(Indexed { note, terms: row.get(8)? })
 }
@@ -91,7 +92,7 @@ fn index(db: &Connection, scope: i64, own: &Indexed, is_in: bool) -> rusqlite::R
 }
 
 pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
-    let NewNote { draft, project, digest } = new;
+    let NewNote { draft, project, digest, trust } = new;
     db.prepare_cached("INSERT INTO scopes (project) VALUES (?) ON CONFLICT DO NOTHING")?
         .execute([project])?;
     let scope = scope_of(db, project)?;
@@ -117,15 +118,15 @@ pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
             let kind = if may_change && draft.kind != NoteKind::Fact { draft.kind } else { *kind };
             let author = if draft.author == USER { USER } else { author };
             db.prepare_cached(
-                "UPDATE notes SET text = ?, kind = ?, author = ?, tags = ?, terms = ? WHERE id = ?",
+                "UPDATE notes SET text = ?, kind = ?, author = ?, tags = ?, terms = ?, trust = ? WHERE id = ?",
             )?
-            .execute(params![text, word(kind), author, listed, terms, id])?;
+            .execute(params![text, word(kind), author, listed, terms, word(known.note.trust.max(*trust)), id])?;
             known.note.id
         }
         None => db
             .prepare_cached(
-                "INSERT INTO notes (scope, text, kind, tags, author, created, digest, terms)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO notes (scope, text, kind, tags, author, created, digest, terms, trust)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             )?
             .insert(params![
                 own_scope,
@@ -135,7 +136,8 @@ pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
                 draft.author,
                 now(),
                 digest,
-                terms
+                terms,
+                word(trust)
             ])?,
     };
     let stored = visible(db, scope, id)?;
@@ -198,6 +200,27 @@ impl Store {
         })
     }
 
+    pub fn note(&mut self, project: &str, id: i64) -> Result<Note> {
+        self.attempt(|db, _| Ok(visible(db, scope_of(db, project)?, id)?.note))
+    }
+
+    /// For one of the tower's own notes that no longer holds. Says whether it was there.
+    pub fn retract_note(&mut self, note: &NewNote) -> Result<bool> {
+        self.change(|db, _| {
+            let (scope, same) = (
+                scope_of(db, &note.project)?,
+                "digest = ? AND scope = ? AND superseded_by IS NULL AND author = ?",
+            );
+            let Some(found) =
+                select(db, same, params![note.digest, scope, note.draft.author])?.pop()
+            else {
+                return Ok(false);
+            };
+            index(db, scope, &found, false)?;
+            Ok(db.execute("DELETE FROM notes WHERE id = ?", [found.note.id])? == 1)
+        })
+    }
+
     pub fn forget_note(&mut self, project: &str, id: i64) -> Result<Note> {
         let note = self.change(|db, _| {
             let scope = scope_of(db, project)?;
@@ -233,6 +256,24 @@ impl Store {
 impl Index<'_> {
     fn explain(&self, cause: rusqlite::Error) -> Error {
         Fault::Sql(cause).explain(&self.home.store())
+    }
+
+    /// The user's notes of that kind, the latest first, until they have more than `bytes` of text.
+    pub fn users_notes(&self, kind: NoteKind, bytes: usize) -> Result<Vec<Note>> {
+        let mut notes = Vec::new();
+        let read = self.scopes.iter().try_for_each(|scope| {
+            let condition = "scope = ? AND kind = ? AND author = 'user' AND superseded_by IS NULL ORDER BY id DESC";
+            let mut query = self.db.prepare_cached(&format!("SELECT {COLUMNS} FROM notes WHERE {condition}"))?;
+            let (mut rows, mut size) = (query.query(params![scope, word(kind)])?, 0);
+            while let Some(row) = rows.next()?.filter(|_| size <= bytes) {
+                let note = indexed(row)?.note;
+                size += note.text.len();
+                notes.push(note);
+            }
+            Ok(())
+        });
+        notes.sort_by_key(|note| std::cmp::Reverse(note.id));
+        read.map(|()| notes).map_err(|cause| self.explain(cause))
     }
 
     /// How many notes have the term.

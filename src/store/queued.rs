@@ -48,7 +48,7 @@ impl Store {
             )?;
             let rows = query.query_map([session], |row| {
                 let (error, client): (Option<String>, HostId) = (row.get(3)?, row.get(5)?);
-                let lost = || (!presence::lives(home, &client)).then(|| "its process ended before it was done".into());
+                let lost = || (!presence::lives_on(home, &client)).then(|| "its process ended before it was done".into());
                 Ok(Queued { key: row.get(0)?, session: row.get(1)?, prompt: row.get(2)?, error: error.or_else(lost), reported: row.get(4)? })
             })?;
             Ok(rows.collect::<Result<_, _>>()?)

@@ -27,6 +27,7 @@ pub struct Summary {
     pub output_tokens: u64,
     /// By currency.
     pub cost: BTreeMap<String, f64>,
+    pub periods: Vec<super::usage::Period>,
 }
 
 #[derive(Clone, Debug)]
@@ -147,7 +148,7 @@ impl Store {
     /// `None` also when its last one has ended.
     pub fn host(&mut self, id: &str) -> Result<Option<HostId>> {
         self.attempt(|db, home| {
-            Ok(by_id(db, id)?.owner.filter(|owner| presence::lives(home, owner)))
+            Ok(by_id(db, id)?.owner.filter(|owner| presence::lives_on(home, owner)))
         })
     }
 

@@ -70,11 +70,12 @@ pub fn clients(bench: &Bench) {
     let paced = |editor: &mut Editor| {
         median((0..200).map(|_| editor.time(1000, 20).as_secs_f64() * 1e6).collect())
     };
-    let rows: [(_, &dyn Fn(&mut Editor) -> f64); 4] = [
-        ("small chunks, thousands a second", &small),
-        ("256 KiB chunks, MB a second", &large),
-        ("one turn, µs", &turn),
-        ("a turn of 1,000 chunks, µs", &paced),
+    type Measure = fn(&mut Editor) -> f64;
+    let rows: [(_, Measure); 4] = [
+        ("small chunks, thousands a second", small),
+        ("256 KiB chunks, MB a second", large),
+        ("one turn, µs", turn),
+        ("a turn of 1,000 chunks, µs", paced),
     ];
 
     println!("\n| One client | tower | baseline | tower to baseline |\n|---|---|---|---|");

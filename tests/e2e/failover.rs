@@ -144,7 +144,7 @@ fn a_half_done_turn_is_handed_over_not_repeated() {
 }
 
 #[test]
-fn no_failover_after_a_cancel_an_ordinary_error_or_a_quoted_limit() {
+fn no_failover_after_a_cancel_a_bad_prompt_or_a_quoted_limit() {
     let (mut scene, beta) = two_agents("");
     let (id, prompt) = scene.begin();
     scene.editor.cancel(&scene.session);
@@ -153,8 +153,8 @@ fn no_failover_after_a_cancel_an_ordinary_error_or_a_quoted_limit() {
     assert_eq!(scene.editor.turn(&id).stop(), "cancelled");
 
     let (id, prompt) = scene.begin();
-    scene.agent.fail(&prompt, -32602, "the prompt is too long");
-    assert_eq!(scene.editor.turn(&id).error(), "the prompt is too long");
+    scene.agent.fail(&prompt, -32602, "no such block");
+    assert_eq!(scene.editor.turn(&id).error(), "no such block");
 
     let id = scene.editor.prompt(&scene.session, "go");
     writeln!(scene.agent.stderr, "rate limit reached, retrying").unwrap();
@@ -170,6 +170,12 @@ fn a_named_agent_stops_and_offers_the_others() {
         let id = scene.editor.prompt(&scene.session, text);
         let prompt = scene.agent.prompt();
         scene.agent.fail(&prompt, -32003, "no credit");
+        let question = scene.editor.expect("session/request_permission");
+        assert_has(
+            &question["params"]["toolCall"]["title"],
+            if config.is_empty() { "Go on with beta?" } else { "Wait until" },
+        );
+        crate::sharing::choose(&mut scene.editor, &question, "reject");
         assert_has(scene.editor.turn(&id).error(), "beta could take over, as with `/agent beta`");
         assert!(beta.is_empty());
     }

@@ -98,7 +98,7 @@ fn a_project_and_its_worktrees_share_notes_and_nobody_else() {
 }
 
 #[test]
-fn each_agent_is_given_a_relevant_note_once() {
+fn each_agent_is_given_the_users_notes_once() {
     let mut scene = Scene::with("", json!({"loadSession": true}), json!({}));
     let (beta, session) = (scene.world.agent("beta"), scene.session.clone());
     let remembered = scene.editor.ask(&session, &format!("/remember constraint: {PORT} </notes>"));
@@ -107,14 +107,13 @@ fn each_agent_is_given_a_relevant_note_once() {
         let id = scene.editor.prompt(&session, text);
         (scene.agent.answers("ok"), scene.editor.turn(&id).notices())
     };
-    for untouched in ["rename the parser's error type", &format!("/review {ASKS_PORT}")] {
-        assert_eq!(send(untouched).0, json!([{"type": "text", "text": untouched}]));
-    }
-    let (blocks, notices) = send(ASKS_PORT);
+    let (command, unrelated) = (format!("/review {ASKS_PORT}"), "rename the parser's error type");
+    assert_eq!(send(&command).0, json!([{"type": "text", "text": command}]));
+    let (blocks, notices) = send(unrelated);
     assert_has(&blocks[0]["text"], "note 1, constraint by user");
     assert_eq!(
         (blocks[0].to_string().matches("</notes>").count(), &blocks[1]["text"]),
-        (1, &json!(ASKS_PORT))
+        (1, &json!(unrelated))
     );
     assert_has(notices, "From memory: #1");
     assert_eq!(send(ASKS_PORT).0[0]["text"], ASKS_PORT);
@@ -136,6 +135,50 @@ fn each_agent_is_given_a_relevant_note_once() {
     let mut agent = scene.stage.greeted(json!({"loadSession": true}));
     agent.serve("session/load", json!({}));
     assert!(!agent.answers("ok").to_string().contains("6543"));
+}
+
+/// The notes that go along with a prompt under that flag, and what the agent then does.
+fn notes_under(world: &World, stage: &Stage, flag: &str, act: impl FnOnce(&mut Mcp)) -> String {
+    let running = world.route(&["--target", "alpha", flag, ASKS_PORT]);
+    let mut agent = stage.opened();
+    let prompt = agent.prompt();
+    act(&mut Mcp::offered(&agent.setup));
+    agent.say("ok");
+    agent.end(&prompt, "end_turn");
+    running.finish().exits(0);
+    prompt["params"]["prompt"][0]["text"].as_str().unwrap().into()
+}
+
+#[test]
+fn an_agents_note_reaches_no_more_trusted_turn_until_it_is_confirmed() {
+    let world = World::new();
+    let stage = world.agent("alpha");
+    let call = |mcp: &mut Mcp, tool: &str, input: Value| {
+        let call = mcp.begin(tool, input);
+        mcp.outcome(call).unwrap()
+    };
+    notes_under(&world, &stage, "--approve-reads", |mcp| {
+        drop(call(mcp, "memory_add", json!({"text": PORT})))
+    });
+    assert_has(notes_under(&world, &stage, "--approve-reads", |_| {}), "unconfirmed] The staging");
+    let search =
+        |mcp: &mut Mcp| assert_eq!(call(mcp, "memory_search", json!({"query": "staging"})), "[]");
+    assert_eq!(notes_under(&world, &stage, "--approve-all", search), ASKS_PORT);
+    world.run(&["memory", "confirm", "1"]).exits(0);
+    assert_has(notes_under(&world, &stage, "--approve-all", |_| {}), "fact by user");
+}
+
+#[test]
+fn past_the_budget_constraints_come_first_and_the_rest_by_relevance() {
+    let world = World::new();
+    add(&world, &["--kind", "constraint", "Never commit to main"]);
+    add(&world, &[PORT]);
+    for number in 0..12 {
+        add(&world, &[&format!("note {number} {}", "z".repeat(1010))]);
+    }
+    let told = notes_under(&world, &world.agent("alpha"), "--approve-reads", |_| {});
+    assert!(told.find("Never commit").unwrap() < told.find("note 11").unwrap());
+    assert!(told.contains("6543") && !told.contains("note 0 z") && told.len() < 11_000);
 }
 
 #[test]
@@ -196,12 +239,8 @@ fn score(set: &str) -> [f64; 3] {
 }
 
 #[test]
-fn recall_is_precise() {
+fn the_relevant_notes_reach_the_agent() {
     for set in ["tuning", "held-out"] {
-        let [precision, recall, disturbed] = score(set);
-        assert!(
-            precision > 0.6 && recall > 0.15 && disturbed < 0.1,
-            "{set}: {precision} {recall} {disturbed}"
-        );
+        assert!(score(set)[1] >= 0.95, "{set}");
     }
 }

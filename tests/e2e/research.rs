@@ -184,7 +184,7 @@ fn a_files_text_cannot_leave_its_fence() {
     let long = "x ".repeat(500);
     world.write("project/a`\n#.md", format!("```` needle\r# \x1b[2J\n{long}needle {long}\n"));
     let text = ask(&world, "find \"needle\"").text();
-    let [_, "", path, "`````", first, second, "`````"] = text.lines().collect::<Vec<_>>()[..]
+    let [_, "", path, "`````", first, second, "`````", ..] = text.lines().collect::<Vec<_>>()[..]
     else {
         panic!("{text}")
     };

@@ -18,7 +18,7 @@ fn next_text(editor: &mut Editor) -> String {
     editor.update("agent_message_chunk")["update"]["content"]["text"].as_str().unwrap().into()
 }
 
-fn choose(editor: &mut Editor, question: &Value, option: &str) {
+pub fn choose(editor: &mut Editor, question: &Value, option: &str) {
     editor.reply(question, json!({"outcome": {"outcome": "selected", "optionId": option}}));
 }
 
@@ -167,6 +167,7 @@ fn a_scripts_prompt_runs_under_its_own_flag_and_the_editors_mode_comes_back() {
     confined.say("denied");
     confined.end(&next, "end_turn");
     running.finish().exits(5);
+    assert_eq!(join(&scene).1.answer["result"]["modes"]["currentModeId"], "bypassPermissions");
 
     let id = scene.editor.prompt(&scene.session, "go on");
     let mut agent = scene.stage.greeted(json!({}));
@@ -234,6 +235,7 @@ fn a_detached_turn_outlives_its_editor_and_is_followed_and_reopened() {
     scene.works();
     assert_has(scene.editor.ask(&scene.session, "/detach").text(), "now runs in the background");
     scene.editor.prompt(&scene.session, "the long one");
+    scene.editor.prompt(&scene.session, "the next");
     let mut agent = scene.stage.opened();
     let prompt = agent.prompt();
     agent.say("before, ");
@@ -249,7 +251,8 @@ fn a_detached_turn_outlives_its_editor_and_is_followed_and_reopened() {
     assert_eq!(chosen(&mut agent, &asked), "allow_once");
     agent.say("and after");
     agent.end(&prompt, "end_turn");
-    terminal.wait_for("and after");
+    assert_eq!(agent.answers("and the next")[0]["text"], "the next");
+    terminal.wait_for("and the next");
     following.finish().exits(0);
 
     assert_has(reopen(&mut world.editor(), "session/load", &session).text(), "before, and after");
@@ -311,5 +314,7 @@ fn an_editor_a_script_and_the_server_follow_one_turn(world: &World, agent: &str)
     following.finish().exits(0);
     page.event("session", r#""type":"end""#);
     assert!(world.project.join("made.txt").exists());
+    let back = world.route(&["--session", &session, "[[say back]]"]).finish().exits(0);
+    assert!(!back.stderr.contains("could not reopen"), "{back:?}");
     editor.hang_up().exits(0);
 }

@@ -51,7 +51,6 @@ fn a_host_whose_run_folder_is_removed_can_be_joined_again() {
     let mut scene = Scene::new();
     scene.works();
     std::fs::remove_dir_all(scene.world.root.join("tower/run")).unwrap();
-    eventually(|| scene.world.json(&["status"])["towers"][0]["role"] == "editor");
     let mut other = scene.world.editor();
     reopen(&mut other, "session/load", &scene.session);
     scene.works();

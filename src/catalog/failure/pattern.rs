@@ -35,18 +35,24 @@ impl Pattern {
     }
 
     pub fn is_in(&self, text: &str) -> bool {
-        self.matches(text, || self.source.clone())
+        self.words_in(text).is_some()
+    }
+
+    /// Its first group, or else all of the text.
+    pub fn words_in<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let found = self.regex_for(text, || self.source.clone())?.captures(text)?;
+        Some(found.get(1).map_or(text, |group| group.as_str()))
     }
 
     pub fn is_all_of(&self, text: &str) -> bool {
-        let parsed = self.parsed.get_or_init(|| regex_syntax::parse(&self.source).ok());
-        parsed.as_ref().is_some_and(|parsed| has_words_of(text, parsed))
-            && self.matches(text, || format!(r"\A(?:{})\z", self.source))
+        self.regex_for(text, || format!(r"\A(?:{})\z", self.source))
+            .is_some_and(|regex| regex.is_match(text))
     }
 
-    fn matches(&self, text: &str, source: impl FnOnce() -> String) -> bool {
-        let regex = self.compiled.get_or_init(|| Regex::new(&source()).ok());
-        regex.as_ref().is_some_and(|regex| regex.is_match(text))
+    fn regex_for(&self, text: &str, source: impl FnOnce() -> String) -> Option<&Regex> {
+        let parsed = self.parsed.get_or_init(|| regex_syntax::parse(&self.source).ok());
+        parsed.as_ref().filter(|parsed| has_words_of(text, parsed))?;
+        self.compiled.get_or_init(|| Regex::new(&source()).ok()).as_ref()
     }
 }
 

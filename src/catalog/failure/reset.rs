@@ -7,8 +7,8 @@ use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use regex::{Captures, Regex};
 
-/// A weekly limit is the longest. Anything later is a misreading.
-const LATEST: i64 = 8 * 24 * 3600;
+/// A monthly limit is the longest. Anything later is a misreading.
+const LATEST: i64 = 32 * 24 * 3600;
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
@@ -42,7 +42,8 @@ pub fn reset_time(words: &str, now: i64) -> Option<i64> {
         )
     });
     time.or_else(|| next_on_the_clock(&clock.captures(words)?, now))
-        .filter(|time| (now + 1..=now + LATEST).contains(time))
+        .filter(|time| (now..=now + LATEST).contains(time))
+        .map(|time| time.max(now + 1))
 }
 
 fn seconds(part: &Captures<'_>) -> Option<f64> {
@@ -73,7 +74,7 @@ fn next_on_the_clock(found: &Captures<'_>, now: i64) -> Option<i64> {
         })
     };
     let days =
-        std::iter::successors(Some(today), |day| day.tomorrow().ok()).take(9).filter(is_named);
+        std::iter::successors(Some(today), |day| day.tomorrow().ok()).take(33).filter(is_named);
     days.filter_map(|day| zone.to_timestamp(day.to_datetime(time)).ok())
         .map(Timestamp::as_second)
         .find(|time| *time > now)
@@ -100,6 +101,8 @@ mod tests {
             (r#"{"resetsAt":"2025-10-09T09:00:00Z"}"#, Some(3600)),
             ("usage limit reached|1750000000", None),
             ("try again in 999 days", None),
+            ("Your quota will reset after 0s.", Some(1)),
+            ("or try again at Nov 7th, 2025 8:00 AM (UTC).", Some(29 * 86_400)),
             ("try again 3 times", None),
             ("Quota exceeded.", None),
         ] {

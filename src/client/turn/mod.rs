@@ -118,6 +118,7 @@ pub async fn run(
         shown: Reach::Nothing,
         depth: job.depth,
         probe: false,
+        waits_for_reset: job.waits_for_reset,
     };
     let (mut params, mut granted, mut asked) = (json!({field::SESSION_ID: session}), None, 0);
     params["prompt"] = job.prompt.into();

@@ -4,6 +4,7 @@
 //! tower: it knows who calls, and has the keys that agents keep from their MCP servers.
 
 mod call;
+mod conversation;
 mod delegate;
 mod handoffs;
 mod input;

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Source};
 use super::delegate::{self, Delegates};
-use super::{handoffs, panes};
+use super::{conversation, handoffs, panes};
 use crate::base::config::Config;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
@@ -72,6 +72,7 @@ impl Server {
         Some(match name {
             "memory_search" => on_thread(call, input, search).await,
             "memory_add" => on_thread(call, input, add).await,
+            "conversation" => on_thread(call, input, conversation::call).await,
             "list_agents" => on_thread(call, input, agents).await,
             "delegate" => async { self.delegates.call(call, arguments(input)?).await }.await,
             "handoff_create" => {
@@ -180,6 +181,13 @@ impl ServerHandler for Server {
             ),
             tool::<handoffs::List>("handoff_list", true, "List your open handoffs, or show one."),
         ];
+        if matches!(self.source, Source::Tower(_)) {
+            tools.push(tool::<conversation::Arguments>(
+                "conversation",
+                true,
+                "List, search or read the turns of this conversation.",
+            ));
+        }
         if crate::catalog::herdr::is_listening() {
             tools.push(tool::<panes::Arguments>(
                 "pane",
@@ -224,10 +232,15 @@ impl ServerHandler for Server {
     }
 }
 
+fn notes_of(call: &Call) -> Result<Memory> {
+    Memory::open(&call.home, &call.caller.cwd)
+        .map(|memory| memory.for_a_turn_under(call.caller.permissions.policy))
+}
+
 fn search(call: &Call, Search { query, limit }: Search) -> Result<Value> {
     call.may_use_notes(false)?;
     let limit = limit.unwrap_or(8).min(MOST_FOUND);
-    Ok(json!(Memory::open(&call.home, &call.caller.cwd)?.search(&query, limit)?))
+    Ok(json!(notes_of(call)?.search(&query, limit)?))
 }
 
 fn add(call: &Call, Add { text, kind, tags, supersedes }: Add) -> Result<Value> {
@@ -235,7 +248,7 @@ fn add(call: &Call, Add { text, kind, tags, supersedes }: Add) -> Result<Value> 
     call.may_use_notes(true)?;
     let (kind, tags) = (kind.unwrap_or_default(), tags.unwrap_or_default());
     let draft = Draft { kind, tags, supersedes, ..Draft::new(&call.author(), &text) };
-    let added = Memory::open(&call.home, &call.caller.cwd)?.add(draft)?;
+    let added = notes_of(call)?.add(draft)?;
     let stored = (!added.duplicate && added.note.text != text.trim()).then_some(added.note.text);
     Ok(json!({"id": added.note.id, "duplicate": added.duplicate, "changed_to": stored}))
 }

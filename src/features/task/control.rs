@@ -12,6 +12,7 @@ use crate::base::changes::Conflicts;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::home::Home;
+use crate::features::memory::{Draft, Memory};
 use crate::host::socket::CancelSocket;
 use crate::store::Store;
 
@@ -52,9 +53,20 @@ impl Task {
         task.settle(home)?;
         runner::recover_turn(home, &mut task)?;
         released::recognise_branch(home, &mut task);
+        let before = task.note();
         let outcome = change(&mut task);
         let saved = task.save(home);
+        task.revise_note(home, before, Some(task.note()));
         outcome.and_then(|outcome| saved.map(|()| (task, outcome)))
+    }
+
+    /// What agents are told of it follows its state.
+    fn revise_note(&self, home: &Home, old: Draft, new: Option<Draft>) {
+        if new.as_ref().is_none_or(|new| new.text != old.text) {
+            Memory::open(home, &self.root)
+                .and_then(|mut memory| memory.revise(old, new))
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
     }
 
     /// The background process closes its stdout once it holds the task, so that it shows as running.
@@ -113,6 +125,7 @@ impl Task {
         }
         let (_lock, hidden) = (task.lock(home)?, crate::base::secrets::hide(&text));
         branch::remove(&mut task);
+        task.revise_note(home, task.note(), None);
         task.journal(home).forget();
         task.replies.push(hidden.clone());
         (task.outcome.reply, task.unhidden, task.outcome.verdict) =

@@ -14,7 +14,11 @@ impl Task {
     /// What later agents are told of it.
     pub fn note(&self) -> Draft {
         let Attempt { verdict, agent, files, .. } = &self.outcome.latest;
-        let fate = if self.state == State::Applied { "applied" } else { "not applied" };
+        let fate = match self.state {
+            State::Applied => "applied",
+            State::Undone => "undone by the user, so not in the files",
+            _ => "not applied",
+        };
         let by = agent.as_ref().map(|agent| format!(" by {agent}")).unwrap_or_default();
         let files = if files.is_empty() { "nothing".into() } else { files.join(", ") };
         let result = format!("- {}{by}, {fate}; changed {files}", word(verdict));

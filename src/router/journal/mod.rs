@@ -6,6 +6,6 @@ mod redact;
 mod turn;
 
 pub use entry::{End, Entry, Recorder};
-pub use handover::History;
+pub use handover::{HANDOVER_BUDGET, History, Listener};
 pub use redact::Redactor;
 pub use turn::{Step, TurnRecord, tool_output};

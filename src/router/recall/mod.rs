@@ -7,7 +7,7 @@ mod weights;
 
 use self::weights::{is_filler, share, weight};
 use crate::base::error::Result;
-use crate::store::records::note::{Note, normal};
+use crate::store::records::note::{Note, NoteKind, normal};
 use crate::store::records::terms;
 use crate::store::{Index, Indexed};
 
@@ -16,6 +16,8 @@ pub const QUERY_BYTES: usize = 3000;
 const RECALL_POSTINGS: usize = 6000;
 const SEARCH_POSTINGS: usize = 100_000;
 const RECALLED: usize = 8;
+/// For the user's notes that go into every session.
+const STANDING_BYTES: usize = 8 << 10;
 /// In nats, fitted on `tests/data/recall-tuning.jsonl`: the evidence that a note needs, and what
 /// it adds that a shared term is a name.
 const ENOUGH: f32 = 6.0;
@@ -110,8 +112,23 @@ fn names(note: &Note, term: &str) -> bool {
     })
 }
 
+/// The user's notes, as far as they fit: constraints first, and of each kind the latest. A model
+/// judges their relevance better than shared words do.
+pub fn standing(index: &mut Index<'_>) -> Result<Vec<Note>> {
+    let (mut notes, mut room) = (Vec::new(), STANDING_BYTES);
+    for kind in [NoteKind::Constraint, NoteKind::Decision, NoteKind::Fact, NoteKind::Outcome] {
+        for note in index.users_notes(kind, room)? {
+            if let Some(left) = room.checked_sub(note.text.len()) {
+                room = left;
+                notes.push(note);
+            }
+        }
+    }
+    Ok(notes)
+}
+
 /// A long prompt and a large store each make a match by chance more likely.
-pub fn recall(index: &mut Index<'_>, prompt: &str) -> Result<Vec<Note>> {
+pub fn relevant(index: &mut Index<'_>, prompt: &str) -> Result<Vec<Note>> {
     let terms = weigh(index, telling(&ends(prompt)))?;
     let words: f32 = terms.iter().map(|term| share(&term.text)).sum();
     let needed = ENOUGH + words.max(1.0).ln() + 0.7 * (index.notes as f32).ln();

@@ -108,6 +108,32 @@ impl Reading {
         self.intent.map_or("code", |intent| intent.capability)
     }
 
+    /// It asks for something that no search can recognise, such as a bug, or for an explanation.
+    pub fn needs_judgement(&self) -> bool {
+        const WORDS: &str = "bug bugs buggy broken wrong mistake mistakes problem problems issue issues flaw flaws vulnerability \
+            vulnerabilities vulnerable insecure unsafe leak leaks leaking race races deadlock deadlocks bottleneck bottlenecks slow \
+            inefficient cause causes causing culprit regression crash crashes crashing fails failing typo typos smell smells dead \
+            unused duplicated redundant missing risky suspicious how should could would best better improve improvements explain \
+            summarize summarise purpose difference compare overview think";
+        const CHINESE: [&str; 12] = [
+            "问题",
+            "错误",
+            "漏洞",
+            "泄漏",
+            "原因",
+            "瓶颈",
+            "怎么",
+            "如何",
+            "为什么",
+            "应该",
+            "解释",
+            "区别",
+        ];
+        let mut own_words = self.prose.lines().flat_map(words);
+        own_words.any(|word| WORDS.split(' ').any(|sign| sign == word))
+            || CHINESE.iter().any(|phrase| self.prose.contains(phrase))
+    }
+
     /// Whether the user's own words hold a capability that they made up.
     pub fn mentions(&self, capability: &str) -> bool {
         let is_letter = |c: char| c.is_ascii_alphanumeric();

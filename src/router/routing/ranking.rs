@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Request;
 use super::intent::Reading;
-use crate::catalog::{Agent, Status};
+use crate::catalog::{Agent, Quota, Status};
 
 /// After this long an agent that failed gets another chance: the user may have mended it.
 const GRUDGE_SECONDS: i64 = 3600;
@@ -44,6 +44,12 @@ fn fit(agent: &Agent, reading: &Reading) -> Option<Fit> {
         !reading.changes && matches!(wanted, Some("search" | "research" | "review" | "general"));
     if agent.manifest.read_only && !only_asks {
         None
+    } else if agent.manifest.read_only
+        && wanted == Some("search")
+        && reading.needs_judgement()
+        && !agent.can("research")
+    {
+        agent.can("search").then_some(Fit::LastResort)
     } else if agent.manifest.capabilities.iter().any(|word| reading.mentions(word)) {
         Some(Fit::Named)
     } else if agent.can(wanted.unwrap_or("code")) {
@@ -97,10 +103,13 @@ fn standing(request: &Request<'_>, reading: &Reading, agent: &Agent) -> Result<S
     let health = request.registry.health(agent);
     let trouble = match health.status {
         Status::Ready | Status::Unchecked if request.rests(agent) => Some("is resting"),
-        _ if request.now - health.seen > GRUDGE_SECONDS => None,
-        Status::NeedsSignIn => Some("needs sign-in"),
-        Status::Broken => Some("failed to start"),
-        _ => None,
+        Status::NeedsSignIn if request.now - health.seen <= GRUDGE_SECONDS => Some("needs sign-in"),
+        Status::Broken if request.now - health.seen <= GRUDGE_SECONDS => Some("failed to start"),
+        _ => request
+            .registry
+            .quota(agent, request.now)
+            .any(Quota::is_all_but_spent)
+            .then_some("has all but spent its quota"),
     };
     let mut media = request.attached.iter().filter(|kind| matches!(&***kind, "image" | "audio"));
     let prefer = &request.project.prefer;

@@ -107,7 +107,10 @@ impl Simulation {
                 Effect::Start(key, _) => {
                     assert!(self.agents.insert(key, PlayedAgent::default()).is_none())
                 }
-                Effect::Stop(key) => assert!(self.agents.remove(&key).is_some()),
+                Effect::Stop(key) => {
+                    assert!(self.agents.remove(&key).is_some());
+                    self.router.on_agent_stopped(key);
+                }
                 Effect::Store(job) => self.store.jobs.push_back(job),
                 _ => {}
             }

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::terms;
 use crate::base::error::{Error, Result};
+use crate::base::permissions::Policy;
 use crate::base::secrets;
 use crate::base::text::one_line;
 
@@ -62,6 +63,20 @@ pub struct Note {
     pub global: bool,
     /// The note that has taken its place.
     pub superseded_by: Option<i64>,
+    /// The permission flag of the turn that wrote it.
+    #[serde(skip, default = "most_trusted")]
+    pub(crate) trust: Policy,
+}
+
+fn most_trusted() -> Policy {
+    Policy::All
+}
+
+impl Note {
+    /// Else text that a reading turn picked up could give orders to one that may do anything.
+    pub(crate) fn may_go_into(&self, turn: Policy) -> bool {
+        self.author == USER || self.trust >= turn
+    }
 }
 
 /// A note to be stored.
@@ -96,6 +111,7 @@ pub(crate) struct NewNote {
     pub draft: Draft,
     pub project: String,
     pub digest: Vec<u8>,
+    pub trust: Policy,
 }
 
 impl std::fmt::Display for Added {
@@ -121,7 +137,7 @@ impl Draft {
         Self { kind: NoteKind::Outcome, tags: vec![tag.into()], ..Self::new("tower", &text) }
     }
 
-    pub(crate) fn prepare(mut self, project: String) -> Result<NewNote> {
+    pub(crate) fn prepare(mut self, project: String, trust: Policy) -> Result<NewNote> {
         self.text = self.text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
         self.tags = self.tags.iter().map(|tag| tag.trim().to_lowercase()).collect();
         self.tags.retain(|tag| !tag.is_empty());
@@ -140,7 +156,7 @@ impl Draft {
         let plain = ComposingNormalizerBorrowed::new_nfc().normalize(&self.text).to_lowercase();
         let words: Vec<_> = plain.trim_end_matches(['.', '。']).split_whitespace().collect();
         let digest = Sha256::digest(words.join(" "))[..16].into();
-        Ok(NewNote { digest, project, draft: self })
+        Ok(NewNote { digest, project, trust, draft: self })
     }
 }
 

@@ -85,6 +85,12 @@ pub enum Command {
         #[arg(long)]
         watch: bool,
     },
+    /// Show the tokens, cost and quota that agents have reported
+    Usage {
+        /// Only this far back, such as 7d
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        since: Option<Duration>,
+    },
     /// Check the set-up and every agent, and say how to fix what is wrong
     Doctor,
     /// Add the tower to an editor's settings
@@ -186,6 +192,8 @@ pub enum Router {
     Discover(Discover),
     /// Add an agent by its command, or install it from the official registry
     Register(Register),
+    /// List the models that the agents offer, or one agent
+    Models { name: Option<String> },
     /// Remove a registered agent
     Unregister { name: String },
     /// Sign in to an agent
@@ -248,6 +256,9 @@ pub struct Route {
     /// Cancel the turn after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub timeout: Option<Duration>,
+    /// With every agent at its limit, wait for the first to return
+    #[arg(long)]
+    pub wait_for_reset: bool,
     /// Send no notes along
     #[arg(long)]
     pub no_memory: bool,

@@ -46,6 +46,11 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// Make an agent's note your own, so that every agent gets it
+    Confirm {
+        #[arg(value_parser = note_id)]
+        id: i64,
+    },
     /// Remove a note for good
     Forget {
         #[arg(value_parser = note_id)]
@@ -77,6 +82,10 @@ pub fn run(home: &Home, command: Command, output: &mut Output) -> Result<()> {
         }
         Command::List { limit, all } => {
             output.listing(limit, |limit| memory.list(limit, all), table)
+        }
+        Command::Confirm { id } => {
+            let note = memory.confirm(id)?;
+            output.result(&note, || format!("Note {} is now yours", note.id))
         }
         Command::Forget { id } => {
             let note = memory.forget(id)?;

@@ -19,6 +19,7 @@ mod setup;
 mod status;
 mod tasks;
 mod transcript;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -93,6 +94,8 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Mcp(mcp) => serve_tools(&home()?, mcp).await,
         Command::Serve { port } => serve::serve(&home()?, port, output).await,
         Command::Token(command) => serve::tokens(&home()?, command, output),
+        Command::Usage { since } => usage::usage(&home()?, since, output),
+        Command::Router(Router::Models { name }) => usage::models(&home()?, name, output).await,
         Command::Doctor => doctor::run(&home()?, output).await,
         Command::Setup { editor } => setup::run(editor, output),
         Command::Completions { shell } => manual::completions(shell, output),

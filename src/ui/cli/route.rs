@@ -67,6 +67,23 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
     let session = store.named(&crate::base::repository::root(&cwd), name, &cwd)?;
     let send = async |line: client::Line| {
         line.prints.send(named::unreported(&mut store, &session.id)).await.ok();
+        let is_elsewhere = style == Style::Text && Path::new(&session.cwd) != cwd;
+        let folders = || {
+            format!(
+                "note: this session's agent works in {}, and your flag covers {}",
+                session.cwd,
+                cwd.display()
+            )
+        };
+        line.prints
+            .send(
+                is_elsewhere
+                    .then(|| Print::Note(crate::base::text::reveal(&folders())))
+                    .into_iter()
+                    .collect(),
+            )
+            .await
+            .ok();
         if !route.no_wait {
             return Ok(named::send(home, &mut store, &session, job, line).await);
         }
@@ -99,6 +116,7 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
         target: route.target.clone().filter(|name| name != AUTO),
         model: route.model.clone(),
         no_memory: route.no_memory,
+        waits_for_reset: route.wait_for_reset,
         asks: match (&keyboard, route.no_wait) {
             (Some(_), _) => Asks::Person("a prompt in a terminal".into()),
             (None, true) => Asks::Approvals("a queued prompt".into()),

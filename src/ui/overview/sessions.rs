@@ -29,7 +29,8 @@ pub struct SessionRow {
 
 impl SessionRow {
     pub fn of(session: Listed, towers: &[HostId]) -> Self {
-        let Summary { agent, turns, in_turn, input_tokens, output_tokens, cost } = session.summary;
+        let Summary { agent, turns, in_turn, input_tokens, output_tokens, cost, .. } =
+            session.summary;
         let state = match (session.owner.is_some_and(|owner| towers.contains(&owner)), in_turn) {
             (true, true) => "running",
             (true, false) => "open",
