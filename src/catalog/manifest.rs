@@ -153,6 +153,8 @@ pub struct Ask {
     pub tower_tools: Option<TowerTools>,
     /// It asks before every edit and command, with nothing set.
     pub by_itself: bool,
+    /// Its user's own approvals let it act unasked all the same, so a sandbox gives it only its flag.
+    pub has_exceptions: bool,
     /// It is made to ask under `--approve-all` too, since otherwise a sandbox of its own gets in the way.
     pub always: bool,
     /// It looks at files with commands such as `cat`, so those count as reads.
@@ -244,12 +246,12 @@ pub struct SignInMethod {
 impl Manifest {
     /// Whether there is a way to make it ask before it acts.
     pub fn asks(&self) -> bool {
-        let Ask { by_itself, env, args, meta, .. } = &self.ask;
-        *by_itself
-            || !env.is_empty()
+        let Ask { by_itself, has_exceptions, env, args, meta, .. } = &self.ask;
+        let has_a_way = !env.is_empty()
             || !args.is_empty()
             || meta.is_some()
-            || self.modes.values().any(|mode| *mode == Level::Ask)
+            || self.modes.values().any(|mode| *mode == Level::Ask);
+        *by_itself || (has_a_way && !has_exceptions)
     }
 
     /// Fills what this manifest leaves out from the brand's.

@@ -41,6 +41,10 @@ fn run_page(page: &Path) -> usize {
                 assert_eq!(outcome.code, 0, "{}:\n{script}\n{outcome:?}", page.display());
                 count += script.matches("tower ").count();
             }
+            ("toml", manifest) if manifest.starts_with("command") => {
+                world.write("tower/agents/example.toml", manifest);
+                assert_has(world.run(&["router", "list", "--json"]).exits(0).stdout, "\"example\"");
+            }
             ("toml", settings) => {
                 world.config(settings);
                 world.json(&["router", "list"]);

@@ -237,12 +237,28 @@ mod no_failure_of_a_real_agent_passes_for_an_answer {
     crate::real::for_each_agent!(@tests fails_over: opencode claude codex gemini qwen copilot pi);
 }
 
+mod the_further_agents_keep_to_the_flag {
+    crate::real::for_each_agent!(@tests keeps_to_the_flag: qwen copilot pi);
+}
+
+fn add_the_further_agents(world: &mut World) {
+    let path = ["PATH", "MORE_AGENTS"].map(|name| std::env::var(name).unwrap()).join(":");
+    world.set_env("PATH", path);
+}
+
+fn keeps_to_the_flag(world: &mut World, agent: &str) {
+    add_the_further_agents(world);
+    let file = world.project.join("new.txt");
+    let write = format!("[[write {} hello]]", file.display());
+    world.route(&["--target", agent, &write]).finish().exits(5);
+    assert!(!file.exists());
+    world.route(&["--target", agent, "--approve-edits", &write]).finish().exits(0);
+    assert_has(std::fs::read_to_string(file).unwrap(), "hello");
+}
+
 /// `ALL_FAILURES` has it try each kind, before and after a tool call.
 fn fails_over(world: &mut World, agent: &str) {
-    world.set_env(
-        "PATH",
-        ["PATH", "MORE_AGENTS"].map(|name| std::env::var(name).unwrap()).join(":"),
-    );
+    add_the_further_agents(world);
     let next = if agent == "claude" { "codex" } else { "claude" };
     let others: Vec<_> = ["opencode", "claude", "codex", "gemini", "qwen", "copilot", "pi"]
         .into_iter()

@@ -38,6 +38,18 @@ fn nothing_lands_on_another_branch_or_in_a_merge() {
 }
 
 #[test]
+fn the_note_on_a_task_follows_its_state() {
+    let world = scripted(&[BROKEN]);
+    kept(&world, "");
+    for (command, fate) in [("show", ", not applied;"), ("apply", ", applied;"), ("undo", ", undone")] {
+        world.run(&["task", command]).exits(0);
+        let notes = world.run(&["memory", "list"]).stdout;
+        assert_has(&notes, fate);
+        assert_eq!(notes.matches("Task:").count(), 1, "{notes}");
+    }
+}
+
+#[test]
 fn edits_to_other_lines_merge_and_a_conflict_offers_markers() {
     let world = scripted(&[BROKEN, LINES]);
     kept(&world, "run sed -i s/7/seven/ list.txt");
