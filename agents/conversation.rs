@@ -1,15 +1,16 @@
 //! What `run` and `pane` say to their client in one session.
 
 use agent_client_protocol::v1::schema::{
-    ContentBlock, ContentChunk, PermissionOption, PermissionOptionKind, RequestPermissionOutcome,
-    RequestPermissionRequest, RequestPermissionResponse, SessionId, SessionNotification,
-    SessionUpdate, ToolCallUpdate, ToolCallUpdateFields,
+    ContentBlock, ContentChunk, PermissionOption, PermissionOptionKind, PromptRequest,
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SessionId,
+    SessionNotification, SessionUpdate, ToolCallUpdate, ToolCallUpdateFields,
 };
 use agent_client_protocol::{Client, RequestCancellationHandle, v1::ConnectionTo};
 use serde_json::json;
 
 use crate::acp::code;
 use crate::base::error::{Error, Kind};
+use crate::router::extension::Thread;
 
 const ALLOW: &str = "allow";
 
@@ -70,6 +71,12 @@ pub fn rejecting(name: &str) -> PermissionOption {
 pub fn rpc_error(error: Error) -> agent_client_protocol::Error {
     let code = if error.kind == Kind::SignIn { code::SIGN_IN } else { code::INTERNAL };
     agent_client_protocol::Error::new(code as i32, error.to_string()).data(json!({"tower": error}))
+}
+
+/// What the router tells of the conversation. Any other client is taken for a script.
+pub fn thread_of(request: &PromptRequest) -> Thread {
+    let told = request.meta.as_ref().and_then(|meta| meta.get("tower"));
+    told.and_then(|told| serde_json::from_value(told.clone()).ok()).unwrap_or_default()
 }
 
 pub fn prompt_text(blocks: &[ContentBlock]) -> String {

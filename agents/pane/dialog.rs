@@ -54,9 +54,14 @@ impl Session {
             (format!("dialog-{}", new_token()), std::sync::mpsc::channel());
         let call = self.tool_call(&dialog, &id, &place);
         self.conversation.update(SessionUpdate::ToolCall(call.clone()));
-        let question = self
-            .conversation
-            .ask(call.into(), options(&dialog), move |allowed| decided.send(allowed).unwrap_or(()));
+        let decide = move |allowed| decided.send(allowed).unwrap_or(());
+        let question =
+            if self.plans && dialog.kind != DialogKind::Trust && !dialog.reject.is_empty() {
+                decide(false);
+                None
+            } else {
+                Some(self.conversation.ask(call.into(), options(&dialog), decide))
+            };
         let is_there = |pane: &mut Pane| {
             Ok::<_, Error>(pane.look()?.view.is_some_and(|view| view.state == *state))
         };
@@ -65,7 +70,7 @@ impl Session {
             let reply = decision.try_recv().ok();
             // The user may have answered in the pane, and another dialog may be there by now.
             if !is_there(pane)? {
-                question.cancel().ok();
+                question.map(|question| question.cancel());
                 break None;
             }
             if reply.is_some() {

@@ -13,8 +13,8 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
     AgentCapabilities, CancelNotification, CloseSessionRequest, InitializeRequest,
     InitializeResponse, NewSessionRequest, NewSessionResponse, PromptRequest, ResumeSessionRequest,
-    ResumeSessionResponse, SessionCapabilities, SessionCloseCapabilities, SessionId,
-    SessionResumeCapabilities,
+    ResumeSessionResponse, SessionCapabilities, SessionCloseCapabilities, SessionId, SessionMode,
+    SessionModeState, SessionResumeCapabilities, SetSessionModeRequest, SetSessionModeResponse,
 };
 use agent_client_protocol::{Agent, on_receive_notification, on_receive_request};
 use dashmap::DashMap;
@@ -25,7 +25,7 @@ use crate::acp::code;
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
-use crate::catalog::Registry;
+use crate::catalog::{PANE_MODES, Registry};
 use crate::features::herdr::owned::new_token;
 
 /// The `code` of an error that is a TUI's own words, and of one for a conversation that is lost.
@@ -66,7 +66,12 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
         });
         Ok(id)
     };
-    let pass_on = |id: &SessionId, event: Event| {
+    let modes = || {
+        let all = PANE_MODES.map(|(id, level)| SessionMode::new(id, level.name()));
+        (!agent.manifest.modes.is_empty())
+            .then(|| SessionModeState::new(PANE_MODES[1].0, all.into()))
+    };
+    let pass_on = |id: &SessionId, event: Event| -> agent_client_protocol::Result<()> {
         match sessions.get(id) {
             Some(session) => session.send(event).unwrap_or_else(|unsent| unsent.0.refuse(lost())),
             None => event.refuse(lost()),
@@ -95,7 +100,9 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
                     request.cwd,
                     false,
                 );
-                responder.respond_with_result(opened.map(NewSessionResponse::new))
+                responder.respond_with_result(
+                    opened.map(|id| NewSessionResponse::new(id).modes(modes())),
+                )
             },
             on_receive_request!(),
         )
@@ -103,7 +110,9 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
             async |request: ResumeSessionRequest, responder, client| {
                 let opened =
                     open(Conversation { client, id: request.session_id }, request.cwd, true);
-                responder.respond_with_result(opened.map(|_| ResumeSessionResponse::new()))
+                responder.respond_with_result(
+                    opened.map(|_| ResumeSessionResponse::new().modes(modes())),
+                )
             },
             on_receive_request!(),
         )
@@ -116,6 +125,13 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
         .on_receive_request(
             async |request: CloseSessionRequest, responder, _| {
                 pass_on(&request.session_id, Event::Close(responder))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: SetSessionModeRequest, responder, _| {
+                pass_on(&request.session_id, Event::Plans(&*request.mode_id.0 == PANE_MODES[0].0))?;
+                responder.respond(SetSessionModeResponse::new())
             },
             on_receive_request!(),
         )

@@ -18,6 +18,7 @@ use crate::features::herdr::{Herdr, Pane, PaneInfo};
 pub enum Event {
     Prompt(String, Responder<PromptResponse>),
     Cancel,
+    Plans(bool),
     Close(Responder<CloseSessionResponse>),
 }
 
@@ -26,7 +27,7 @@ impl Event {
         match self {
             Self::Prompt(_, responder) => responder.respond_with_error(rpc_error(error)).ok(),
             Self::Close(responder) => responder.respond_with_error(rpc_error(error)).ok(),
-            Self::Cancel => None,
+            Self::Cancel | Self::Plans(_) => None,
         };
     }
 }
@@ -38,6 +39,8 @@ pub struct Session {
     pub config: Config,
     pub herdr: Herdr,
     pub asks: bool,
+    /// It may change nothing, so no dialog is allowed.
+    pub plans: bool,
     /// It has had a prompt, so a TUI that has to be started again has lost a conversation.
     pub is_begun: bool,
     /// A dialog of this turn was rejected, after which some agents end it without a word.
@@ -66,6 +69,7 @@ impl Session {
             config: config.clone(),
             herdr: Herdr::connect()?,
             asks: std::env::var_os(PANE_ASKS).is_some(),
+            plans: false,
             events,
             closing: None,
         };
@@ -106,6 +110,7 @@ impl Session {
                         .ok();
                     return;
                 }
+                Event::Plans(plans) => self.plans = plans,
                 Event::Cancel => {}
             }
         }
@@ -168,6 +173,10 @@ impl Session {
                     "the pane is in a turn",
                     "wait for it to end",
                 ));
+                return Ok(());
+            }
+            Ok(Event::Plans(plans)) => {
+                self.plans = plans;
                 return Ok(());
             }
             Ok(Event::Close(responder)) => self.closing = Some(responder),

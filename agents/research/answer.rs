@@ -1,6 +1,7 @@
-//! Findings as Markdown. Whatever came from a file stays inside a code span or a fence.
+//! Findings as Markdown. Whatever came from a file stays inside a code span, a link or a fence.
 
 use super::findings::{Excerpt, Findings, Place};
+use crate::base::markdown::{fenced, file_link, span};
 use crate::base::text::reveal;
 
 const MAX_LINE_CHARS: usize = 160;
@@ -9,7 +10,10 @@ const LINES_AFTER: u32 = 4;
 
 pub const NOTHING: &str = "I found nothing convincing for that in this workspace.\n";
 
-pub const NO_MODEL: &str = "\nThis was a plain search. To ask a model instead, name it: `@NAME` in an editor, or `--target NAME`.\n";
+pub fn how_to_ask_a_model(is_editor: bool) -> String {
+    let how = if is_editor { "start your prompt with `@NAME`" } else { "pass `--target NAME`" };
+    format!("\nThis was a plain search. To ask a model instead, {how}.\n")
+}
 
 pub fn heading(findings: &Findings) -> String {
     format!("{}:\n", findings.heading)
@@ -19,11 +23,15 @@ pub fn footer(findings: &Findings) -> Option<String> {
     (findings.left_out > 0).then(|| format!("\n{} more not shown.\n", findings.left_out))
 }
 
-/// `text` is the whole file.
-pub fn citation(place: &Place, text: &str) -> String {
+/// `text` is the whole file. With the project's `root`, it links to the place.
+pub fn citation(place: &Place, text: &str, root: Option<&std::path::Path>) -> String {
+    let cite = |label: &str, line| match root {
+        Some(root) => file_link(label, &root.join(&place.path), line),
+        None => span(label),
+    };
     let first = place.lines[0];
     let (wanted, focus) = match &place.excerpt {
-        Excerpt::None => return format!("\n{}\n", span(&place.path)),
+        Excerpt::None => return format!("\n{}\n", cite(&place.path, None)),
         Excerpt::Lines(focus) => (place.lines.clone(), focus.as_str()),
         Excerpt::Passage => ((first - LINES_BEFORE..=first + LINES_AFTER).collect(), ""),
     };
@@ -36,8 +44,7 @@ pub fn citation(place: &Place, text: &str) -> String {
         .iter()
         .map(|(number, line)| format!("{number:>width$}  {}\n", clip(&line[indent..], focus)))
         .collect();
-    let fence = backticks(&excerpt, 3);
-    format!("\n{}\n{fence}\n{excerpt}{fence}\n", span(&format!("{}:{first}", place.path)))
+    format!("\n{}\n{}", cite(&format!("{}:{first}", place.path), Some(first)), fenced("", &excerpt))
 }
 
 /// A bounded part of the line that shows `focus`.
@@ -54,16 +61,4 @@ fn clip(line: &str, focus: &str) -> String {
         reveal(&shown.replace('\t', "  ")),
         mark(rest.next().is_some())
     )
-}
-
-fn span(text: &str) -> String {
-    let (text, padding) = (reveal(text), if text.contains('`') { " " } else { "" });
-    let ticks = backticks(&text, 1);
-    format!("{ticks}{padding}{text}{padding}{ticks}")
-}
-
-/// More backticks than `text` has in a row.
-fn backticks(text: &str, at_least: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(at_least.max(longest + 1))
 }

@@ -118,10 +118,13 @@ pub async fn serve() -> Result<()> {
                 // Off the dispatch loop, which must stay free for a cancel. Sending only fails
                 // once the client is gone.
                 tokio::task::spawn_blocking(move || {
-                    let response = turn::run(&workspace, &text_of(&request.prompt), |update| {
-                        let update = SessionNotification::new(request.session_id.clone(), update);
-                        client.send_notification(update).ok();
-                    });
+                    let is_editor = super::conversation::thread_of(&request).is_editor;
+                    let response =
+                        turn::run(&workspace, &text_of(&request.prompt), is_editor, |update| {
+                            let update =
+                                SessionNotification::new(request.session_id.clone(), update);
+                            client.send_notification(update).ok();
+                        });
                     responder.respond(response).ok();
                 });
                 Ok(())

@@ -12,7 +12,12 @@ use super::workspace::Workspace;
 use super::{answer, lookup, rank};
 use crate::base::text::{one_line, reveal};
 
-pub fn run(workspace: &Workspace, prompt: &str, send: impl Fn(SessionUpdate)) -> PromptResponse {
+pub fn run(
+    workspace: &Workspace,
+    prompt: &str,
+    is_editor: bool,
+    send: impl Fn(SessionUpdate),
+) -> PromptResponse {
     let say = |text: String| send(SessionUpdate::AgentMessageChunk(ContentChunk::new(text.into())));
     let question = Question::parse(prompt);
     let id = Uuid::new_v4().to_string();
@@ -45,10 +50,14 @@ pub fn run(workspace: &Workspace, prompt: &str, send: impl Fn(SessionUpdate)) ->
         if matches!(place.excerpt, Excerpt::Passage) {
             send(read_call(workspace, place));
         }
-        citations.push(answer::citation(place, &String::from_utf8_lossy(&text)));
+        citations.push(answer::citation(
+            place,
+            &String::from_utf8_lossy(&text),
+            is_editor.then_some(&workspace.root),
+        ));
     }
     message.extend(citations.into_iter().rev().chain(answer::footer(&findings)));
-    say(message + answer::NO_MODEL);
+    say(message + &answer::how_to_ask_a_model(is_editor));
     PromptResponse::new(StopReason::EndTurn)
 }
 

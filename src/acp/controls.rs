@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use crate::acp::{Object, Raw, quote};
 
-/// The id of the tower's own option.
+/// The ids of the tower's own options.
 pub const PICKER: &str = "agent";
-/// What an agent's own option of that id is called on the editor's side.
-const DISPLACED_PICKER: &str = "agent:own";
+pub const MODE: &str = "mode";
+/// Added to an agent's option or mode whose id the tower has taken.
+pub const DISPLACED: &str = ":own";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
@@ -44,7 +45,6 @@ pub struct Choice {
 /// The names that a dial's own list uses.
 struct Keys {
     category: &'static str,
-    title: &'static str,
     current: &'static str,
     list: &'static str,
     id: &'static str,
@@ -55,14 +55,12 @@ impl Dial {
         match self {
             Self::Mode => Keys {
                 category: "mode",
-                title: "Mode",
                 current: "currentModeId",
                 list: "availableModes",
                 id: "id",
             },
             Self::Model => Keys {
                 category: "model",
-                title: "Model",
                 current: "currentModelId",
                 list: "availableModels",
                 id: "modelId",
@@ -81,6 +79,10 @@ impl Dial {
 impl Setting {
     pub fn is_mode(&self) -> bool {
         matches!(self, Self::Mode(_))
+    }
+
+    pub fn model(&self) -> Option<&str> {
+        if let Self::Model(id) = self { Some(id) } else { None }
     }
 
     /// Whether both turn the same control.
@@ -171,7 +173,7 @@ impl Controls {
 
     /// What setting an option of the editor's means.
     pub fn setting(&self, id: &str, value: Value) -> Setting {
-        let id = if id == DISPLACED_PICKER { PICKER } else { id };
+        let id = id.strip_suffix(DISPLACED).filter(|id| [PICKER, MODE].contains(id)).unwrap_or(id);
         let is_dial = |dial: &Dial| match self.option_for(*dial) {
             Some(option) => option.get("id").is_some_and(|own| own.is(id)),
             None => self.list(*dial).is_some() && id == dial.keys().category,
@@ -204,34 +206,31 @@ impl Controls {
         }
     }
 
-    /// The JSON text of each option that the editor is shown.
+    /// The JSON text of each option that the editor is shown. The mode is the tower's to show.
     pub fn shown_options(&self, booleans: bool) -> Vec<String> {
+        let mode = self.option_for(Dial::Mode).and_then(|option| option.text("id"));
         let mut shown = Vec::new();
         for option in &self.options {
             let fields = Raw::trusted(option).fields();
-            if !booleans && fields.get("type").is_some_and(|kind| kind.is("boolean")) {
-                continue;
-            } else if fields.get("id").is_some_and(|id| id.is(PICKER)) {
-                shown.push(fields.with(&[("id", Some(&quote(DISPLACED_PICKER)))]));
-            } else {
-                shown.push(option.clone());
+            let is_boolean = fields.get("type").is_some_and(|kind| kind.is("boolean"));
+            match fields.text("id") {
+                id if (is_boolean && !booleans) || id == mode => {}
+                Some(id) if [PICKER, MODE].contains(&&*id) => {
+                    shown.push(fields.with(&[("id", Some(&quote(&[&id, DISPLACED].concat())))]))
+                }
+                _ => shown.push(option.clone()),
             }
         }
-        for dial in
-            [Dial::Model, Dial::Mode].into_iter().filter(|dial| self.option_for(*dial).is_none())
-        {
-            let (Keys { category, title, .. }, choices) = (dial.keys(), self.list_choices(dial));
-            let Some(current) =
-                self.current(dial).filter(|id| choices.iter().any(|choice| choice.id == *id))
-            else {
-                continue;
-            };
-            let options: Vec<_> = choices
+        let choices = self.list_choices(Dial::Model);
+        let current =
+            self.current(Dial::Model).filter(|id| choices.iter().any(|choice| choice.id == *id));
+        if let Some(current) = current.filter(|_| self.option_for(Dial::Model).is_none()) {
+            let options: Value = choices
                 .iter()
                 .map(|choice| json!({"value": choice.id, "name": choice.name}))
                 .collect();
             let option = json!({
-                "id": category, "name": title, "category": category, "type": "select",
+                "id": "model", "name": "Model", "category": "model", "type": "select",
                 "currentValue": current, "options": options,
             });
             shown.push(option.to_string());
@@ -239,16 +238,11 @@ impl Controls {
         shown
     }
 
-    /// The `modes` of a session setup, for editors that know no options.
-    pub fn shown_modes(&self) -> Option<Value> {
-        self.modes.clone().or_else(|| {
-            let choices = self.choices(Dial::Mode);
-            let modes: Vec<_> = choices
-                .iter()
-                .map(|choice| json!({"id": choice.id, "name": choice.name}))
-                .collect();
-            Some(json!({"currentModeId": self.current(Dial::Mode)?, "availableModes": modes}))
-        })
+    /// Of a select option.
+    pub fn value_of(&self, id: &str) -> Option<String> {
+        let mut options = self.options.iter().map(|option| Raw::trusted(option).fields());
+        let option = options.find(|option| option.get("id").is_some_and(|own| own.is(id)))?;
+        option.text("currentValue").map(String::from)
     }
 
     pub fn list_choices(&self, dial: Dial) -> Vec<Choice> {

@@ -5,25 +5,34 @@ use serde_json::json;
 use super::{Raw, Splice, code, field};
 use crate::base::error::{Error, Kind};
 
+/// For the tower's own clients, which read `data`.
 pub fn error_json(error: &Error) -> String {
-    let code = match error.kind {
+    json!({"code": code_of(error), "message": error.to_string(), "data": error}).to_string()
+}
+
+/// For an editor, which would show `data` as JSON.
+pub fn plain_error_json(error: &Error) -> String {
+    json!({"code": code_of(error), "message": error.to_string()}).to_string()
+}
+
+fn code_of(error: &Error) -> i64 {
+    match error.kind {
         Kind::SignIn => code::SIGN_IN,
         // To an editor, "not found" would mean that its session is gone.
         Kind::Usage | Kind::NotFound => code::INVALID_PARAMS,
         Kind::Quota => code::QUOTA,
         Kind::Cancelled => code::CANCELLED,
         _ => code::INTERNAL,
-    };
-    json!({"code": code, "message": error.to_string(), "data": error}).to_string()
+    }
 }
 
-/// An agent's error as it is, unless it is malformed or a client would miss that it calls for sign-in.
+/// An agent's error as it is, unless it is malformed or calls for sign-in, where it has to name the agent.
 pub fn relayed_error(raw: Raw<'_>, session: Option<&str>, error: &Error) -> String {
     let fields = raw.fields();
     let code =
         fields.get("code").and_then(Raw::parse::<i32>).filter(|_| fields.text("message").is_some());
-    if code.is_none_or(|code| error.kind == Kind::SignIn && i64::from(code) != code::SIGN_IN) {
-        return error_json(error);
+    if code.is_none() || error.kind == Kind::SignIn {
+        return plain_error_json(error);
     }
     let mut splice = Splice::new(raw.json());
     if let Some((own, session)) =

@@ -69,7 +69,7 @@ pub enum OwnUpdate<'a> {
         text: &'a str,
     },
     Title(&'a str),
-    Mode(Option<&'a str>),
+    Mode(&'a str),
     Options {
         json: &'a str,
     },

@@ -3,6 +3,7 @@
 mod abilities;
 pub mod controls;
 mod decode;
+mod editor;
 mod errors;
 mod framing;
 mod ids;
@@ -17,11 +18,13 @@ mod skeleton;
 pub mod tool;
 mod update;
 pub mod usage;
+mod words;
 
 pub use crate::base::json::{Object, Raw, Splice, array, quote};
 pub use abilities::Abilities;
 pub use decode::{Unreadable, decode};
-pub use errors::{error_json, outcome, relayed_error};
+pub use editor::Editor;
+pub use errors::{error_json, outcome, plain_error_json, relayed_error};
 pub use framing::{Frame, Framer, MESSAGE_LIMIT};
 pub use ids::{AgentSessionId, RequestId, SessionId};
 pub use message::{Body, Message, code};
@@ -29,3 +32,4 @@ pub use names::{capability, field, kind, method};
 pub use offer::{Offer, greeting, identity};
 pub use outbox::Outbox;
 pub use update::Update;
+pub use words::{Words, is_context};

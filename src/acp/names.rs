@@ -82,6 +82,7 @@ pub mod field {
     pub const OPTION_ID: &str = "optionId";
     pub const PLAN_ID: &str = "planId";
     pub const PROTOCOL_VERSION: &str = "protocolVersion";
+    pub const AVAILABLE_MODES: &str = "availableModes";
     pub const RAW_INPUT: &str = "rawInput";
     pub const RAW_OUTPUT: &str = "rawOutput";
     pub const RECIPIENT_MESSAGE_ID: &str = "recipientMessageId";
@@ -102,6 +103,8 @@ pub mod field {
 /// JSON pointers into a client's capabilities.
 pub mod capability {
     pub const TERMINAL_SIGN_IN: &str = "/auth/terminal";
+    /// Zed's way to say the same. It needs a whole command in each method's `_meta`.
+    pub const SIGN_IN_BY_COMMAND: &str = "/_meta/terminal-auth";
     pub const ELICITATION: &str = "/elicitation";
     pub const FORM_ELICITATION: &str = "/elicitation/form";
     pub const URL_ELICITATION: &str = "/elicitation/url";

@@ -9,6 +9,9 @@ use super::{Object, Raw, Splice, array, capability, kind, method};
 #[derive(Default)]
 pub struct Offer {
     capabilities: Value,
+    pub editor: super::Editor,
+    /// The params of its own `initialize`, for another host.
+    pub greeting: String,
     /// The params of the `initialize` that agents get for this client's prompts.
     pub handshake: Arc<str>,
 }
@@ -52,6 +55,8 @@ impl Offer {
         ]);
         Self {
             capabilities: serde_json::from_str(&capabilities).unwrap_or_default(),
+            editor: super::Editor::of(params),
+            greeting: params.with(&[]),
             handshake: handshake.into(),
         }
     }

@@ -98,6 +98,20 @@ impl Error {
         Self::new(Kind::Usage, message, hint)
     }
 
+    /// For a thread. The message may start with an agent's name, so it keeps its case.
+    pub fn in_sentences(&self) -> String {
+        let mut hint = self.hint.chars();
+        let hint: String =
+            hint.next().into_iter().flat_map(char::to_uppercase).chain(hint).collect();
+        let sentences = [&self.message, &hint].map(|part| part.trim_end_matches('.'));
+        sentences
+            .iter()
+            .filter(|part| !part.is_empty())
+            .map(|part| format!("{part}."))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
     /// A file of the tower's own could not be used.
     pub fn file(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
         Self::new(

@@ -10,6 +10,8 @@ pub mod home;
 pub mod http;
 pub mod json;
 pub mod logging;
+pub mod markdown;
+pub mod mode;
 pub mod network_mounts;
 pub mod permissions;
 pub mod presence;

@@ -75,6 +75,12 @@ pub fn fits_wildcards(pattern: &str, text: &str) -> bool {
     inner.and_then(find_each).is_some()
 }
 
+/// Such as `1 file` and `2 files`.
+pub fn counted(number: impl std::fmt::Display, thing: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {thing}{}", if number == "1" { "" } else { "s" })
+}
+
 /// The word that a plain enum has in JSON.
 pub fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()

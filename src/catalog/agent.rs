@@ -87,6 +87,10 @@ impl Agent {
         Some(agent)
     }
 
+    pub fn is_builtin(&self) -> bool {
+        self.source == Source::Builtin
+    }
+
     pub fn priority(&self) -> i32 {
         self.manifest.priority.unwrap_or_default()
     }

@@ -36,14 +36,13 @@ pub fn files() -> Vec<(Source, PathBuf)> {
         .map(PathBuf::from)
         .filter(|folder| folder.is_absolute());
     let config = xdg.unwrap_or_else(|| home.join(".config"));
-    // On macOS Zed does not follow XDG_CONFIG_HOME.
-    let zed = if cfg!(target_os = "macos") { home.join(".config") } else { config.clone() };
-    vec![
-        (Source::Zed, zed.join("zed/settings.json")),
+    let zed = super::zed::settings_files().into_iter().map(|file| (Source::Zed, file));
+    zed.chain([
         (Source::Jetbrains, home.join(".jetbrains/acp.json")),
         (Source::Acpx, home.join(".acpx/config.json")),
         (Source::HerdrBridge, config.join("herdr/acp-registry.json")),
-    ]
+    ])
+    .collect()
 }
 
 /// A broken entry is one error among the agents, and a broken file is the only one.
@@ -100,7 +99,7 @@ pub fn syntax_error(path: &Path, cause: &jsonc_parser::errors::ParseError) -> Er
 }
 
 impl Entry {
-    /// `None` for an entry without a command, such as one that Zed installs by itself.
+    /// `None` for an entry without a command, unless Zed has installed it.
     fn into_agent(
         self,
         name: Option<String>,
@@ -115,7 +114,13 @@ impl Entry {
             (None, command) => command.into_iter().collect(),
         };
         if words.first().is_none_or(String::is_empty) {
-            return Ok(None);
+            let installed =
+                name.filter(|_| source == Source::Zed).and_then(|id| super::zed::installed(&id));
+            return Ok(installed.map(|(name, mut manifest)| {
+                manifest.env.extend(self.env.unwrap_or_default());
+                manifest.priority = manifest.like.is_none().then_some(PRIORITY);
+                (name, manifest)
+            }));
         }
         let title = name.or(self.name).unwrap_or_default().to_lowercase();
         let parts: Vec<_> = title

@@ -1,7 +1,6 @@
 //! The manifest format: all that the tower knows about one agent, as data.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::rules::Rules;
 use super::{Agent, BRANDS};
 use crate::acp::tool::TowerTools;
+use crate::base::mode::Level;
 use crate::catalog::failure::Sign;
 use crate::catalog::tui::Tui;
 use crate::process::Launch;
@@ -62,6 +62,7 @@ pub struct Manifest {
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub modes: BTreeMap<String, Level>,
+    pub plan_option: Option<PlanOption>,
     #[serde(skip_serializing_if = "is_default")]
     pub ask: Ask,
     /// What it may write in a sandbox, beside the project.
@@ -115,27 +116,13 @@ pub enum Channel {
     Pane,
 }
 
-/// How much a mode lets an agent do unasked, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Plan,
-    Ask,
-    Edit,
-    Auto,
-    Full,
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Plan => "only plans",
-            Self::Ask => "asks before it acts",
-            Self::Edit => "asks before it runs commands",
-            Self::Auto => "keeps to the workspace",
-            Self::Full => "may do anything",
-        })
-    }
+/// A config option with which the agent only plans, where it has no such mode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlanOption {
+    pub id: String,
+    pub on: String,
+    pub off: String,
 }
 
 /// What it takes, besides a mode, to make the agent ask for permission.
@@ -267,6 +254,7 @@ impl Manifest {
         fill(&mut self.capabilities, &brand.capabilities);
         fill(&mut self.accepts, &brand.accepts);
         fill(&mut self.modes, &brand.modes);
+        fill(&mut self.plan_option, &brand.plan_option);
         fill(&mut self.ask, &brand.ask);
         fill(&mut self.sign_in, &brand.sign_in);
         fill(&mut self.signals, &brand.signals);

@@ -19,20 +19,22 @@ pub mod rules;
 mod sources;
 pub mod tui;
 mod watch;
+mod zed;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use agent::{Agent, Source, lay_over, merge_json};
 pub use known::BRANDS;
-pub use manifest::{Channel, Level, Manifest};
-pub use panes::PANE_ASKS;
+pub use manifest::{Channel, Manifest};
+pub use panes::{PANE_ASKS, PANE_MODES};
 pub use profile::{Health, Profile, Quota, Rest, Status};
 pub use programs::SearchPath;
 pub use registered::{checked_name, register, unregister};
 pub use watch::Watch;
 
 use crate::base::error::{Error, Kind, Result};
+pub use crate::base::mode::Level;
 
 /// By agent and capability: how many tasks were verified, and of how many.
 pub type TrackRecord = BTreeMap<String, BTreeMap<String, [u32; 2]>>;
@@ -87,7 +89,9 @@ impl Registry {
             Some(agent) if agent.program.is_some() => Ok(agent),
             Some(agent) => Err(agent.not_installed()),
             None => Err(self.problem_of(&name).cloned().unwrap_or_else(|| {
-                let names: Vec<_> = self.installed().map(|agent| agent.name.as_str()).collect();
+                let mut agents: Vec<_> = self.installed().collect();
+                agents.sort_by_key(|agent| agent.is_builtin());
+                let names: Vec<_> = agents.iter().map(|agent| agent.name.as_str()).collect();
                 Error::new(
                     Kind::NotFound,
                     format!("there is no agent named `{}`", crate::base::text::one_line(&name, 80)),
@@ -151,6 +155,14 @@ impl Registry {
             .into_iter()
             .flat_map(|profile| &profile.quota)
             .filter(move |limit| limit.is_current(now))
+    }
+
+    /// In percent, of the fullest of its main limits.
+    pub fn quota_used(&self, agent: &Agent, now: i64) -> Option<f64> {
+        self.quota(agent, now)
+            .filter(|limit| limit.is_main)
+            .map(|limit| limit.used_percent)
+            .reduce(f64::max)
     }
 
     /// Changes a profile. If it is now different, returns it as it was and as it is.

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::known::BRANDS;
 use super::manifest::{Ask, Channel};
-use super::{Agent, Manifest, SearchPath, Source};
+use super::{Agent, Level, Manifest, SearchPath, Source};
 use crate::base::error::{Error, Kind, Result};
 use crate::process::{Launch, own_program};
 
 /// Set for the pane's ACP side when the TUI has to be started so that it asks.
 pub const PANE_ASKS: &str = "TOWER_PANE_ASKS";
+/// The modes of a pane that can be made to ask. In the first, the tower rejects each of its dialogs.
+pub const PANE_MODES: [(&str, Level); 2] = [("plan", Level::Plan), ("work", Level::Auto)];
 /// A TUI comes after every ACP agent of the catalog.
 const STAND_IN_PRIORITY: i32 = -10;
 
@@ -72,6 +74,10 @@ impl Agent {
         manifest.never_repeat = true;
         (manifest.modes, manifest.accepts, manifest.sign_in, manifest.adapts, manifest.install) =
             Default::default();
+        manifest.plan_option = None;
+        if can_ask {
+            manifest.modes = PANE_MODES.map(|(id, level)| (id.into(), level)).into();
+        }
         (manifest.command, manifest.args) =
             ("tower".into(), vec!["agent".into(), "pane".into(), self.name.clone()]);
         let is_there = manifest.pane.is_some() || self.path.find(&tui.command).is_some();

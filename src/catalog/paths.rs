@@ -34,7 +34,7 @@ pub fn matching(pattern: &str, launch: &Launch) -> Vec<PathBuf> {
     split(pattern, launch).map(|(start, rest)| below(&start, rest)).unwrap_or_default()
 }
 
-fn below(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+pub(super) fn below(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     if !pattern.contains('*') {
         let path: PathBuf = folder.join(pattern).components().collect();
         return Vec::from_iter(path.exists().then_some(path));

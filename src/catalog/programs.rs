@@ -43,7 +43,7 @@ impl SearchPath {
             HOME_FOLDERS.map(|folder| home.join(folder)).into_iter().chain(nvm_folders(home))
         });
         let system = split(std::env::var_os("TOWER_TOOL_FOLDERS").unwrap_or(SYSTEM_FOLDERS.into()));
-        for folder in below_home.chain(system) {
+        for folder in below_home.chain(system).chain(super::zed::node_folders()) {
             if !folders.contains(&folder) && folder.is_dir() {
                 folders.push(folder);
             }

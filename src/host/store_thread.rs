@@ -20,7 +20,7 @@ use crate::router::jobs::{Job, Recalled, Reply};
 use crate::router::journal::{Entry, History};
 use crate::router::recall;
 use crate::store::records::note::Note;
-use crate::store::{self, Filter, Mishap, Save, Store};
+use crate::store::{self, Mishap, Save, Store};
 
 const SMALL_SAVE: usize = 32 << 10;
 const SAVES_PER_CHECKPOINT: usize = 250;
@@ -174,9 +174,7 @@ impl Writer {
         let (saved, home, host) = (self.save_backlog(), self.home.clone(), self.host.clone());
         match job {
             Job::Save(_) => saved.map(|mishaps| Reply::Saved(self.note_mishaps(mishaps))),
-            Job::List(filter) => {
-                self.store()?.list(&Filter { open_in: host.ok(), ..filter }).map(Reply::Listed)
-            }
+            Job::List(filter) => self.store()?.list(&filter).map(Reply::Listed),
             Job::Open(id) => {
                 self.taken.remove(id.as_str());
                 let store = self.store()?;
@@ -228,6 +226,12 @@ impl Writer {
                 let draft = draft.prepare(self.project_of(&folder), Policy::All)?;
                 self.standing = None;
                 self.store()?.add_note(&draft).map(Reply::Remembered)
+            }
+            Job::Search(folder, words) => {
+                let project = self.project_of(&folder);
+                self.store()?
+                    .with_index(&project, |index| recall::search(index, &words, 10))
+                    .map(Reply::Found)
             }
             Job::Recall(folder, prompt) => {
                 let project = self.project_of(&folder);

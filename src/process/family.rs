@@ -10,21 +10,34 @@ use rustix::process::Pid;
 /// noticed while their parent lives.
 pub const NEEDS_TRACKING: bool = !cfg!(target_os = "linux");
 
-#[derive(Default)]
 pub struct Family {
     known: HashSet<i32>,
+    /// The agent's process group. An orphan stays in it, also one that was never noticed.
+    group: Pid,
 }
 
 impl Family {
+    pub fn of(agent: Pid) -> Self {
+        Self { known: HashSet::new(), group: agent }
+    }
+
     pub fn members(&mut self, has_children: bool) -> Vec<Pid> {
         if NEEDS_TRACKING {
-            self.known = descendants(&parents_by_ps(), &self.known);
+            self.track();
         } else if has_children {
             self.known = descendants(&parents_by_proc(), &HashSet::new());
         } else {
             self.known.clear();
         }
         self.known.iter().copied().filter_map(Pid::from_raw).collect()
+    }
+
+    fn track(&mut self) {
+        let table = table_by_ps();
+        let in_group = table.iter().filter(|[_, _, group]| *group == self.group.as_raw_pid());
+        self.known.extend(in_group.map(|[pid, ..]| *pid));
+        let parents: Vec<_> = table.iter().map(|[pid, parent, _]| (*pid, *parent)).collect();
+        self.known = descendants(&parents, &self.known);
     }
 }
 
@@ -55,9 +68,13 @@ fn parents_by_proc() -> Vec<(i32, i32)> {
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(entry).collect()
 }
 
-fn parents_by_ps() -> Vec<(i32, i32)> {
+/// Each process with its parent and its group.
+fn table_by_ps() -> Vec<[i32; 3]> {
     let mut command = Command::new("/bin/ps");
-    let Ok(ps) = command.args(["-A", "-o", "pid=", "-o", "ppid="]).stdout(Stdio::piped()).spawn()
+    let Ok(ps) = command
+        .args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid="])
+        .stdout(Stdio::piped())
+        .spawn()
     else {
         return Vec::new();
     };
@@ -65,7 +82,8 @@ fn parents_by_ps() -> Vec<(i32, i32)> {
     let table = ps.wait_with_output().map(|output| output.stdout).unwrap_or_default();
     let entry = |line: &str| {
         let mut numbers = line.split_whitespace().map(|number| number.parse().ok());
-        Some((numbers.next()??, numbers.next()??)).filter(|&(pid, _)| pid != itself)
+        Some([numbers.next()??, numbers.next()??, numbers.next()??])
+            .filter(|[pid, ..]| *pid != itself)
     };
     String::from_utf8_lossy(&table).lines().filter_map(entry).collect()
 }
@@ -108,10 +126,26 @@ mod tests {
     }
 
     #[test]
+    fn an_orphan_that_was_never_seen_is_found_by_its_group() {
+        use std::io::Read;
+        use std::os::unix::process::CommandExt;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "exec 3<&0; cat <&3 >/dev/null & echo $!"]).process_group(0);
+        let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut family, mut orphan, _keeps_it_alive) =
+            (Family::of(Pid::from_child(&shell)), String::new(), shell.stdin.take());
+        shell.stdout.take().unwrap().read_to_string(&mut orphan).unwrap();
+        shell.wait().unwrap();
+        family.track();
+        assert!(family.known.contains(&orphan.trim().parse().unwrap()));
+    }
+
+    #[test]
     fn ps_shows_a_child() {
         let mut child = Command::new("/bin/cat").stdin(Stdio::piped()).spawn().unwrap();
-        let found = descendants(&parents_by_ps(), &HashSet::new());
-        assert!(found.contains(&child.id().cast_signed()));
+        let mut family = Family::of(Pid::from_child(&child));
+        family.track();
+        assert!(family.known.contains(&child.id().cast_signed()));
         child.wait().unwrap();
     }
 }

@@ -66,7 +66,7 @@ pub async fn run() -> io::Result<()> {
     let mut from_tower = tokio::net::UnixStream::from_std(lifeline.try_clone()?)?;
     let is_wrapped = launch.is_wrapped();
     let mut watch =
-        Watch { agent: Some(agent), is_wrapped, lifeline, deaths, family: Family::default() };
+        Watch { agent: Some(agent), is_wrapped, lifeline, deaths, family: Family::of(agent) };
     let orderly = dismissed
         || tokio::select! {
             () = watch.until_agent_ends() => false,

@@ -43,6 +43,9 @@ impl Router {
             if greeting.is_some_and(|at| self.passed(at)) {
                 self.greet(key);
             }
+            if self.sessions[key].controls_due.is_some_and(|at| self.passed(at)) {
+                self.show_controls(key);
+            }
             self.check_turn(key);
         }
         self.expire_questions();

@@ -12,13 +12,14 @@ use crate::base::error::{Error, Kind, Result};
 use crate::catalog::{Health, Level};
 
 impl Router {
-    /// The session's active binding if it is ready. Otherwise the call comes round again when it is.
+    /// That binding, or else the session's active one, if it is ready. Otherwise the call comes round again when it is.
     pub(super) fn ready_or_defer(
         &mut self,
         session: SessionKey,
+        binding: Option<BindingKey>,
         call: &Call<'_>,
     ) -> Result<Option<BindingKey>> {
-        let key = match self.sessions[session].active {
+        let key = match binding.or(self.sessions[session].active) {
             Some(key) => key,
             None => self.warm(session)?,
         };
@@ -37,7 +38,7 @@ impl Router {
     /// Sets the ceiling. An agent that only asks when started to is moved to such a process.
     pub(super) fn limit(&mut self, key: BindingKey, ceiling: Option<Level>) {
         let binding = &mut self.bindings[key];
-        binding.ceiling = ceiling;
+        (binding.ceiling, binding.rises_to_ceiling) = (ceiling, false);
         let limited = ceiling.is_some_and(|ceiling| ceiling < Level::Auto);
         if limited
             && !binding.asking
@@ -195,6 +196,7 @@ impl Router {
             }
             binding.remote = result.get(field::SESSION_ID).map(AgentSessionId::of);
             (binding.controls, binding.seen, binding.cost) = (controls.clone(), 0, 0.0);
+            binding.default_mode = controls.current(crate::acp::controls::Dial::Mode);
             binding.recalled.clear();
             if std::mem::take(&mut binding.prompted)
                 & !std::mem::take(&mut binding.is_starting_afresh)

@@ -112,6 +112,10 @@ pub struct Binding {
     pub wanted_model: Option<String>,
     /// The level that it must be brought down to before the next prompt.
     pub ceiling: Option<Level>,
+    /// The user has chosen that level, so a stricter mode is left for it too.
+    pub rises_to_ceiling: bool,
+    /// The one that a fresh session of the agent is in.
+    pub default_mode: Option<String>,
     /// It is started with the manifest's `ask` settings.
     pub asking: bool,
     /// These two are set while a script's permissions are in force.
@@ -142,6 +146,7 @@ impl Binding {
             remote: None,
             ticket: String::new(),
             prefix: String::new(),
+            default_mode: controls.current(Dial::Mode),
             controls,
             commands: Vec::new(),
             chosen: Vec::new(),
@@ -158,6 +163,7 @@ impl Binding {
             has_refused_tools: false,
             wanted_model: None,
             ceiling: None,
+            rises_to_ceiling: false,
             asking: false,
             set_aside: None,
             confinement: None,
@@ -225,9 +231,7 @@ impl Binding {
 
     /// The level that the user has been working under. A binding that was only warmed has none.
     pub fn level_in_force(&self) -> Option<Level> {
-        let level = self
-            .level_of(self.controls.current(Dial::Mode).as_deref())
-            .filter(|_| self.is_in_use());
+        let level = self.level().filter(|_| self.is_in_use());
         let editors = self.set_aside.as_ref().and_then(|set_aside| set_aside.level);
         editors.or(level.into_iter().chain(self.ceiling).min())
     }

@@ -68,7 +68,9 @@ impl Replay {
             Entry::Prompt { blocks, .. } => {
                 self.end_open_turn(out, session);
                 (self.in_turn, self.turns) = (true, self.turns + 1);
-                for block in blocks.items() {
+                for block in
+                    blocks.items().into_iter().filter(|block| !crate::acp::is_context(*block))
+                {
                     out.line(update_line(
                         session,
                         OwnUpdate::Prompt { turn: self.turns, block_json: block.json() },

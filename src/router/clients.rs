@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use slotmap::SlotMap;
 
 use super::{ClientKey, SessionKey};
-use crate::acp::{Offer, Outbox, RequestId, error_json};
+use crate::acp::{Offer, Outbox, RequestId, error_json, plain_error_json};
 use crate::base::error::Error;
 
 /// With this much unsent to a session's sender, its agent is not read, and so is slowed.
@@ -33,6 +33,10 @@ impl ClientKind {
 
     pub fn follows(&self) -> bool {
         !matches!(self, Self::Own { follows: false, .. })
+    }
+
+    pub fn shows_controls(&self) -> bool {
+        !self.is_own()
     }
 
     pub fn answers(&self) -> bool {
@@ -190,7 +194,11 @@ impl Clients {
     }
 
     pub fn fail(&mut self, request: &ClientRequest, error: &Error) {
-        self.error(request, error_json(error));
+        self.error(request, self.error_for(request.client, error));
+    }
+
+    pub fn error_for(&self, client: ClientKey, error: &Error) -> String {
+        if self.is_own(client) { error_json(error) } else { plain_error_json(error) }
     }
 
     pub fn refuse(&mut self, request: &ClientRequest, code: i64, message: &str) {

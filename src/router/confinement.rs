@@ -76,6 +76,7 @@ impl Router {
             (binding.asking, binding.confinement, binding.controls) = (false, None, controls);
             self.limit(key, level);
         }
+        self.follow_mode(key);
     }
 
     fn has_unfit_process(&self, key: BindingKey) -> bool {

@@ -5,19 +5,19 @@ use std::borrow::Cow;
 use serde_json::json;
 
 use super::binding::Binding;
-use super::extension::{ROUTED, Routed};
+use super::extension::{ROUTED, Routed, Thread};
 use super::members::{Audience, Tone};
 use super::memory::{self, Recall};
 use super::process::Purpose;
 use super::silence::Silence;
 use super::tools::policy_at;
-use super::turn::{Sent, TurnState};
+use super::turn::{Sent, Turn, TurnState};
 use super::{Router, SessionKey};
-use crate::acp::controls::Dial;
-use crate::acp::{Raw, array, field, method};
+use crate::acp::controls::Setting;
+use crate::acp::{Raw, Words, array, field, method};
 use crate::base::error::{Error, Kind};
-use crate::router::journal::{Entry, Listener};
-use crate::router::routing::Decision;
+use crate::router::journal::{Entry, HANDOVER_BUDGET, Listener};
+use crate::router::routing::{Decision, RUN};
 
 impl Router {
     /// Sends the session's prompt, if its agent is ready for it.
@@ -32,10 +32,13 @@ impl Router {
             return self.end_probe(key, &binding.agent.name.clone());
         }
         let (place, remote) = binding.place();
+        let is_builtin = binding.agent.is_builtin();
+        let thread = is_builtin.then(|| json!({"tower": self.thread_for(key, turn)}).to_string());
         let process = &mut self.processes[place];
         let Some(abilities) = process.abilities() else { return };
         let name = process.agent.name.clone();
-        let (blocks, left_out) = abilities.fit_prompt(&Raw::trusted(&turn.prompt.blocks).items());
+        let blocks = if is_builtin { turn.prompt.request_blocks() } else { &turn.prompt.blocks };
+        let (blocks, left_out) = abilities.fit_prompt(&Raw::trusted(blocks).items());
         let omission =
             (!left_out.is_empty()).then(|| format!("{name} cannot take {}", left_out.join(", ")));
         let refusal = match &omission {
@@ -56,7 +59,6 @@ impl Router {
             has_tools: !binding.ticket.is_empty(),
         };
         let handover = session.log.history.handover(listener);
-        let is_builtin = binding.agent.source == crate::catalog::Source::Builtin;
         let catches_up = handover.is_none() || !(turn.prompt.is_command || is_builtin);
         let handover = handover.filter(|_| catches_up);
         let handover_size = handover.as_ref().map_or(0, |handover| handover.text.len());
@@ -64,7 +66,7 @@ impl Router {
             let rest = if listener.has_tools { "It can look up the rest" } else { "Say again what it has to know" };
             (Tone::Info, format!("The conversation is too long to hand to {name} whole, so parts are shortened or left out. {rest}."))
         });
-        let level = binding.level_of(binding.controls.current(Dial::Mode).as_deref());
+        let level = binding.level();
         let policy = turn
             .prompt
             .terms
@@ -88,9 +90,13 @@ impl Router {
                 .map(block)
                 .chain(blocks),
         );
-        let params = Raw::trusted(&turn.prompt.rest)
-            .fields()
-            .with(&[(field::SESSION_ID, Some(remote.json())), ("prompt", Some(&blocks))]);
+        let params = Raw::trusted(&turn.prompt.rest).fields();
+        let meta = thread.as_deref().or(params.get(field::META).map(Raw::json));
+        let params = params.with(&[
+            (field::SESSION_ID, Some(remote.json())),
+            ("prompt", Some(&blocks)),
+            (field::META, meta),
+        ]);
         let call = process.request(method::PROMPT, params, Purpose::Prompt(key));
         let Some(turn) = self.sessions[key].turn_mut() else { return };
         let stderr_at_start = process.stderr.total;
@@ -118,26 +124,55 @@ impl Router {
         }
     }
 
+    fn thread_for(&self, key: SessionKey, turn: &Turn) -> Thread {
+        let session = &self.sessions[key];
+        let thread = Thread { is_editor: !session.sender.is_own, ..Thread::default() };
+        if turn.decision.agent.name != RUN {
+            return thread;
+        }
+        let listener =
+            Listener { seen: 0, is_half_done: false, budget: HANDOVER_BUDGET, has_tools: false };
+        let earlier = session.log.history.handover(listener).map(|handover| handover.text);
+        let context = Words::find(&turn.prompt.blocks, session.sender.editor).context();
+        let context = context
+            .iter()
+            .filter_map(|block| Some(Raw::trusted(block).get("text")?.text()?.into_owned()));
+        let in_view = self
+            .binding_in_view(key)
+            .map(|binding| &self.bindings[binding])
+            .filter(|binding| binding.has_modes());
+        let model = in_view
+            .and_then(|binding| binding.chosen.iter().find_map(Setting::model))
+            .map(String::from);
+        Thread {
+            id: session.id.to_string(),
+            conversation: earlier.into_iter().chain(context).collect::<Vec<_>>().join("\n\n"),
+            agent: in_view
+                .filter(|_| session.pick.is_some() || model.is_some())
+                .map(|binding| binding.agent.name.clone()),
+            model,
+            mode: self.chosen_level(key).or(session.ceiling).filter(|_| thread.is_editor),
+            ..thread
+        }
+    }
+
     /// Says who answers, when that is news. A failover has said so already.
     fn announce(&mut self, key: SessionKey, decision: &Decision, is_retry: bool) {
         let Decision { agent, reason, is_news, .. } = decision;
         let session = &mut self.sessions[key];
-        if !agent.manifest.read_only && agent.source != crate::catalog::Source::Builtin {
+        let carried_on = session.current_agent.clone();
+        if !agent.manifest.read_only && !agent.is_builtin() {
             session.current_agent = Some(agent.name.clone());
         }
         let previous = session.last_agent.replace(agent.name.clone());
-        // Zed drops updates that come right behind the answer to `session/new`.
-        let unsure = session.members.get_mut(session.sender.client).map(|own| &mut own.shown);
-        if let Some(shown) = unsure.filter(|unsure| !unsure.is_repeated) {
-            (shown.commands, shown.options, shown.is_repeated) =
-                (String::new(), String::new(), true);
-        } else if previous.as_ref() == Some(&agent.name) {
+        if previous.as_ref() == Some(&agent.name) {
             return;
         }
-        let switch = format!("Now with {}: {reason}.", agent.name);
+        let switch = format!("{} answers now, because {reason}.", agent.name);
+        // A task is a step of the conversation, and no other party to it.
+        let returns = previous.as_deref() == Some(RUN) && carried_on.as_ref() == Some(&agent.name);
         match previous {
-            _ if is_retry => {}
-            Some(previous) if previous == agent.name => {}
+            _ if is_retry || returns || agent.name == RUN => {}
             Some(_) if session.sender.is_own => {
                 self.tell(key, Audience::NotSender, Tone::Info, &switch)
             }
@@ -147,7 +182,7 @@ impl Router {
                 key,
                 Audience::NotScripts,
                 Tone::Aside,
-                &format!("{} answers: {reason}.", agent.name),
+                &format!("{} answers, because {reason}.", agent.name),
             ),
         }
         self.show_controls(key);

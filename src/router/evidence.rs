@@ -84,7 +84,15 @@ impl Evidence {
 
     /// Leaves only whether it has acted.
     pub fn take_open(&mut self) -> Self {
-        std::mem::replace(self, Self { has_acted: self.has_acted, ..Self::default() })
+        let message = std::mem::take(&mut self.message);
+        std::mem::replace(self, Self { has_acted: self.has_acted, message, ..Self::default() })
+    }
+
+    /// Some agents give the cause as text first, and then the thread has it already.
+    pub fn without_what_was_said<'a>(&self, failure: &'a str) -> &'a str {
+        let said = self.last_words().message.unwrap_or_default();
+        let is_said = |(_, cause): &(&str, &str)| said.contains(cause.trim_end_matches('.'));
+        failure.split_once(": ").filter(is_said).map_or(failure, |(what, _)| what)
     }
 
     /// The updates that end its open tool calls.

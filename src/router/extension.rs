@@ -36,6 +36,20 @@ pub struct Terms {
     pub waits_for_reset: bool,
 }
 
+/// `_meta.tower` of a prompt to a built-in agent. Only `run` is told more than `is_editor`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    pub is_editor: bool,
+    pub id: String,
+    /// What was said before, and what the editor has added to the prompt.
+    pub conversation: String,
+    /// The user's choices.
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub mode: Option<crate::catalog::Level>,
+}
+
 /// What an agent prints during sign-in, such as an address to visit: `{"text"}`.
 pub const PRINTED: &str = "_tower/printed";
 

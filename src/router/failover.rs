@@ -131,7 +131,7 @@ impl Router {
     /// The agent that a failure now would move the turn to.
     pub(super) fn next_in_line(&self, key: SessionKey, turn: &Turn) -> Option<Decision> {
         self.may_move(key, turn)
-            .then(|| self.choose(key, None, &turn.prompt.blocks, &turn.tried()).ok())?
+            .then(|| self.choose(key, None, turn.prompt.request_blocks(), &turn.tried()).ok())?
     }
 
     pub(super) fn could_fail_over(&self, key: SessionKey, turn: &Turn) -> bool {
@@ -151,7 +151,7 @@ impl Router {
             .filter(|stand_in| course.next == Next::StandIn && !stand_in.manifest.by_name_only);
         let stand_in = stand_in.map(|stand_in| (stand_in.name.as_str(), "it stands in"));
         let (moves, error) = (course.next == Next::AnyAble, error.clone());
-        match self.choose(key, stand_in, &turn.prompt.blocks, &turn.tried()) {
+        match self.choose(key, stand_in, turn.prompt.request_blocks(), &turn.tried()) {
             Ok(decision) if moves || stand_in.is_some() => Ok(decision),
             Ok(_) if course.is_the_agents_trouble => {
                 Err(self.with_alternatives(key, turn, self.with_attempts(turn, error)))
@@ -222,7 +222,7 @@ impl Router {
             && facts.could_move()
             && (cause.kind != Kind::SignIn || self.sessions[key].sender.is_own);
         let other = may_offer
-            .then(|| self.choose(key, None, &turn.prompt.blocks, &turn.tried()).ok())
+            .then(|| self.choose(key, None, turn.prompt.request_blocks(), &turn.tried()).ok())
             .flatten();
         let first_back = self.first_to_return(key, turn);
         if let Some((next, until)) = &first_back {
@@ -276,11 +276,9 @@ impl Router {
         let Some(mut turn) = self.take_failed_turn(key) else { return };
         let told =
             if turn.prompt.is_half_done { ", which is told what was already done" } else { "" };
-        let note = format!(
-            "{}. Going on with {}{told}.",
-            cause.message.trim_end_matches('.'),
-            next.agent.name
-        );
+        let what = turn.evidence.without_what_was_said(&cause.message);
+        let note =
+            format!("{}. Going on with {}{told}.", what.trim_end_matches('.'), next.agent.name);
         turn.prompt.resent = 0;
         turn.prompt
             .attempts
@@ -291,7 +289,7 @@ impl Router {
     }
 
     fn with_alternatives(&self, key: SessionKey, turn: &Turn, mut error: Error) -> Error {
-        let names = self.able_agents(key, &turn.prompt.blocks, &turn.tried());
+        let names = self.able_agents(key, turn.prompt.request_blocks(), &turn.tried());
         if let Some(first) = names.first() {
             let how = if self.sessions[key].sender.is_own { "--target" } else { "/agent" };
             error.hint = format!(

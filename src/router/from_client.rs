@@ -240,7 +240,7 @@ impl Router {
             return self.send_down(process, &remote, call);
         }
         self.in_session(call, |router, session, call| {
-            match router.ready_or_defer(session, call)? {
+            match router.ready_or_defer(session, None, call)? {
                 Some(binding) => {
                     let (process, remote) = router.bindings[binding].place();
                     router.send_down(process, &remote, call)

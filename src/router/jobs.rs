@@ -23,6 +23,7 @@ pub enum Job {
     SetTitle(String, String),
     /// With the session's folder.
     Recall(PathBuf, String),
+    Search(PathBuf, String),
     Remember(PathBuf, Draft),
 }
 
@@ -47,5 +48,6 @@ pub enum Reply {
     },
     End(i64),
     Recalled(Recalled),
+    Found(Vec<Note>),
     Remembered(Added),
 }

@@ -29,6 +29,7 @@ pub enum Following {
 pub struct Sender {
     pub client: ClientKey,
     pub is_own: bool,
+    pub editor: crate::acp::Editor,
     /// The params of the `initialize` that its agents need to have had.
     pub handshake: Arc<str>,
 }
@@ -38,7 +39,7 @@ pub struct Members(Vec<Member>);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
-    /// Worth knowing, but no part of the conversation.
+    /// The picker shows it too, so it is left out where it would be text in the thread.
     Aside,
     Info,
     Warning,
@@ -115,19 +116,21 @@ impl Members {
 }
 
 pub fn aside(text: &str) -> String {
-    format!("\n\n> Tower: {text}\n\n")
+    format!("\n\n> **Tower:** {}\n\n", crate::base::markdown::escaped_around_code(text))
 }
 
 /// As a notice, where the client shows those.
 pub fn write_notice(about: &About, out: &mut Outbox, session: &SessionId, tone: Tone, text: &str) {
-    let kind =
-        if tone == Tone::Aside { kind::AGENT_THOUGHT_CHUNK } else { kind::AGENT_MESSAGE_CHUNK };
     match about.offer.takes_update("notice") {
         true => out.line(update_line(
             session,
             OwnUpdate::Notice { is_warning: tone == Tone::Warning, text },
         )),
-        false => out.line(update_line(session, OwnUpdate::Say { kind, text: &aside(text) })),
+        false if tone == Tone::Aside => {}
+        false => out.line(update_line(
+            session,
+            OwnUpdate::Say { kind: kind::AGENT_MESSAGE_CHUNK, text: &aside(text) },
+        )),
     }
 }
 

@@ -13,7 +13,8 @@ use super::turn::Prompt;
 use super::{BindingKey, Router, SessionKey};
 use crate::acp::SessionId;
 use crate::acp::messages::END_TURN;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
+use crate::base::markdown;
 use crate::base::permissions::Policy;
 use crate::base::text::{one_line, word};
 use crate::store::records::note::{Draft, Note, NoteKind, USER};
@@ -46,11 +47,11 @@ impl Router {
         let session = &self.sessions[key];
         let job =
             Job::Remember(session.opening.cwd.clone(), Draft { kind, ..Draft::new(USER, text) });
-        self.ask_store(job, Expected::Remember(request, session.id.clone()));
+        self.ask_store(job, Expected::Notes(request, session.id.clone()));
         Ok(())
     }
 
-    pub(super) fn remembered(
+    pub(super) fn show_notes(
         &mut self,
         request: &ClientRequest,
         session: &SessionId,
@@ -61,23 +62,47 @@ impl Router {
             Ok(Reply::Remembered(added)) => {
                 self.say(request.client, session, &format!("{added}.\n"))
             }
+            Ok(Reply::Found(notes)) if notes.is_empty() => self.say(
+                request.client,
+                session,
+                "No note has those words.
+",
+            ),
+            Ok(Reply::Found(notes)) => {
+                let line = |note: &Note| {
+                    let text = markdown::escaped(&one_line(&note.text, 600));
+                    format!(
+                        "- {text} (note {}, by {})
+",
+                        note.id,
+                        markdown::escaped(&note.author)
+                    )
+                };
+                self.say(request.client, session, &notes.iter().map(line).collect::<String>())
+            }
             Ok(_) => {}
         }
         self.clients.result(request, END_TURN);
     }
 
     /// `/recall`.
-    pub(super) fn switch_recall(
+    pub(super) fn recall(
         &mut self,
         key: SessionKey,
-        request: &ClientRequest,
-        setting: &str,
+        request: ClientRequest,
+        words: &str,
     ) -> Result<()> {
         let session = &mut self.sessions[key];
-        match &*setting.to_lowercase() {
+        match &*words.to_lowercase() {
             "" => {}
             state @ ("on" | "off") => session.recalls = Some(state == "on"),
-            _ => return Err(Error::usage("/recall takes `on` or `off`", "add one of them")),
+            _ => {
+                self.saving.check_room()?;
+                let (job, id) =
+                    (Job::Search(session.opening.cwd.clone(), words.into()), session.id.clone());
+                self.ask_store(job, Expected::Notes(request, id));
+                return Ok(());
+            }
         }
         let verb = if session.recalls.unwrap_or(self.config.recall) { "go" } else { "do not go" };
         self.save_state(key);
@@ -86,7 +111,7 @@ impl Router {
             &self.sessions[key].id.clone(),
             &format!("Notes {verb} along with prompts.\n"),
         );
-        self.clients.result(request, END_TURN);
+        self.clients.result(&request, END_TURN);
         Ok(())
     }
 
@@ -97,8 +122,10 @@ impl Router {
         if !is_wanted || prompt.is_command || prompt.terms.probe {
             return;
         }
-        let job =
-            Job::Recall(session.opening.cwd.clone(), super::recall::ends(&gist(&prompt.blocks)));
+        let job = Job::Recall(
+            session.opening.cwd.clone(),
+            super::recall::ends(&gist(prompt.request_blocks())),
+        );
         let number = self.next_serial();
         prompt.recall = Recall::Asked(number);
         self.ask_store(job, Expected::Recall(key, number));

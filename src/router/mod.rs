@@ -11,6 +11,7 @@ mod binding;
 mod catch_up;
 mod choice;
 mod clients;
+mod commands;
 mod confinement;
 mod control;
 mod dispatch;
@@ -23,6 +24,7 @@ pub mod jobs;
 pub mod journal;
 mod members;
 mod memory;
+mod modes;
 mod offers;
 mod picker;
 mod process;
@@ -260,7 +262,15 @@ impl Router {
 
     fn learn(&mut self, agent: &str, change: impl FnOnce(&mut Profile)) {
         if let Some(profile) = self.registry.learn(agent, change) {
+            let shows = profile[0].rest != profile[1].rest || profile[0].quota != profile[1].quota;
             self.effects.push_back(Effect::Remember(agent.into(), profile.into()));
+            // The pickers show both. A session may be in the middle of a step now.
+            if shows {
+                self.sessions
+                    .values_mut()
+                    .for_each(|session| session.controls_due = Some(self.now));
+                self.wake_at(self.now);
+            }
         }
     }
 }

@@ -27,7 +27,7 @@ impl Router {
     /// The first agent whose limit ends, of those that the turn may go to.
     pub(super) fn first_to_return(&self, key: SessionKey, turn: &Turn) -> Option<(Decision, i64)> {
         let able = if self.may_move(key, turn) {
-            self.able_agents(key, &turn.prompt.blocks, &[])
+            self.able_agents(key, turn.prompt.request_blocks(), &[])
         } else {
             vec![turn.decision.agent.name.clone()]
         };

@@ -148,7 +148,7 @@ impl Router {
 
     pub(super) fn join_elsewhere(&mut self, joining: Joining, host: HostId) {
         let Some(handshake) =
-            self.clients.about(joining.client).map(|about| about.offer.handshake.clone())
+            self.clients.about(joining.client).map(|about| about.offer.greeting.clone())
         else {
             return;
         };

@@ -10,7 +10,6 @@ use crate::catalog::failure::{Meaning, Signal, Signs};
 
 /// For the agent's next try to get through. The next agent starts meanwhile.
 const GRACE: Duration = Duration::from_secs(1);
-const MOST_SHOWN: u32 = 20;
 
 impl Router {
     /// Says whether the update was the adapter's own word on a retry, which is no part of the answer.
@@ -106,13 +105,15 @@ impl Router {
             {
                 self.prepare(binding);
             }
-        } else if turn.retries <= MOST_SHOWN {
-            self.tell(
-                key,
-                Audience::All,
-                Tone::Warning,
-                &format!("{}. It tries again by itself.", error.message.trim_end_matches('.')),
-            );
+        } else if turn.retries.is_power_of_two() {
+            let text = match turn.retries {
+                1 => format!("{}. It tries again by itself.", error.message.trim_end_matches('.')),
+                tries => format!(
+                    "{} has failed {tries} times, and goes on trying. Cancel to stop it.",
+                    turn.decision.agent.name
+                ),
+            };
+            self.tell(key, Audience::All, Tone::Warning, &text);
         }
     }
 

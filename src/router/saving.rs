@@ -11,6 +11,7 @@ use super::journal::{Entry, History, Recorder, Redactor};
 use super::members::{Audience, Tone};
 use super::relay::Joining;
 use super::session::Work;
+use super::turn::Prompt;
 use super::{ClientKey, Effect, Router, SessionKey};
 use crate::acp::{Raw, SessionId, Update, kind};
 use crate::base::error::{Error, Kind, Result};
@@ -51,6 +52,17 @@ impl Log {
         );
         let (own_title, topic) = if stored.has_own_title { (title, None) } else { (None, title) };
         Self { history, summary, own_title, topic, is_stored: true, ..Self::default() }
+    }
+
+    /// The first prompt gives the session its topic, and shows whether a person holds it.
+    pub fn begin_with(&mut self, prompt: &Prompt) {
+        if self.summary.turns == 0 {
+            let is_task =
+                prompt.terms.permissions.as_ref().is_some_and(|terms| terms.task.is_some());
+            self.summary.is_helper = is_task || prompt.terms.depth > 0;
+            let words = one_line(&secrets::hide(&super::choice::gist(prompt.request_blocks())), 80);
+            self.topic = self.topic.take().or((!words.is_empty()).then_some(words));
+        }
     }
 
     pub fn title(&self) -> Option<&str> {
@@ -102,7 +114,8 @@ pub enum Expected {
         session: String,
         title: String,
     },
-    Remember(ClientRequest, SessionId),
+    /// For `/remember` and `/recall`.
+    Notes(ClientRequest, SessionId),
     Recall(SessionKey, u64),
     Detached {
         request: ClientRequest,
@@ -298,9 +311,7 @@ impl Router {
             Some(Expected::Title { request, session, title }) => {
                 self.on_titled(&request, &session, title, reply)
             }
-            Some(Expected::Remember(request, session)) => {
-                self.remembered(&request, &session, reply)
-            }
+            Some(Expected::Notes(request, session)) => self.show_notes(&request, &session, reply),
             Some(Expected::Recall(key, number)) => self.on_recalled(key, number, reply),
             Some(Expected::Detached { request, session, guests }) => {
                 self.detached(&request, &session, reply.map(drop));

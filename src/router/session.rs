@@ -1,17 +1,18 @@
 //! Sessions: opening, joining and leaving them, and taking each one's next step.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::binding::Binding;
-use super::clients::{Answer, ClientKind, ClientRequest};
+use super::clients::{About, Answer, ClientKind, ClientRequest};
 use super::extension::IDLE;
 use super::from_client::{Call, too_many};
 use super::jobs::Job;
-use super::members::{Following, Members, Sender};
+use super::members::{Following, Members, Sender, Tone, write_notice};
+use super::modes::ModeChoice;
 use super::picker::Shown;
 use super::queue::Queue;
 use super::relay::Joining;
@@ -21,15 +22,14 @@ use super::stderr::server_values;
 use super::stored::tidy;
 use super::turn::{Turn, TurnState};
 use super::{BindingKey, ClientKey, Effect, Lifetime, Router, SessionKey, Stage};
-use crate::acp::controls::Dial;
 use crate::acp::messages::CANCELLED;
 use crate::acp::{Raw, SessionId, array, field};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::{Agent, Level};
 
 const SESSION_LIMIT: usize = 10_000;
-/// ACP lists modes only in the answer to `session/new`. For an agent that the tower has never
-/// met, that answer waits this long to learn them.
+/// Zed applies its user's saved options only to those in the answer to `session/new`. For an agent that
+/// the tower has never met, that answer waits this long to learn them.
 const FIRST_SIGHT: Duration = Duration::from_millis(200);
 
 /// What `session/new`, `load` and `resume` have in common.
@@ -41,6 +41,14 @@ pub struct Opening {
 }
 
 impl Opening {
+    pub fn in_folder(self, cwd: &Path) -> Self {
+        let folder = crate::acp::quote(&cwd.to_string_lossy());
+        Self {
+            cwd: cwd.into(),
+            setup: Raw::trusted(&self.setup).fields().with(&[("cwd", Some(&folder))]),
+        }
+    }
+
     pub fn params(&self, session: &SessionId) -> String {
         Raw::trusted(&self.setup).fields().with(&[(field::SESSION_ID, Some(session.json()))])
     }
@@ -77,8 +85,17 @@ pub struct Session {
     /// The agent in the picker, and how it got there. `None` is auto.
     pub pick: Option<(String, &'static str)>,
     pub bindings: Vec<BindingKey>,
-    /// The binding whose options and commands the members see.
+    /// The binding that has the running turn, or else is warm for the next.
     pub active: Option<BindingKey>,
+    /// The last active one that is not built in.
+    pub in_view: Option<BindingKey>,
+    pub mode: ModeChoice,
+    /// When the editors' pickers are next to be looked at.
+    pub controls_due: Option<Instant>,
+    /// Editors that have another project open, and so cannot serve this one's files.
+    pub visitors: Vec<ClientKey>,
+    /// The JSON of blocks that an editor sent with a command to the tower, for the next prompt.
+    pub unsent_context: Vec<String>,
     /// The agent that got the last prompt.
     pub last_agent: Option<String>,
     /// The last one that can carry a conversation, which `echo` and `research` cannot.
@@ -152,14 +169,23 @@ impl Router {
     }
 
     pub(super) fn sender(&self, client: ClientKey) -> Option<Sender> {
-        let about = self.clients.about(client)?;
-        let may_leave = self.lifetime == Lifetime::Detached && !about.kind.is_own();
-        let handshake = if may_leave {
-            about.offer.handshake_without_tools()
+        self.sender_with(client, self.lifetime != Lifetime::Detached)
+    }
+
+    pub(super) fn sender_in(&self, key: SessionKey, client: ClientKey) -> Option<Sender> {
+        let is_at_hand = !self.sessions[key].visitors.contains(&client);
+        self.sender_with(client, is_at_hand && self.lifetime != Lifetime::Detached)
+    }
+
+    /// Without an editor's `tools`, its agents use their own for files and terminals.
+    fn sender_with(&self, client: ClientKey, tools: bool) -> Option<Sender> {
+        let About { kind, offer, .. } = self.clients.about(client)?;
+        let handshake = if tools || kind.is_own() {
+            offer.handshake.clone()
         } else {
-            about.offer.handshake.clone()
+            offer.handshake_without_tools()
         };
-        Some(Sender { client, is_own: about.kind.is_own(), handshake })
+        Some(Sender { client, is_own: kind.is_own(), editor: offer.editor, handshake })
     }
 
     /// The client is not a member yet.
@@ -184,6 +210,11 @@ impl Router {
             pick,
             bindings: Vec::new(),
             active: None,
+            in_view: None,
+            mode: ModeChoice::Unset,
+            controls_due: None,
+            visitors: Vec::new(),
+            unsent_context: Vec::new(),
             last_agent: None,
             current_agent: None,
             ceiling: None,
@@ -197,7 +228,7 @@ impl Router {
         key
     }
 
-    /// A session that its one editor loads with other servers or folders opens again in its agents.
+    /// A session that its one editor loads with other servers or further folders opens again in its agents.
     pub(super) fn set_up_again(
         &mut self,
         key: SessionKey,
@@ -209,12 +240,16 @@ impl Router {
                 .map(|part| Raw::trusted(setup).fields().items(part))
         };
         let session = &mut self.sessions[key];
-        let has_moved = session.opening.cwd != opening.cwd;
+        session.visitors.retain(|visitor| *visitor != client);
+        if !session.opening.cwd.starts_with(&opening.cwd) && !self.clients.is_own(client) {
+            session.visitors.push(client);
+        }
+        let opening = opening.in_folder(&session.opening.cwd);
         let is_others = session.members.iter().any(|member| member.client != client)
             || (session.members.is_empty() && session.turn().is_some());
         if is_others
             || self.clients.is_own(client)
-            || (!has_moved && parts(&session.opening.setup) == parts(&opening.setup))
+            || parts(&session.opening.setup) == parts(&opening.setup)
         {
             return Ok(());
         } else if session.turn().is_some() {
@@ -228,7 +263,6 @@ impl Router {
         let replaced = Error::new(Kind::Cancelled, "the session was loaded again", "try again");
         for binding in session.bindings.clone() {
             self.release(binding, &replaced);
-            self.bindings[binding].remote.take_if(|_| has_moved);
         }
         Ok(())
     }
@@ -253,7 +287,23 @@ impl Router {
         match is_new {
             true if is_unknown => self.wake_at(deadline),
             true => self.greet(key),
-            false => self.answer_opening(key, &request, false),
+            false => {
+                self.say_where(key, client);
+                self.answer_opening(key, &request, false)
+            }
+        }
+    }
+
+    fn say_where(&mut self, key: SessionKey, client: ClientKey) {
+        let session = &self.sessions[key];
+        if let Some((about, out)) =
+            self.clients.parts(client).filter(|_| session.visitors.contains(&client))
+        {
+            let text = format!(
+                "This conversation belongs to `{}`, and goes on in that folder.",
+                session.opening.cwd.display()
+            );
+            write_notice(about, out, &session.id, Tone::Warning, &text);
         }
     }
 
@@ -275,23 +325,23 @@ impl Router {
 
     fn answer_opening(&mut self, key: SessionKey, request: &ClientRequest, is_new: bool) {
         let options = array(self.options_of(key, request.client));
+        let (modes, in_view) = (self.shown_modes(key), self.binding_in_view(key));
         let session = &mut self.sessions[key];
-        let controls = session.active.map(|binding| self.bindings[binding].editors_controls());
-        let modes =
-            controls.and_then(|controls| controls.shown_modes()).as_ref().map(Value::to_string);
+        let controls = in_view.map(|binding| self.bindings[binding].editors_controls());
         let models = controls.and_then(|controls| controls.models.as_ref()).map(Value::to_string);
         let result = Raw::trusted("{}").fields().with(&[
             (field::SESSION_ID, is_new.then_some(session.id.json())),
             (field::CONFIG_OPTIONS, Some(&options)),
-            ("modes", modes.as_deref()),
+            ("modes", Some(&modes.as_list().to_string())),
             ("models", models.as_deref()),
         ]);
         self.clients.result(request, result);
         if let Some(member) = session.members.get_mut(request.client) {
             member.shown = Shown {
                 options,
-                modes: controls.map(|controls| controls.choices(Dial::Mode)).unwrap_or_default(),
-                mode: controls.and_then(|controls| controls.current(Dial::Mode)),
+                modes: modes.choices.into_iter().map(|[id, ..]| id).collect(),
+                mode: modes.current,
+                repeats: Shown::repeats_from(self.now),
                 ..Shown::default()
             };
         }
@@ -337,12 +387,20 @@ impl Router {
     /// Makes `agent` the session's active one, with no more freedom than the one before had.
     pub(super) fn activate(&mut self, key: SessionKey, agent: &Arc<Agent>) -> BindingKey {
         let binding = self.binding_for(key, agent);
+        let chosen = self.chosen_level(key).filter(|_| !self.sessions[key].sender.is_own);
         let session = &mut self.sessions[key];
         let previous = session.active.replace(binding);
+        session.in_view = (!agent.is_builtin()).then_some(binding).or(session.in_view);
         if previous != Some(binding) {
-            let in_force = previous.and_then(|previous| self.bindings[previous].level_in_force());
-            session.ceiling = in_force.or(session.ceiling);
-            let ceiling = session.ceiling.filter(|_| !agent.manifest.read_only);
+            let previous = previous
+                .map(|previous| &self.bindings[previous])
+                .filter(|previous| previous.has_modes());
+            session.ceiling =
+                chosen.or(previous.and_then(Binding::level_in_force)).or(session.ceiling);
+            // In an editor, `run` is told the mode with each prompt.
+            let is_limited = self.bindings[binding].has_modes()
+                || (session.sender.is_own && !agent.manifest.read_only);
+            let ceiling = session.ceiling.filter(|_| is_limited);
             self.limit(binding, ceiling);
         }
         binding

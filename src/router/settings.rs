@@ -8,11 +8,12 @@ use super::binding::{Binding, Phase};
 use super::clients::ClientRequest;
 use super::from_client::{Call, Deferred};
 use super::members::Tone;
+use super::modes::{self, ModeChoice};
 use super::process::Purpose;
 use super::queue::Waiting;
 use super::{BindingKey, Router, SessionKey};
-use crate::acp::controls::{Dial, PICKER, Setting};
-use crate::acp::{Raw, SessionId, array, field, method};
+use crate::acp::controls::{DISPLACED, Dial, MODE, PICKER, Setting};
+use crate::acp::{Object, Raw, SessionId, array, field, method, quote};
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::Level;
 
@@ -22,6 +23,8 @@ pub struct Change {
     pub session: SessionId,
     pub binding: BindingKey,
     setting: Setting,
+    /// The tower's mode that it stands for.
+    level: Option<Level>,
     /// The answer must list every option.
     as_option: bool,
 }
@@ -31,7 +34,7 @@ impl Router {
         let session = &mut self.sessions[key];
         let sets_mode = |id: std::borrow::Cow<'_, str>| {
             let controls = session.active.map(|active| &self.bindings[active].controls);
-            id == "mode"
+            id == MODE
                 || controls.is_some_and(|control| control.setting(&id, Value::from("")).is_mode())
         };
         let is_mode = call.method == method::SET_MODE
@@ -71,19 +74,25 @@ impl Router {
             self.take_as_sender(session, call.client);
             self.sessions[session].active.into_iter().for_each(|own| self.suit_editor(own));
         }
-        let Some(key) = self.ready_or_defer(session, call)? else { return Ok(()) };
-        let binding = &self.bindings[key];
-        let setting = match call.method {
-            method::SET_MODE => Setting::Mode(call.text(field::MODE_ID)?),
-            method::SET_MODEL => Setting::Model(call.text(field::MODEL_ID)?),
-            _ => {
-                let value = call.params.get("value").and_then(Raw::parse::<Value>);
-                binding.controls.setting(
-                    &call.text(field::CONFIG_ID)?,
-                    value.ok_or_else(|| call.invalid("`value`"))?,
-                )
+        let mode = modes::asked_for(call)?;
+        let level = mode.as_deref().and_then(Level::of_id);
+        let (key, setting) = match level.map(|level| (level, self.direct_way_to(session, level))) {
+            Some((_, Some(way))) => way,
+            Some((level, None)) => {
+                self.choose_level(session, level);
+                self.answer_change(session, &call.request(), as_option, &Object::default());
+                return Ok(());
+            }
+            None => {
+                let Some(key) =
+                    self.ready_or_defer(session, self.binding_in_view(session), call)?
+                else {
+                    return Ok(());
+                };
+                (key, self.bindings[key].setting_of(call, mode)?)
             }
         };
+        let binding = &self.bindings[key];
         if !binding.controls.offers(&setting) {
             let message = format!(
                 "{} does not offer {}",
@@ -98,7 +107,11 @@ impl Router {
         };
         let (method, params) = match binding.controls.request(&setting) {
             // What the agent takes as the editor wrote it goes as the editor wrote it.
-            _ if !as_option && listed => (call.method, call.params.with(&[])),
+            _ if !as_option && listed => {
+                let mode =
+                    if let Setting::Mode(mode) = &setting { Some(quote(mode)) } else { None };
+                (call.method, call.params.with(&[(field::MODE_ID, mode.as_deref())]))
+            }
             (method, mut params) => {
                 if let Some(meta) = call.params.get(field::META).and_then(Raw::parse) {
                     params[field::META] = meta;
@@ -111,12 +124,19 @@ impl Router {
         if let (Setting::Mode(mode), true) = (&setting, self.sessions[session].turn().is_some()) {
             let binding = &mut self.bindings[key];
             binding.ceiling = binding.level_of(Some(mode)).into_iter().chain(binding.ceiling).min();
+            let stricter = level
+                .or(binding.ceiling)
+                .filter(|level| self.chosen_level(session).is_some_and(|chosen| *level < chosen));
+            stricter
+                .into_iter()
+                .for_each(|level| self.sessions[session].mode = ModeChoice::Level(level));
         }
         let change = Change {
             request: call.request(),
             session: self.sessions[session].id.clone(),
             binding: key,
             setting,
+            level,
             as_option,
         };
         let deadline = self.now + self.config.start_timeout;
@@ -126,7 +146,7 @@ impl Router {
     }
 
     pub(super) fn changed(&mut self, change: Change, result: Raw<'_>) {
-        let Change { request, binding: key, setting, as_option, .. } = change;
+        let Change { request, binding: key, setting, level, as_option, .. } = change;
         let result = result.fields();
         let Some(binding) = self.bindings.get_mut(key) else {
             return self.clients.fail(
@@ -137,21 +157,36 @@ impl Router {
         binding.controls.apply(&setting);
         binding.controls.take_options(&result);
         let session = binding.session;
-        if setting.is_mode() && self.sessions[session].active == Some(key) {
-            (binding.ceiling, self.sessions[session].ceiling) = (None, None);
+        let plan_option = binding.agent.manifest.plan_option.as_ref();
+        if setting.is_mode()
+            || matches!(&setting, Setting::Option { id, .. } if plan_option.is_some_and(|option| option.id == *id))
+        {
+            let session = &mut self.sessions[session];
+            (binding.ceiling, session.ceiling, session.mode) = (None, None, ModeChoice::AgentsOwn);
         }
         binding.chosen.retain(|earlier| !setting.replaces(earlier));
         binding.chosen.push(setting);
+        level.into_iter().for_each(|level| self.choose_level(session, level));
         self.save_state(session);
+        self.answer_change(session, &request, as_option, &result);
+    }
 
-        let options = as_option.then(|| array(self.options_of(session, request.client)));
-        self.clients.result(&request, result.with(&[(field::CONFIG_OPTIONS, options.as_deref())]));
+    /// `result` is the agent's, whose `_meta` goes on.
+    fn answer_change(
+        &mut self,
+        key: SessionKey,
+        request: &ClientRequest,
+        as_option: bool,
+        result: &Object<'_>,
+    ) {
+        let options = as_option.then(|| array(self.options_of(key, request.client)));
+        self.clients.result(request, result.with(&[(field::CONFIG_OPTIONS, options.as_deref())]));
         if let Some((options, member)) =
-            options.zip(self.sessions[session].members.get_mut(request.client))
+            options.zip(self.sessions[key].members.get_mut(request.client))
         {
             member.shown.options = options;
         }
-        self.show_controls(session);
+        self.show_controls(key);
     }
 
     /// Sends the next setting that the binding is due, or declares it ready.
@@ -182,7 +217,13 @@ impl Router {
             Ok(result) => {
                 binding.controls.apply(setting);
                 binding.controls.take_options(&result.fields());
-                let ignored = matches!(setting, Setting::Mode(_)) && !binding.has(setting);
+                let ignored = match setting {
+                    Setting::Mode(_) => !binding.has(setting),
+                    Setting::Option { id, value } => {
+                        required && binding.controls.value_of(id).as_deref() != value.as_str()
+                    }
+                    Setting::Model(_) => false,
+                };
                 ignored.then(|| "it stayed in another".into())
             }
             Err(error) => Some(error.message),
@@ -230,6 +271,20 @@ impl Router {
 }
 
 impl Binding {
+    /// What a call means to this agent. `mode` is the further mode that it asks for, if any.
+    fn setting_of(&self, call: &Call<'_>, mode: Option<String>) -> Result<Setting> {
+        if let Some(mode) = mode {
+            let displaced = mode.strip_suffix(DISPLACED).filter(|id| Level::of_id(id).is_some());
+            return Ok(Setting::Mode(displaced.unwrap_or(&mode).into()));
+        } else if call.method == method::SET_MODEL {
+            return call.text(field::MODEL_ID).map(Setting::Model);
+        }
+        let value = call.params.get("value").and_then(Raw::parse::<Value>);
+        Ok(self
+            .controls
+            .setting(&call.text(field::CONFIG_ID)?, value.ok_or_else(|| call.invalid("`value`"))?))
+    }
+
     fn has(&self, setting: &Setting) -> bool {
         match setting {
             Setting::Mode(mode) => self.controls.current(Dial::Mode).as_ref() == Some(mode),
@@ -253,11 +308,11 @@ impl Binding {
             self.chosen.push(setting.clone());
             return Ok(Some((setting, true)));
         }
-        let mode = self.mode_within_ceiling(is_for_script)?;
-        if mode.is_none() {
-            self.ceiling = None;
+        let step = self.step_to_ceiling(is_for_script)?;
+        if step.is_none() {
+            (self.ceiling, self.rises_to_ceiling) = (None, false);
         }
-        Ok(mode.map(|mode| (Setting::Mode(mode), true)))
+        Ok(step.map(|step| (step, true)))
     }
 
     /// Some agents take any model name and fail, or ignore it, later.
@@ -279,52 +334,5 @@ impl Binding {
             };
             Error::usage(format!("{} has no model `{wanted}`", self.agent.name), hint)
         })
-    }
-
-    /// The mode to move to, or `None` when the present one will do.
-    fn mode_within_ceiling(&mut self, is_for_script: bool) -> Result<Option<String>> {
-        let Some(ceiling) = self.ceiling else { return Ok(None) };
-        let level = self.level_of(self.controls.current(Dial::Mode).as_deref());
-        if level.map_or(ceiling >= Level::Auto, |level| level <= ceiling) {
-            return Ok(None);
-        }
-        // A plan mode is no way to ask: the policy could allow nothing in it.
-        let floor = if is_for_script { ceiling } else { Level::Plan };
-        let modes = self.controls.choices(Dial::Mode).into_iter().rev();
-        let fitting = modes.filter_map(|mode| Some((self.level_of(Some(&mode.id))?, mode)));
-        let best = fitting
-            .filter(|(level, _)| (floor..=ceiling).contains(level))
-            .max_by_key(|(level, _)| *level);
-        let name = &self.agent.name;
-        match best {
-            Some((_, mode)) => {
-                if !is_for_script {
-                    let note = format!(
-                        "{name} is set to its mode \"{}\", so that it may do no more than before.",
-                        mode.name
-                    );
-                    self.notes.push((Tone::Info, note));
-                }
-                Ok(Some(mode.id))
-            }
-            // Nothing is known about how it asks, so the client watches what it does.
-            None if is_for_script && self.agent.manifest.modes.is_empty() => {
-                let note = format!(
-                    "{name} does not show what it does unasked, so only its own settings limit that."
-                );
-                self.notes
-                    .extend(self.agent.manifest.never_repeat.then_some((Tone::Warning, note)));
-                Ok(None)
-            }
-            None => Err(Error::new(
-                Kind::PermissionDenied,
-                format!("{name} has no mode in which it {ceiling}"),
-                if is_for_script {
-                    "choose another agent, or pass --approve-all"
-                } else {
-                    "choose another agent, or go back and pick a wider mode before you switch"
-                },
-            )),
-        }
     }
 }

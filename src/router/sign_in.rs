@@ -18,15 +18,27 @@ fn is_terminal(method: &Value) -> bool {
     method["type"] == "terminal"
 }
 
+/// The tower's own, since the agent's would lack the variables of its manifest.
+fn command_for(agent: &str, method: &Value) -> Value {
+    let folders = std::env::vars().filter(|(name, _)| name == "TOWER_HOME");
+    json!({
+        "command": crate::process::own_path().unwrap_or("tower".into()),
+        "args": ["router", "login", agent, method["id"]],
+        "env": Value::from_iter(folders),
+        "label": method["name"],
+    })
+}
+
 impl Router {
     pub(super) fn auth_methods(&self, client: ClientKey) -> Vec<Value> {
         let terminal = self.clients.offers(client, capability::TERMINAL_SIGN_IN);
+        let by_command = self.clients.offers(client, capability::SIGN_IN_BY_COMMAND);
         let mut methods = Vec::new();
         for agent in self.registry.installed().filter(|agent| agent.source != Source::Builtin) {
             for mut method in self
                 .own_methods(agent)
                 .into_iter()
-                .filter(|method| terminal || !is_terminal(method))
+                .filter(|method| terminal || by_command || !is_terminal(method))
             {
                 let id = format!("{}:{}", agent.name, method["id"].as_str().unwrap_or_default());
                 method["name"] = json!(format!(
@@ -37,6 +49,15 @@ impl Router {
                 if is_terminal(&method) {
                     // The editor appends these to the tower's command line, not the agent's.
                     method["args"] = json!(["--sign-in", id]);
+                }
+                if is_terminal(&method) && by_command {
+                    method[field::META] =
+                        json!({"terminal-auth": command_for(&agent.name, &method)});
+                }
+                if is_terminal(&method) && !terminal {
+                    method.as_object_mut().into_iter().for_each(|fields| {
+                        fields.retain(|key, _| !["type", "args"].contains(&&**key))
+                    });
                 }
                 method["id"] = json!(id);
                 methods.push(method);

@@ -115,7 +115,7 @@ impl Router {
                 cause.trim_end_matches('.'),
                 format_duration(self.config.stall_after),
             );
-            self.tell(key, Audience::All, Tone::Aside, &text);
+            self.tell(key, Audience::All, Tone::Warning, &text);
         }
     }
 }

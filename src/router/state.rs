@@ -18,6 +18,7 @@ struct State {
     active: Option<String>,
     #[serde(rename = "conversant")]
     current_agent: Option<String>,
+    mode: super::modes::ModeChoice,
     ceiling: Option<Level>,
     openings: u32,
     recalls: Option<bool>,
@@ -60,6 +61,7 @@ impl Router {
             current_agent: session.current_agent.clone(),
             // With the active agent's level in it, it holds even if that agent is gone.
             ceiling: active.and_then(|binding| binding.level_in_force()).or(session.ceiling),
+            mode: session.mode,
             openings: session.openings,
             recalls: session.recalls,
             bindings: bindings.collect(),
@@ -75,15 +77,19 @@ impl Router {
         history: History,
     ) -> SessionKey {
         let state: State = serde_json::from_str(&stored.state).unwrap_or_default();
+        // An editor gives its window's folder, whichever thread it opens.
+        let folder = std::path::Path::new(&stored.session.cwd);
+        let stays = stored.has_folder && !self.clients.is_own(joining.client);
+        let opening = if stays { joining.opening.in_folder(folder) } else { joining.opening };
         // An agent's own session belongs to its folder.
-        let has_moved = joining.opening.cwd != std::path::Path::new(&stored.session.cwd);
-        let key = self.add_session(joining.session, joining.opening, joining.client);
+        let has_moved = opening.cwd != folder;
+        let key = self.add_session(joining.session, opening, joining.client);
         let session = &mut self.sessions[key];
         let pick = state.pick.filter(|name| self.registry.can_be_picked(name));
         session.pick = session.pick.take().or(pick.map(|name| (name, "you picked it")));
         (session.current_agent, session.ceiling, session.openings) =
             (state.current_agent, state.ceiling, state.openings.max(1));
-        session.recalls = state.recalls;
+        (session.recalls, session.mode) = (state.recalls, state.mode);
         session.last_agent.clone_from(&stored.session.summary.agent);
         session.log = Log::restored(&stored, history);
 
@@ -100,6 +106,9 @@ impl Router {
             self.limit(own, kept.level);
             if state.active.as_ref() == Some(&kept.agent) {
                 self.sessions[key].active = Some(own);
+            }
+            if self.sessions[key].current_agent.as_ref() == Some(&kept.agent) {
+                self.sessions[key].in_view = Some(own);
             }
         }
         key

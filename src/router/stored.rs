@@ -36,7 +36,13 @@ impl Router {
         let before = call.params.text("cursor").map(cursor).transpose()?;
         let cwd = call.params.text("cwd").map(|cwd| tidy(cwd.as_ref()));
         self.ask_store(
-            Job::List(Filter { cwd, before, limit: Some(PAGE + 1), ..Filter::default() }),
+            Job::List(Filter {
+                cwd,
+                before,
+                limit: Some(PAGE + 1),
+                without_helpers: true,
+                ..Filter::default()
+            }),
             Expected::List(call.request()),
         );
         Ok(())
@@ -148,7 +154,7 @@ impl Router {
             return self.refuse_joining(joining, &error);
         }
         if let Some(sender) = self
-            .sender(client)
+            .sender_in(key, client)
             .filter(|_| self.sessions[key].members.is_empty() && self.sessions[key].is_idle())
         {
             self.sessions[key].sender = sender;

@@ -1,11 +1,11 @@
 //! A prompt's way to its agent, and cancelling it. [`super::turn_end`] has the way back.
 
-use std::borrow::Cow;
 use std::time::Instant;
 
 use serde_json::json;
 
 use super::clients::ClientRequest;
+use super::commands::Routed;
 use super::evidence::Evidence;
 use super::extension::{Attempt, QUEUED, Terms};
 use super::from_client::Call;
@@ -14,13 +14,13 @@ use super::members::{Audience, Sender};
 use super::memory::Recall;
 use super::offers::Offer;
 use super::queue::Waiting;
-use super::routing::{Address, Decision, MENTIONED, TARGETED};
+use super::routing::Decision;
 use super::session::Work;
 use super::silence::Silence;
 use super::turn_end::Failure;
 use super::{BindingKey, ClientKey, ProcessKey, Router, SessionKey};
-use crate::acp::messages::{CANCELLED, END_TURN, OwnUpdate, naming};
-use crate::acp::{Raw, array, field, method, quote};
+use crate::acp::messages::{CANCELLED, OwnUpdate, naming};
+use crate::acp::{Raw, field, is_context, method};
 use crate::base::error::{Error, Result};
 
 pub struct Prompt {
@@ -29,6 +29,8 @@ pub struct Prompt {
     /// The JSON of the content blocks, and of the other params.
     pub blocks: String,
     pub rest: String,
+    /// The blocks less the text that the editor has added, if it has.
+    pub bare: Option<String>,
     pub terms: Terms,
     /// It starts with a slash command, which may rightly end without a word.
     pub is_command: bool,
@@ -41,6 +43,13 @@ pub struct Prompt {
     /// How often the present agent has been given it again, in a new session.
     pub resent: u32,
     pub recall: Recall,
+}
+
+impl Prompt {
+    /// The JSON of what the user asks for.
+    pub fn request_blocks(&self) -> &str {
+        self.bare.as_ref().unwrap_or(&self.blocks)
+    }
 }
 
 /// One agent's attempt at a prompt.
@@ -141,13 +150,14 @@ impl Router {
             (meta, _) => (Terms::default(), meta.map(Raw::json)),
         };
         let (sender, session) =
-            (self.sender(call.client).unwrap_or_default(), &mut self.sessions[key]);
+            (self.sender_in(key, call.client).unwrap_or_default(), &mut self.sessions[key]);
         let ahead = session.queue.prompts() + usize::from(session.turn().is_some());
         session.queue.push(Waiting::Prompt(Box::new(Prompt {
             request: call.request(),
             sender,
             blocks: blocks.into(),
             rest: call.params.with(&[("prompt", None), (field::META, meta)]),
+            bare: None,
             terms,
             is_command: false,
             attempts: Vec::new(),
@@ -163,58 +173,38 @@ impl Router {
 
     pub(super) fn begin_turn(&mut self, key: SessionKey, mut prompt: Prompt) {
         self.sessions[key].sender = prompt.sender.clone();
-        if let Some(outcome) = self.own_command(key, &prompt) {
-            return outcome.unwrap_or_else(|error| self.clients.fail(&prompt.request, &error));
-        }
-        let decision = match self.route(key, &mut prompt) {
-            Ok(Some(decision)) => decision,
-            Ok(None) => return self.clients.result(&prompt.request, END_TURN),
-            Err(error) => return self.clients.fail(&prompt.request, &error),
+        let Routed { decision, as_typed } = match self.read_prompt(key, &mut prompt) {
+            Ok(Some(routed)) => routed,
+            Ok(None) => return,
+            Err(error) => {
+                let answer = self.answer_for_failure(key, &prompt.sender, &error, None);
+                return self.clients.answer(&prompt.request, &answer);
+            }
         };
         if let Some(confiner) = &mut self.confiner {
             confiner.learn_keys(&decision.agent, &self.sessions[key].opening.cwd);
         }
         if !prompt.terms.probe {
-            self.record(
-                key,
-                &Entry::Prompt { time: self.unix_time, blocks: Raw::trusted(&prompt.blocks) },
-            );
-            self.show_prompt(key, &prompt);
+            let blocks = Raw::trusted(as_typed.as_ref().unwrap_or(&prompt.blocks));
+            self.sessions[key].log.begin_with(&prompt);
+            self.record(key, &Entry::Prompt { time: self.unix_time, blocks });
+            self.show_prompt(key, prompt.request.client, blocks);
         }
         self.ask_for_notes(key, &mut prompt);
         self.assign(key, prompt, decision);
     }
 
     pub(super) fn take_as_sender(&mut self, key: SessionKey, client: ClientKey) {
-        if let Some(sender) = self.sender(client) {
+        if let Some(sender) = self.sender_in(key, client) {
             self.sessions[key].sender = sender;
         }
     }
 
-    /// Carries out a command to the tower itself. `None` when the prompt is none.
-    fn own_command(&mut self, key: SessionKey, prompt: &Prompt) -> Option<Result<()>> {
-        // An agent's prompt gives the tower no orders.
-        let text = (prompt.terms.depth == 0).then(|| super::choice::gist(&prompt.blocks))?;
-        let (command, rest) =
-            text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
-        let request = prompt.request.clone();
-        Some(match command {
-            "/remember" => self.remember(key, request, rest.trim()),
-            "/recall" => self.switch_recall(key, &request, rest.trim()),
-            "/detach" if rest.is_empty() => self.detach(key, request),
-            "/detach" => Err(Error::usage(
-                "/detach takes no text",
-                "send it by itself, and then your prompt",
-            )),
-            _ => return None,
-        })
-    }
-
-    fn show_prompt(&mut self, key: SessionKey, prompt: &Prompt) {
+    fn show_prompt(&mut self, key: SessionKey, sender: ClientKey, blocks: Raw<'_>) {
         let session = &self.sessions[key];
-        if session.members.iter().any(|member| member.client != prompt.request.client) {
+        if session.members.iter().any(|member| member.client != sender) {
             let turn = session.log.history.turns();
-            for block in Raw::trusted(&prompt.blocks).items() {
+            for block in blocks.items().into_iter().filter(|block| !is_context(*block)) {
                 self.show(
                     key,
                     Audience::NotSender,
@@ -251,68 +241,6 @@ impl Router {
             Ok(()) => self.prepare(binding),
             Err(error) => self.abandon_turn(key, error),
         }
-    }
-
-    /// Chooses the agent, and takes its name out of the prompt. `None` when the prompt was
-    /// only a command to the tower.
-    fn route(&mut self, key: SessionKey, prompt: &mut Prompt) -> Result<Option<Decision>> {
-        let mut blocks: Vec<Cow<'_, str>> =
-            Raw::trusted(&prompt.blocks).items().iter().map(|block| block.json().into()).collect();
-        let first = Raw::trusted(&prompt.blocks)
-            .items()
-            .first()
-            .map(|block| block.fields())
-            .unwrap_or_default();
-        // A long text is decoded only if it may start with an address.
-        let start = first
-            .get("text")
-            .map(|text| crate::base::clip::ends_of(text, 2048))
-            .unwrap_or_default();
-        let text = match start.trim_start().starts_with(['@', '/']) {
-            true => first.text("text").unwrap_or_default(),
-            false => start.into(),
-        };
-        // An agent's prompt gives the tower no orders.
-        let address = Address::parse(&text, &self.registry).filter(|_| prompt.terms.depth == 0);
-        let rest = address.as_ref().map_or(&*text, Address::rest);
-        prompt.is_command = rest.trim_start().starts_with('/');
-        if address.is_some() && rest.is_empty() {
-            blocks.remove(0);
-        } else if address.is_some() {
-            blocks[0] = first.with(&[("text", Some(&quote(rest)))]).into();
-        }
-
-        let mut named = prompt.terms.target.as_deref().map(|name| (name, TARGETED));
-        match address {
-            Some(Address::Mention { name, .. }) if !blocks.is_empty() => {
-                named = Some((name, MENTIONED))
-            }
-            Some(Address::Command { name, .. } | Address::Mention { name, .. }) => {
-                if !name.is_empty() {
-                    self.pick(key, name, "you picked it")?;
-                    self.show_controls(key);
-                    named = None;
-                }
-                if blocks.is_empty() || name.is_empty() {
-                    let (session, text) =
-                        (self.sessions[key].id.clone(), self.describe_pick(key, name.is_empty()));
-                    self.say(prompt.request.client, &session, &text);
-                    return Ok(None);
-                }
-            }
-            None => {}
-        }
-        let rest = address.is_some().then(|| array(blocks));
-        let decision = self.choose(
-            key,
-            named.or(self.sessions[key].picked()),
-            rest.as_ref().unwrap_or(&prompt.blocks),
-            &[],
-        )?;
-        if let Some(rest) = rest {
-            prompt.blocks = rest;
-        }
-        Ok(Some(decision))
     }
 
     /// One client's running and waiting prompts, or with `None` everyone's. A detached turn whose

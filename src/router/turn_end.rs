@@ -2,12 +2,12 @@
 
 use super::clients::Answer;
 use super::journal::{End, Entry};
-use super::members::{Audience, Tone};
+use super::members::{Audience, Sender, Tone, write_notice};
 use super::offers::Offer;
 use super::turn::{Turn, TurnState};
 use super::{Router, SessionKey};
 use crate::acp::messages::{CANCELLED, END_TURN, update_line};
-use crate::acp::{Raw, code, error_json, field, quote, relayed_error, usage};
+use crate::acp::{Raw, code, field, quote, relayed_error, usage};
 use crate::base::error::{Error, Kind};
 use crate::catalog::failure::{LastWords, Meaning, Signal, Signs};
 use crate::catalog::{Health, Profile};
@@ -162,7 +162,7 @@ impl Router {
             Failure::Cancelled => return self.finish_turn(key, Ok(CANCELLED.into()), None),
             Failure::Accepted(accepted) => return self.accept(key, accepted.0, accepted.1),
             Failure::Final(error) => {
-                return self.finish_turn(key, Err(error_json(&error)), Some(error));
+                return self.fail_turn(key, error, None);
             }
         };
         let Some(error) = self.fail_over(key, first.clone()) else { return };
@@ -171,8 +171,43 @@ impl Router {
                 self.note(key, Audience::All, Tone::Warning, &format!("{error}."));
                 self.finish_turn(key, answer, None)
             }
-            Some(answer @ Err(_)) if error == first => self.finish_turn(key, answer, Some(error)),
-            _ => self.finish_turn(key, Err(error_json(&error)), Some(error)),
+            Some(Err(agents)) if error == first => self.fail_turn(key, error, Some(agents)),
+            _ => self.fail_turn(key, error, None),
+        }
+    }
+
+    fn fail_turn(&mut self, key: SessionKey, error: Error, agents: Option<String>) {
+        let answer =
+            self.answer_for_failure(key, &self.sessions[key].sender.clone(), &error, agents);
+        self.finish_turn(key, answer, Some(error))
+    }
+
+    /// `agents` is the JSON of the agent's own error, where that can go on as it is.
+    pub(super) fn answer_for_failure(
+        &mut self,
+        key: SessionKey,
+        sender: &Sender,
+        error: &Error,
+        agents: Option<String>,
+    ) -> Answer {
+        if !sender.editor.wants_errors_in_the_thread() {
+            return Err(agents.unwrap_or_else(|| self.clients.error_for(sender.client, error)));
+        }
+        let turn = self.sessions[key].turn();
+        let message = turn
+            .map_or(&*error.message, |turn| turn.evidence.without_what_was_said(&error.message));
+        let error = Error::new(error.kind, message, &error.hint);
+        // A task's report has said it already.
+        if let Some((about, out)) =
+            self.clients.parts(sender.client).filter(|_| error.kind != Kind::NotVerified)
+        {
+            write_notice(about, out, &self.sessions[key].id, Tone::Warning, &error.in_sentences());
+        }
+        // Only an error makes Zed show the ways to sign in, and it does not show that error's text.
+        if error.kind == Kind::SignIn {
+            Err(self.clients.error_for(sender.client, &error))
+        } else {
+            Ok(END_TURN.into())
         }
     }
 
@@ -219,7 +254,8 @@ impl Router {
         }
         let result =
             answer.as_ref().map(|result| Raw::trusted(result).fields()).unwrap_or_default();
-        let stop_reason = result.text(field::STOP_REASON).map(String::from);
+        let stop_reason =
+            result.text(field::STOP_REASON).filter(|_| error.is_none()).map(String::from);
         let usage = result.get("usage").and_then(Raw::parse).unwrap_or_default();
         if sent.is_some() {
             self.count_turn(key, binding, &usage);

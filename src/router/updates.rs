@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::binding::Phase;
 use super::process::{Process, Route};
 use super::{BindingKey, ProcessKey, Router};
-use crate::acp::controls::Setting;
+use crate::acp::controls::{Dial, Setting};
 use crate::acp::{Object, Raw, Splice, Update, array, capability, field, kind, quote};
 use crate::router::journal::Entry;
 
@@ -175,11 +175,12 @@ impl Router {
         }
     }
 
-    /// Every agent's are recorded, and only the active agent's are shown.
+    /// Every agent's are recorded, and only those of the agent in view are shown.
     fn on_control_update(&mut self, key: BindingKey, update: &Update<'_>) {
         let body = update.body().fields();
         let binding = &mut self.bindings[key];
         let mode = body.text(field::CURRENT_MODE_ID).map(String::from);
+        let before = (binding.controls.current(Dial::Mode), binding.level());
         match (update.kind, &mode) {
             (kind::CONFIG_OPTION_UPDATE, _) => binding.controls.take_options(&body),
             (kind::CURRENT_MODE_UPDATE, Some(mode)) => {
@@ -195,12 +196,20 @@ impl Router {
             }
         }
         let session = binding.session;
-        if !binding.is_ready()
-            || binding.set_aside.is_some()
-            || self.sessions[session].active != Some(key)
-        {
+        if !binding.is_ready() || binding.set_aside.is_some() {
             return;
         }
+        // As when the user has approved its plan.
+        if before != (binding.controls.current(Dial::Mode), binding.level())
+            && self.sessions[session].active == Some(key)
+        {
+            self.sessions[session].mode = super::modes::ModeChoice::AgentsOwn;
+            self.save_state(session);
+        }
+        if self.binding_in_view(session) != Some(key) {
+            return;
+        }
+        let shown_mode = self.shown_modes(session).current;
 
         self.save_state(session);
         // The agent's own message goes on, with its `_meta`, around the lists as each editor has them.
@@ -227,9 +236,9 @@ impl Router {
                     out.relay(splice.replace(own, commands.clone()));
                     shown.commands = commands;
                 }
-                _ if shown.modes.iter().any(|offered| Some(&offered.id) == mode.as_ref()) => {
-                    out.relay(&splice);
-                    shown.mode.clone_from(&mode);
+                (kind::CURRENT_MODE_UPDATE, ..) if shown.modes.contains(&shown_mode) => {
+                    out.relay(splice.replace(body.get(field::CURRENT_MODE_ID), quote(&shown_mode)));
+                    shown.mode.clone_from(&shown_mode);
                 }
                 _ => {}
             }

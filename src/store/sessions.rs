@@ -23,6 +23,8 @@ pub struct Summary {
     pub turns: u32,
     /// The last turn has no end: it is running, or was cut off.
     pub in_turn: bool,
+    /// It is that of a task's agent or of a delegate.
+    pub is_helper: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// By currency.
@@ -50,9 +52,9 @@ pub struct Filter {
     /// The `updated` and `key` that the listing starts behind.
     pub before: Option<(i64, i64)>,
     pub limit: Option<usize>,
-    /// Sessions without a prompt, name or title are left out, unless this tower has them open.
-    pub open_in: Option<HostId>,
+    /// Also those without a prompt, name or title.
     pub with_empty: bool,
+    pub without_helpers: bool,
 }
 
 fn listed(row: &Row<'_>) -> rusqlite::Result<Listed> {
@@ -101,9 +103,11 @@ impl Store {
         let (updated, key) = filter.before.unwrap_or((i64::MAX, 0));
         let limit = filter.limit.map_or(-1, super::limit);
         let condition = "(updated, key) < (?1, ?2) AND (?3 IS NULL OR cwd = ?3)
-            AND (?4 OR coalesce(topic, title, name) IS NOT NULL OR owner = ?5)
+            AND (?4 OR coalesce(topic, title, name) IS NOT NULL)
+            AND NOT (?5 AND summary LIKE '%\"is_helper\":true%')
             ORDER BY updated DESC, key DESC LIMIT ?6";
-        let params = params![updated, key, filter.cwd, filter.with_empty, filter.open_in, limit];
+        let params =
+            params![updated, key, filter.cwd, filter.with_empty, filter.without_helpers, limit];
         self.attempt(|db, _| Ok(select(db, condition, params)?))
     }
 

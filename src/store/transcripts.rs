@@ -37,6 +37,8 @@ pub struct Save {
 pub struct Stored {
     pub session: Listed,
     pub has_own_title: bool,
+    /// Its folder is still there.
+    pub has_folder: bool,
     pub state: String,
 }
 
@@ -73,7 +75,12 @@ impl Store {
                 [session.key],
                 |row| Ok((row.get(0)?, row.get(1)?)),
             )?;
-            Ok(Stored { session, has_own_title, state })
+            Ok(Stored {
+                has_folder: std::path::Path::new(&session.cwd).is_dir(),
+                session,
+                has_own_title,
+                state,
+            })
         })
     }
 

@@ -13,9 +13,9 @@ fn a_known_agents_controls_are_in_the_answer_before_it_has_started() {
     scene.editor.hang_up().exits(0);
 
     let setup = scene.world.editor().setup(json!({}));
-    assert_eq!(ids(&setup["configOptions"]), ["agent", "model", "mode"]);
+    assert_eq!(ids(&setup["configOptions"]), ["agent", "mode", "model"]);
     assert_eq!(setup["configOptions"][0]["currentValue"], "auto");
-    assert_eq!(setup["modes"], modes(&["default", "plan"]));
+    assert_eq!(setup["modes"]["currentModeId"], "ask");
 }
 
 #[test]
@@ -30,19 +30,21 @@ fn options_and_modes_stay_in_step() {
     assert_eq!(set, json!({"sessionId": "s", "configId": "model", "value": "m2"}));
     let options = scene.editor.answer(&id)["result"]["configOptions"].take();
     assert_eq!(
-        (ids(&options), &options[1]["currentValue"]),
-        (vec!["agent", "model", "mode"], &json!("m2"))
+        (ids(&options), &options[2]["currentValue"]),
+        (vec!["agent", "mode", "model"], &json!("m2"))
     );
 
     let id = scene.editor.set(&scene.session, "mode", "plan");
     assert_eq!(scene.agent.serve("session/set_mode", json!({}))["modeId"], "plan");
-    assert_eq!(scene.editor.turn(&id).answer["result"]["configOptions"][2]["currentValue"], "plan");
+    assert_eq!(scene.editor.turn(&id).answer["result"]["configOptions"][1]["currentValue"], "plan");
 
     scene
         .agent
         .update("s", json!({"sessionUpdate": "current_mode_update", "currentModeId": "default"}));
-    let options = scene.editor.update("config_option_update")["update"]["configOptions"].take();
-    assert_eq!(options[2]["currentValue"], "default");
+    scene.editor.until(|message| message["params"]["update"]["currentModeId"] == "ask");
+    scene
+        .editor
+        .until(|message| message["params"]["update"]["configOptions"][1]["currentValue"] == "ask");
 }
 
 #[test]
@@ -55,10 +57,20 @@ fn the_agents_commands_show_beside_the_towers_and_pass_untouched() {
         "s",
         json!({"sessionUpdate": "available_commands_update", "availableCommands": commands}),
     );
-    let shown =
-        scene.editor.update("available_commands_update")["update"]["availableCommands"].take();
+    let commands_in = |message: &Value| message["params"]["update"]["availableCommands"].clone();
+    let shown = commands_in(
+        &scene.editor.until(|message| commands_in(message).to_string().contains("review")),
+    );
     let names: Vec<_> = shown.as_array().unwrap().iter().map(|command| &command["name"]).collect();
-    assert_eq!(names, ["agent", "run", "remember", "recall", "detach", "review"]);
+    assert_eq!(
+        names,
+        ["agent", "run", "task", "remember", "recall", "detach", "review", "alpha:agent"]
+    );
+    let id = scene.editor.prompt(&scene.session, "/alpha:agent list");
+    let prompt = scene.agent.prompt();
+    assert_eq!(prompt["params"]["prompt"][0]["text"], "/agent list");
+    scene.agent.end(&prompt, "end_turn");
+    scene.editor.turn(&id);
 
     let id = scene.editor.prompt(&scene.session, "/review all");
     let prompt = scene.agent.prompt();

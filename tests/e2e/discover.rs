@@ -211,7 +211,8 @@ fn the_picker_follows_the_registry_and_a_running_turn_goes_on() {
     scene.agent.end(&prompt, "end_turn");
     assert_eq!(scene.editor.turn(&id).text(), "undisturbed");
     scene.agent.wait_until_gone();
-    assert!(scene.editor.ask(&scene.session, "next").text().ends_with("next"));
+    let turn = scene.editor.ask(&scene.session, "next");
+    assert!(turn.text().ends_with("next"), "{turn:?}");
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn a_switch_hands_over_and_a_return_sends_only_what_was_missed() {
     let id = scene.editor.prompt(&scene.session, "@beta /compact");
     let mut second = beta.opened();
     assert_eq!(second.answers("done"), json!([{"type": "text", "text": "/compact"}]));
-    assert_has(scene.editor.turn(&id).notices(), "Now with beta");
+    assert_has(scene.editor.turn(&id).notices(), "beta answers now");
     let id = scene.editor.prompt(&scene.session, "@beta carry on");
     let blocks = second.answers("the tests are written");
     for part in [

@@ -186,7 +186,8 @@ fn messages_pass_up_to_the_limit_and_a_larger_one_fails_only_its_turn() {
     let (id, prompt) = scene.begin();
     let fits = 64 * MIB + 1 - update("s", 0).len();
     scene.agent.write(update("s", fits));
-    assert!(scene.editor.line() == update(&scene.session, fits));
+    let relayed = std::iter::repeat_with(|| scene.editor.line()).find(|line| line.len() > MIB);
+    assert!(relayed == Some(update(&scene.session, fits)));
 
     scene.agent.write(update("s", fits + 1));
     scene.agent.expect("session/cancel");
@@ -195,7 +196,9 @@ fn messages_pass_up_to_the_limit_and_a_larger_one_fails_only_its_turn() {
 
     let huge = json!({"jsonrpc": "2.0", "method": "session/prompt", "params": {"prompt": "#"}, "id": "big"});
     scene.editor.write(format!("{huge}\n").replace('#', &"x".repeat(64 * MIB)));
-    let refusal: Value = serde_json::from_str(&scene.editor.line()).unwrap();
+    let line = std::iter::repeat_with(|| scene.editor.line())
+        .find(|line| !line.contains("session/update"));
+    let refusal: Value = line.unwrap().parse().unwrap();
     assert_eq!((&refusal["id"], &refusal["error"]["code"]), (&json!("big"), &json!(-32600)));
     scene.works();
 }

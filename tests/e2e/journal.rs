@@ -60,7 +60,7 @@ fn answered_turns_survive_sigkill_and_a_cut_off_one_is_marked() {
         .map(|chunk| &chunk["content"]["text"])
         .collect();
     assert_eq!(asked, ["go", "second request"]);
-    assert_eq!(replay.text(), "first answerhalf\n\n> Tower: This turn was cut off.\n\n");
+    assert_eq!(replay.text(), "first answerhalf\n\n> **Tower:** This turn was cut off.\n\n");
     assert_eq!(replay.of_kind("tool_call_update")[0]["status"], "failed");
     assert!(replay.of_kind("notice").is_empty() && replay.of_kind("subagent_update").is_empty());
     let turns = export(&scene.world, &scene.session)["transcript"].take();

@@ -7,6 +7,7 @@ mod conformance;
 mod controls;
 mod discover;
 mod docs;
+mod editors;
 mod failover;
 mod faults;
 mod first_minutes;

@@ -35,9 +35,10 @@ pub fn in_rig(name: &str, test: impl FnOnce(&mut World)) {
     std::env::vars().for_each(|(name, value)| world.set_env(&name, value));
     test(&mut world);
     drop(world);
-    // What runs in a pane is Herdr's to end, and the browser's helpers are the browser's.
+    // What runs in a pane is Herdr's to end, and a browser's or an editor's helpers are its own.
     assert!(
-        name.contains("::panes::") || name.contains("::page::") || other_processes().is_empty(),
+        ["::panes::", "::page::", "::zed::"].iter().any(|part| name.contains(part))
+            || other_processes().is_empty(),
         "{:?}",
         other_processes()
     );

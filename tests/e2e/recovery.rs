@@ -264,7 +264,8 @@ fn fails_over(world: &mut World, agent: &str) {
         .into_iter()
         .filter(|name| ![agent, next].contains(name))
         .collect();
-    world.config(&format!("default_agent = '{agent}'\nexclude = {others:?}"));
+    // Qwen retries some failures in silence for longer than that.
+    world.config(&format!("default_agent = '{agent}'\nexclude = {others:?}\nstall_after = '90s'"));
     let is_main = ["opencode", "claude", "codex", "gemini"].contains(&agent);
     let trials: Vec<_> = match std::env::var_os("ALL_FAILURES") {
         Some(_) => {

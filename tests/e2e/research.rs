@@ -46,8 +46,8 @@ fn ask(world: &World, question: &str) -> Turn {
 /// Each `path:line` that the answer cites.
 fn cited(world: &World, question: &str) -> Vec<String> {
     let text = ask(world, question).text();
-    let spans = text.lines().filter(|line| line.starts_with('`') && !line.starts_with("```"));
-    spans.map(|span| span.trim_matches('`').into()).collect()
+    let links = text.lines().filter_map(|line| line.strip_prefix('[')?.split_once("](file:///"));
+    links.map(|(label, _)| label.into()).collect()
 }
 
 #[test]
@@ -169,7 +169,10 @@ fn byte_order_marks_and_line_ends_change_nothing() {
     let answers =
         || ["next_backoff", "waiting between attempts"].map(|own| ask(&world, own).text());
     let plain = answers();
-    assert_has(&plain[1], "`src/retry.rs:1`");
+    assert_has(
+        &plain[1],
+        &format!("[src/retry.rs:1](file://{}/src/retry.rs#L1:1)", world.project.display()),
+    );
     let windows = format!("\u{feff}{}", RETRY.replace('\n', "\r\n"));
     for bytes in [windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes()]
     {
@@ -188,7 +191,11 @@ fn a_files_text_cannot_leave_its_fence() {
     else {
         panic!("{text}")
     };
-    assert_eq!([path, first], [r"`` a`\n#.md:1 ``", r"1  ```` needle\r# \u{1b}[2J"]);
+    assert!(
+        path.starts_with(r"[a\`\\n#.md:1](file:///") && path.ends_with("/a%60%0A%23.md#L1:1)"),
+        "{path}"
+    );
+    assert_eq!(first, r"1  ```` needle\r# \u{1b}[2J");
     assert!(second.contains("needle") && second.len() < 200, "{second}");
 }
 
@@ -211,7 +218,7 @@ fn a_long_search_holds_up_no_other_session_and_can_be_cancelled() {
     let turn = editor.turn(&slow);
     assert_eq!((turn.stop(), &*turn.text()), ("cancelled", ""));
     assert_eq!(turn.of_kind("tool_call_update")[0]["status"], "failed");
-    assert_has(editor.ask(&large, "find files named 7.txt").text(), "`7.txt`");
+    assert_has(editor.ask(&large, "find files named 7.txt").text(), "[7.txt]");
 }
 
 #[test]

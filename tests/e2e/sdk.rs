@@ -38,7 +38,7 @@ async fn the_sdks_client_talks_to_the_sdks_agent_through_the_tower() {
             agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
             let session =
                 agent.send_request(NewSessionRequest::new(&world.project)).block_task().await?;
-            assert_eq!(session.config_options.unwrap().len(), 1);
+            assert_eq!(session.config_options.unwrap().len(), 2);
             let prompt = PromptRequest::new(session.session_id, vec!["@echo héllo".into()]);
             Ok(agent.send_request(prompt).block_task().await?.stop_reason)
         })

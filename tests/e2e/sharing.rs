@@ -167,7 +167,7 @@ fn a_scripts_prompt_runs_under_its_own_flag_and_the_editors_mode_comes_back() {
     confined.say("denied");
     confined.end(&next, "end_turn");
     running.finish().exits(5);
-    assert_eq!(join(&scene).1.answer["result"]["modes"]["currentModeId"], "bypassPermissions");
+    assert_eq!(join(&scene).1.answer["result"]["modes"]["currentModeId"], "full");
 
     let id = scene.editor.prompt(&scene.session, "go on");
     let mut agent = scene.stage.greeted(json!({}));
@@ -212,7 +212,7 @@ fn when_the_host_is_killed_the_other_clients_go_on() {
     let told = |at: usize| json!([turns[at]["prompt"], turns[at]["cut_off"]]);
     assert_eq!(
         [1, 2, 3].map(told),
-        [json!(["go", true]), json!(["waited", false]), json!(["still here", false])]
+        [json!(["go", true]), json!(["waited", false]), json!(["@echo still here", false])]
     );
 }
 

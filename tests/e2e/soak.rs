@@ -287,10 +287,14 @@ fn nothing_is_lost_doubled_misplaced_or_left() {
             let stored = world.json(&["session", "export", session])["transcript"].take();
             let ended =
                 stored.as_array().unwrap().iter().filter(|turn| turn["stop_reason"] == "end_turn");
-            let whole = ended.filter(|turn| {
-                turn["text"].as_str().unwrap().contains(turn["prompt"].as_str().unwrap())
+            let whole = ended.filter_map(|turn| {
+                let prompt = turn["prompt"].as_str()?;
+                let prompt = prompt
+                    .strip_prefix('@')
+                    .map_or(Some(prompt), |named| Some(named.split_once(' ')?.1))?;
+                turn["text"].as_str()?.contains(prompt).then_some(prompt)
             });
-            let whole: HashSet<_> = whole.filter_map(|turn| turn["prompt"].as_str()).collect();
+            let whole: HashSet<_> = whole.collect();
             answered.iter().for_each(|text| assert!(whole.contains(&**text), "lost: {text}"));
         }
     }

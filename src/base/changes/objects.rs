@@ -20,6 +20,21 @@ pub struct Objects {
 }
 
 impl Objects {
+    /// Both sides of a change, if they are text that is short enough to show.
+    pub fn texts(&self, change: &super::Change) -> Option<[Option<String>; 2]> {
+        const SHOWN_SIZE: u64 = 1 << 20;
+        let text = |entry: &Option<Entry>| match entry {
+            Some(Entry::File { content, .. })
+                if self.path(content).metadata().ok()?.len() <= SHOWN_SIZE =>
+            {
+                String::from_utf8(self.read(content).ok()?).ok().map(Some)
+            }
+            Some(_) => None,
+            None => Some(None),
+        };
+        Some([text(&change.before)?, text(&change.after)?])
+    }
+
     pub fn at(folder: PathBuf) -> Self {
         Self { folder }
     }

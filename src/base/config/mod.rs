@@ -24,6 +24,8 @@ const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub default_agent: Option<String>,
+    /// For an editor's conversation in which none was chosen.
+    pub default_mode: Option<super::mode::Level>,
     pub failover: bool,
     pub recall: bool,
     /// Offer agents the tower's MCP server.
@@ -95,6 +97,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             default_agent: None,
+            default_mode: None,
             failover: true,
             recall: true,
             tools: true,

@@ -201,6 +201,8 @@ impl<'a> Signs<'a> {
             (_, Kind::Refused) => ("refused", "reword the prompt".into()),
             _ => ("failed", "try again".into()),
         };
+        // JSON-RPC's name for the code says nothing.
+        let words = words.strip_prefix("Internal error: ").unwrap_or(words);
         let words = if words.is_empty() { "it gave no cause" } else { words };
         let resets_at = kind.is_limit().then(|| reset::reset_time(all, self.now)).flatten();
         Error {

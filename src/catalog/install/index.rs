@@ -91,7 +91,7 @@ impl Index {
     }
 }
 
-fn read(source: impl Read) -> std::io::Result<(String, Vec<Entry>)> {
+pub fn read(source: impl Read) -> std::io::Result<(String, Vec<Entry>)> {
     #[derive(Deserialize)]
     struct Listing {
         agents: Vec<Value>,

@@ -5,7 +5,7 @@
 
 mod archive;
 mod download;
-mod index;
+pub(super) mod index;
 mod package;
 
 use std::fs::File;

@@ -189,8 +189,9 @@ impl Herdr {
             || params["source"].as_str().is_some_and(|source| source.starts_with("recent"));
         let mut exchange = || -> io::Result<Value> {
             server.set_write_timeout(Some(PATIENCE))?;
-            server.write_all(request.as_bytes())?;
+            // On macOS this fails once Herdr has answered and closed the socket.
             server.set_read_timeout(Some(if is_slow { LONG_PATIENCE } else { PATIENCE }))?;
+            server.write_all(request.as_bytes())?;
             let mut line = Vec::new();
             BufReader::new((&server).take(REPLY_LIMIT)).read_until(b'\n', &mut line)?;
             Ok(serde_json::from_slice(&line)?)

@@ -112,7 +112,8 @@ impl<'a> Run<'a> {
             let reply =
                 self.outcome.reply.as_deref().map(|reply| self.task.as_typed(reply).to_owned());
             let words = reply.or(judgement.as_ref().map(|_| complaint(&self.outcome)));
-            progress.note(&format!("attempt {} of {limit}: {agent}", self.outcome.attempts + 1));
+            progress
+                .note(&format!("{agent} starts attempt {} of {limit}", self.outcome.attempts + 1));
             let (earlier, symptoms_before) = (self.changes.clone(), symptoms(&self.outcome.checks));
             let report = self.turn(agent, &self.request(), words.as_deref()).await?;
             if let Some(error) = failure(&report).filter(|_| self.changes == earlier) {

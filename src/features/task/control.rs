@@ -120,6 +120,7 @@ impl Task {
             let sessions = task.outcome.sessions.last().cloned().into_iter().collect();
             (next.outcome.agent, next.outcome.sessions) = (task.outcome.agent.clone(), sessions);
             (next.options.race, next.steps) = (1, Some(Vec::new()));
+            next.thread.clone_from(&task.thread);
             (next.check_folder, next.follows) = (task.check_folder, Some(task.id));
             return Ok(next);
         }

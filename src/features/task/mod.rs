@@ -29,7 +29,7 @@ mod workspace;
 pub use log::Log;
 pub use progress::{Event, Progress, on_terminal};
 pub use record::{Options, State, Step, Task};
-pub use report::report;
+pub use report::{details, report};
 pub use runner::run;
 pub use worker::able;
 

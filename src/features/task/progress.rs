@@ -22,6 +22,8 @@ pub enum Event {
     },
     Question {
         text: String,
+        /// The JSON of the tool call.
+        call: String,
         allow: oneshot::Sender<bool>,
     },
 }
@@ -75,9 +77,10 @@ impl Progress {
     }
 
     pub fn note(&self, text: &str) {
+        // A racer's part has its agent's name.
+        let part = if text.starts_with(&self.part.replace(':', "")) { "" } else { &self.part };
         self.send(Event::Note(format!(
-            "{}{}",
-            self.part,
+            "{part}{}",
             one_line(&crate::base::secrets::hide(text), 400)
         )));
     }
@@ -132,7 +135,7 @@ pub async fn on_terminal(
                             prints.push(Print::Note(text));
                         }
                         Some(Event::Status { part, text }) => drop(parts.insert(part, text)),
-                        Some(Event::Question { text, allow }) => {
+                        Some(Event::Question { text, allow, .. }) => {
                             number += 1;
                             questions.push_back((number, text, allow));
                         }

@@ -176,6 +176,8 @@ pub struct Task {
     pub replies: Vec<String>,
     /// The applied task whose conversation it goes on with.
     pub follows: Option<String>,
+    /// The session in which `/run` started it.
+    pub thread: Option<String>,
     pub state: State,
     /// What it is doing or waiting for, while it runs.
     #[serde(skip_deserializing)]
@@ -361,6 +363,44 @@ impl Task {
         self.objects(home)
             .read_changes(digest)
             .map_err(|cause| Error::file("read in", &self.folder_in(home), cause))
+    }
+
+    /// What was said ahead of `/run`, for each of its agents.
+    pub fn keep_conversation(&self, home: &Home, text: &str) -> Result<()> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        files::write_private(
+            &self.folder_in(home).join("conversation"),
+            &crate::base::secrets::hide(text),
+        )
+    }
+
+    pub(super) fn conversation(&self, home: &Home) -> Option<String> {
+        std::fs::read_to_string(self.folder_in(home).join("conversation")).ok()
+    }
+
+    pub fn if_interrupted(self) -> Result<Self> {
+        if self.state == State::Interrupted {
+            return Ok(self);
+        }
+        let message =
+            format!("the task is {}, not interrupted", crate::base::text::word(self.state));
+        Err(Error::new(Kind::Conflict, message, "see `tower task show`"))
+    }
+
+    /// The first changed text files, each with its text before, if it was there, and after.
+    pub fn versions(
+        &self,
+        home: &Home,
+        most: usize,
+    ) -> Result<Vec<(PathBuf, Option<String>, String)>> {
+        let (changes, objects) = (self.changes(home)?, self.objects(home));
+        let versions = changes.files().filter_map(|(path, change)| {
+            let [before, after] = objects.texts(change)?;
+            Some((path.to_owned(), before, after.unwrap_or_default()))
+        });
+        Ok(versions.take(most).collect())
     }
 
     /// Of the result, or of the attempt with this number.

@@ -4,7 +4,7 @@ use super::checks::Check;
 use super::record::{Attempt, Outcome, State, Task, Verdict};
 use crate::base::changes::listed;
 use crate::base::error::{Error, Kind};
-use crate::base::text::{one_line, word};
+use crate::base::text::{counted, one_line, word};
 use crate::features::memory::Draft;
 
 const SHOWN_ROWS: usize = 15;
@@ -64,7 +64,7 @@ impl Task {
         Some(Error::new(Kind::NotVerified, message, hint))
     }
 
-    pub(super) fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         let verdict = match self.outcome.verdict {
             _ if self.state == State::Running => "Running",
             _ if self.outcome.question.is_some() => "Waiting for your reply",
@@ -106,10 +106,6 @@ fn spent(outcome: &Outcome) -> String {
         .join(", ")
 }
 
-fn count(number: u64, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
-}
-
 fn result(check: &Check) -> String {
     let ending = if check.passed { "passed" } else { &check.ending };
     let counts = [
@@ -134,8 +130,12 @@ fn quoted(text: &str) -> impl Iterator<Item = String> {
 }
 
 pub fn report(task: &Task) -> String {
-    let outcome = &task.outcome;
-    let mut rows = vec![task.headline(), String::new()];
+    format!("{}\n\n{}\n\n{}", task.headline(), details(task).join("\n"), next_steps(task))
+}
+
+/// What was done, and how it was checked.
+pub fn details(task: &Task) -> Vec<String> {
+    let (outcome, mut rows) = (&task.outcome, Vec::new());
     rows.extend(task.doing.iter().map(|doing| format!("Now      {doing}")));
     rows.extend(task.replies.iter().map(|reply| format!("Reply    {}", one_line(reply, 100))));
     rows.extend(task.steps.iter().flatten().map(|step| {
@@ -157,7 +157,7 @@ pub fn report(task: &Task) -> String {
         rows.push(format!(
             "Attempt  {}: {agent}, {}, {verdict}{}",
             at + 1,
-            count(own.lines, "line"),
+            counted(own.lines, "line"),
             why.unwrap_or_default()
         ));
     }
@@ -165,7 +165,7 @@ pub fn report(task: &Task) -> String {
         rows.push(format!(
             "Changed  {} ({})",
             listed(&outcome.files),
-            count(outcome.lines, "line")
+            counted(outcome.lines, "line")
         ));
     }
     if !outcome.undelivered.is_empty() {
@@ -199,11 +199,7 @@ pub fn report(task: &Task) -> String {
     }
     rows.extend(outcome.cause.iter().map(|cause| format!("Cause    {cause}")));
     let by = if agent.is_empty() { String::new() } else { format!("{agent}, ") };
-    rows.push(format!(
-        "Took     {by}{}, {}",
-        count(outcome.attempts.into(), "attempt"),
-        spent(outcome)
-    ));
+    rows.push(format!("Took     {by}{}, {}", counted(outcome.attempts, "attempt"), spent(outcome)));
     let width = task
         .racers
         .iter()
@@ -221,8 +217,7 @@ pub fn report(task: &Task) -> String {
         )
     }));
     rows.extend(outcome.notes.iter().map(|note| format!("Note     {note}")));
-    rows.push(format!("\n{}", next_steps(task)));
-    rows.join("\n").trim_end().into()
+    rows
 }
 
 fn next_steps(task: &Task) -> String {

@@ -68,8 +68,16 @@ pub async fn ask(
             _ => (host.new_session(&cwd).await?, false),
         };
         let briefing = Some(&*prompt.briefing).filter(|_| !(is_resumed && prompt.is_briefed));
-        let text = stage
-            .relocate(&briefing.into_iter().chain(prompt.words).collect::<Vec<_>>().join("\n\n"));
+        let conversation = task.conversation(home).filter(|_| !is_resumed);
+        let text = stage.relocate(
+            &conversation
+                .as_deref()
+                .into_iter()
+                .chain(briefing)
+                .chain(prompt.words)
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        );
         let job = match prompt.activity {
             None => Job::new(stage.permissions.clone().for_reading(), &text, Asks::Nobody),
             activity => Job {
@@ -83,9 +91,9 @@ pub async fn ask(
             Print::Note(text) => progress.note(&stage.for_the_user(&text)),
             _ => {}
         };
-        let ask = |text, _| {
+        let ask = |text, call| {
             let (allow, answer) = oneshot::channel();
-            progress.send(Event::Question { text, allow });
+            progress.send(Event::Question { text, call, allow });
             async { answer.await.unwrap_or(false) }
         };
         let stop = async {

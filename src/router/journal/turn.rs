@@ -44,8 +44,11 @@ pub fn tool_output<'a>(update: &Object<'a>) -> Option<std::borrow::Cow<'a, str>>
 impl TurnRecord {
     pub fn begin(number: u32, time: i64, blocks: Raw<'_>, limit: usize) -> Self {
         let mut request = Clip::new(limit);
-        for (at, block) in blocks.items().into_iter().enumerate() {
+        let (context, typed): (Vec<_>, Vec<_>) =
+            blocks.items().into_iter().partition(|block| crate::acp::is_context(*block));
+        for (at, block) in typed.iter().chain(&context).enumerate() {
             request.push(if at > 0 { r"\n" } else { "" });
+            request.push(if at == typed.len() { r"[added by the editor]\n" } else { "" });
             let block = block.fields();
             let source = block.get("resource").map_or(block.clone(), Raw::fields);
             let [text, name] = [source.get("text"), source.get("uri").or(block.get("type"))]

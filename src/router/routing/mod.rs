@@ -10,7 +10,7 @@ pub use features::hash;
 
 use std::sync::Arc;
 
-pub use address::Address;
+pub use address::{Address, RUN};
 pub use ranking::rank;
 
 use self::intent::Reading;

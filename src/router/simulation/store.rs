@@ -59,7 +59,12 @@ impl PlayedStore {
                     summary,
                 };
                 Ok(Reply::Opened(Box::new((
-                    Stored { session, has_own_title: false, state: kept.state.clone() },
+                    Stored {
+                        session,
+                        has_own_title: false,
+                        has_folder: true,
+                        state: kept.state.clone(),
+                    },
                     history,
                 ))))
             }

@@ -164,8 +164,10 @@ pub enum Format {
 pub enum Editor {
     Zed,
     Jetbrains,
-    /// Prints a snippet
+    /// Prints snippets for CodeCompanion and avante
     Neovim,
+    /// Prints a snippet for agent-shell
+    Emacs,
 }
 
 #[derive(Subcommand)]

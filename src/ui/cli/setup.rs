@@ -12,17 +12,25 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::catalog::{SearchPath, Source, imported, itself};
 
+const NEOVIM: &str = include_str!("snippets/neovim.txt");
+const EMACS: &str = include_str!("snippets/emacs.txt");
+
 pub fn run(editor: Editor, output: &mut Output) -> Result<()> {
     let program = own_path()?;
     let source = match editor {
         Editor::Zed => Source::Zed,
         Editor::Jetbrains => Source::Jetbrains,
-        Editor::Neovim => {
-            let snippet = neovim(&program);
-            return output.result(&json!({"snippet": snippet}), || snippet.clone());
-        }
+        Editor::Neovim => return snippet(NEOVIM, &program, output),
+        Editor::Emacs => return snippet(EMACS, &program, output),
     };
-    let file = imported::files().into_iter().find(|(own, _)| *own == source).map(|(_, file)| file);
+    let mut places: Vec<_> = imported::files()
+        .into_iter()
+        .filter(|(own, _)| *own == source)
+        .map(|(_, file)| file)
+        .collect();
+    // Zed may be installed as usual, or from Flatpak.
+    places.sort_by_key(|file| !file.with_file_name("").is_dir());
+    let file = places.into_iter().next();
     let file =
         file.ok_or_else(|| Error::new(Kind::Config, "there is no home folder", "set HOME"))?;
     let before = files::read_settings(&file)?.unwrap_or_default();
@@ -101,19 +109,9 @@ fn starts_the_tower(entry: &CstObject) -> bool {
     itself::is_started_by(command, &args, SearchPath::current().find(command).as_deref())
 }
 
-fn neovim(program: &str) -> String {
+/// Lua and Emacs Lisp escape a string alike.
+fn snippet(template: &str, program: &str, output: &mut Output) -> Result<()> {
     let program = program.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    format!(
-        r#"-- For avante.nvim. Any other ACP plugin takes the same command and arguments.
-require("avante").setup({{
-  provider = "tower",
-  acp_providers = {{
-    tower = {{
-      command = "{program}",
-      args = {{ "router", "start" }},
-      env = vim.fn.environ(),
-    }},
-  }},
-}})"#
-    )
+    let snippet = template.trim_end().replace("{tower}", &program);
+    output.result(&json!({"snippet": snippet}), || snippet.clone())
 }

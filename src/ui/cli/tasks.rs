@@ -354,14 +354,7 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             output.result(&find(&Some(task.id))?, || text.into())
         }
         Command::Resume { id, detached } => {
-            let mut task = find(id)?;
-            if task.state != State::Interrupted {
-                return Err(Error::new(
-                    Kind::Conflict,
-                    format!("the task is {}, not interrupted", word(task.state)),
-                    "see `tower task show`",
-                ));
-            }
+            let mut task = find(id)?.if_interrupted()?;
             if *detached {
                 crate::process::background::let_go_of_starter();
                 task.unhidden = std::io::read_to_string(std::io::stdin()).ok();

@@ -147,3 +147,11 @@ impl Peer {
         assert!(answer["error"].is_object());
     }
 }
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        if let Some(last) = self.passed.back().filter(|_| std::thread::panicking()) {
+            eprintln!("the last message that was passed over: {:.600}", last.to_string());
+        }
+    }
+}

@@ -41,7 +41,9 @@ fn nothing_lands_on_another_branch_or_in_a_merge() {
 fn the_note_on_a_task_follows_its_state() {
     let world = scripted(&[BROKEN]);
     kept(&world, "");
-    for (command, fate) in [("show", ", not applied;"), ("apply", ", applied;"), ("undo", ", undone")] {
+    for (command, fate) in
+        [("show", ", not applied;"), ("apply", ", applied;"), ("undo", ", undone")]
+    {
         world.run(&["task", command]).exits(0);
         let notes = world.run(&["memory", "list"]).stdout;
         assert_has(&notes, fate);

@@ -6,6 +6,7 @@ mod landing;
 mod played;
 mod real;
 mod runners;
+mod thread;
 mod verdicts;
 
 use std::collections::BTreeMap;
