@@ -13,7 +13,7 @@ use crate::agents::conversation::Conversation;
 use crate::base::changes::Conflicts;
 use crate::base::error::Result;
 use crate::base::home::Home;
-use crate::base::markdown::{escaped_around_code, verbatim};
+use crate::base::markdown::{escaped_around_code, fenced, verbatim};
 use crate::features::task::{self, Event, Progress, Task};
 use crate::router::extension::Thread;
 
@@ -55,7 +55,15 @@ impl Turn {
             }
             Order::Reply(text) => last()?.reply(home, text)?,
             Order::Resume => last()?.if_interrupted()?,
-            Order::Show => return last().map(|task| self.report(&task)),
+            Order::Show => {
+                let task = last()?;
+                if !thread.is_editor {
+                    conversation
+                        .say(&fenced("diff", &String::from_utf8_lossy(&task.patch(home, None)?)));
+                }
+                self.report(&task);
+                return Ok(());
+            }
             Order::Apply => {
                 last()?.apply(home, Conflicts::Refuse)?;
                 conversation

@@ -74,10 +74,21 @@ impl<'a> Words<'a> {
         is_order.then(|| text.text().map(|text| self.split(&text).1.to_owned()))?
     }
 
-    /// The user's text behind the block of [`Self::order`], as after a mention in Zed.
-    pub fn later_text(&self) -> String {
-        let later = self.at.filter(|_| self.shape == Shape::Plain).map(|at| &self.blocks[at + 1..]);
-        later.into_iter().flatten().filter_map(|block| block.get("text")?.text()).collect()
+    /// What the user has put ahead of the order's block and behind it, with each mention as its path.
+    pub fn around_the_order(&self) -> [String; 2] {
+        let Some(at) = self.at else { return Default::default() };
+        let as_text = |block: &Raw<'_>| {
+            let uri = block.get("resource").unwrap_or(*block).get("uri").and_then(Raw::text);
+            let path = uri.map(|uri| uri.trim_start_matches("file://").to_owned());
+            block.get("text").and_then(Raw::text).map(String::from).or(path).unwrap_or_default()
+        };
+        if self.shape != Shape::Plain {
+            return [self.split(&as_text(&self.blocks[at])).0.into(), String::new()];
+        }
+        let typed = |blocks: &[Raw<'_>]| {
+            blocks.iter().filter(|block| !is_context(**block)).map(as_text).collect()
+        };
+        [typed(&self.blocks[..at]), typed(&self.blocks[at + 1..])]
     }
 
     /// The user has attached something. The Neovim plugins attach files unasked.
@@ -85,7 +96,8 @@ impl<'a> Words<'a> {
         let is_blank = |block: &Raw<'_>| {
             block.get("text").is_some_and(|text| ends_of(text, 512).trim().is_empty())
         };
-        let count = self.blocks.iter().filter(|block| !is_blank(block)).count();
+        let count =
+            self.blocks.iter().filter(|block| !is_blank(block) && !is_context(**block)).count();
         self.shape == Shape::Plain && count > 1
     }
 
@@ -150,16 +162,18 @@ impl<'a> Words<'a> {
         (!text.is_empty()).then(|| block.with(&[("text", Some(&quote(&text)))]))
     }
 
-    /// A mention of a buffer at the start, and the words behind it.
+    /// The mentions of buffers at the start, and the words behind it.
     fn split<'t>(&self, text: &'t str) -> (&'t str, &'t str) {
         if self.shape == Shape::Wrapped {
             let text = text.strip_prefix(OPEN).unwrap_or(text);
             return ("", text.strip_suffix(CLOSE).unwrap_or(text));
         }
-        let behind = || {
-            let (path, behind) = text.strip_prefix(BUFFER[0])?.split_once(BUFFER[1])?;
+        let behind = |text: &&'t str| {
+            let (path, behind) =
+                text.trim_start().strip_prefix(BUFFER[0])?.split_once(BUFFER[1])?;
             behind.split_once(") ").filter(|_| !path.contains('\n')).map(|(_, words)| words)
         };
-        text.split_at(text.len() - behind().unwrap_or(text).len())
+        let words = std::iter::successors(Some(text), behind).last().unwrap_or(text);
+        text.split_at(text.len() - words.len())
     }
 }

@@ -212,3 +212,13 @@ pub fn rewrite(path: &Path, text: &str) -> Result<()> {
 pub fn has_content(path: &Path) -> bool {
     path.is_file() || path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
+
+/// The paths below the folder that exist and match.
+pub fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    if !pattern.contains('*') {
+        let path: PathBuf = folder.join(pattern).components().collect();
+        return Vec::from_iter(path.exists().then_some(path));
+    }
+    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
+    glob::glob(&pattern).into_iter().flatten().flatten().collect()
+}

@@ -78,6 +78,11 @@ impl Home {
         self.data.join("tasks")
     }
 
+    /// What turns have changed: a folder for each project, and in it `SESSION.TURN`.
+    pub(crate) fn turns(&self) -> PathBuf {
+        self.data.join("turns")
+    }
+
     pub(crate) fn builds(&self) -> PathBuf {
         self.cache.join("builds")
     }

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod changes;
 pub mod clip;
 pub mod config;
+pub mod diff;
 pub mod error;
 pub mod files;
 pub mod home;

@@ -100,6 +100,16 @@ pub fn local_time(seconds: i64) -> String {
     time.strftime(if is_near { "%a %H:%M:%S %Z" } else { "%F %R %Z" }).to_string()
 }
 
+/// How long ago a time in Unix milliseconds was, such as `5 min`.
+pub fn ago(milliseconds: i64) -> String {
+    match (jiff::Timestamp::now().as_millisecond() - milliseconds) / 60_000 {
+        ..1 => "now".into(),
+        minutes @ 1..60 => format!("{minutes} min"),
+        minutes @ 60..2880 => format!("{} h", minutes / 60),
+        minutes => format!("{} days", minutes / 1440),
+    }
+}
+
 pub fn now() -> String {
     time(jiff::Timestamp::now().as_millisecond())
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::files;
 use crate::process::Launch;
 
 /// The start that stands for a folder, and the rest. `None` when a variable is not set and has no default.
@@ -10,7 +11,7 @@ fn split<'a>(path: &'a str, launch: &Launch) -> Option<(PathBuf, &'a str)> {
         let (inner, rest) = inner.split_once('}')?;
         let (name, default) =
             inner.split_once(":-").map_or((inner, None), |(name, own)| (name, Some(own)));
-        let given = launch.variable(name).map(|value| crate::base::files::expand_home(&value));
+        let given = launch.variable(name).map(|value| files::expand_home(&value));
         (given.or_else(|| expand(default?, launch))?, rest)
     } else {
         let (start, rest) = path.split_once('/').unwrap_or((path, ""));
@@ -31,21 +32,13 @@ pub fn expand(path: &str, launch: &Launch) -> Option<PathBuf> {
 
 /// Those that exist.
 pub fn matching(pattern: &str, launch: &Launch) -> Vec<PathBuf> {
-    split(pattern, launch).map(|(start, rest)| below(&start, rest)).unwrap_or_default()
-}
-
-pub(super) fn below(folder: &Path, pattern: &str) -> Vec<PathBuf> {
-    if !pattern.contains('*') {
-        let path: PathBuf = folder.join(pattern).components().collect();
-        return Vec::from_iter(path.exists().then_some(path));
-    }
-    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
-    glob::glob(&pattern).into_iter().flatten().flatten().collect()
+    split(pattern, launch).map(|(start, rest)| files::matching(&start, rest)).unwrap_or_default()
 }
 
 /// The files that match one of the patterns, and are not links to anything outside the folder's project.
 pub fn inside(folder: &Path, patterns: &[String]) -> Vec<PathBuf> {
-    let found: Vec<_> = patterns.iter().flat_map(|pattern| below(folder, pattern)).collect();
+    let found: Vec<_> =
+        patterns.iter().flat_map(|pattern| files::matching(folder, pattern)).collect();
     let top = crate::base::repository::root(folder);
     let stays = |path: &PathBuf| {
         path.canonicalize().is_ok_and(|real| real.starts_with(&top) && real.is_file())

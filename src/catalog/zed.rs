@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::install::index::{self, Way};
-use super::{BRANDS, Manifest, paths};
+use super::{BRANDS, Manifest};
 use crate::base::files;
 
 const FLATPAK: &str = ".var/app/dev.zed.Zed";
@@ -48,7 +48,7 @@ pub fn settings_files() -> Vec<PathBuf> {
 /// The Node that Zed downloads when the user has none.
 pub fn node_folders() -> impl Iterator<Item = PathBuf> {
     let with_node = folders("data").into_iter().filter(|data| data.join("node").is_dir());
-    with_node.flat_map(|data| paths::below(&data, "node/node-v*/bin"))
+    with_node.flat_map(|data| files::matching(&data, "node/node-v*/bin"))
 }
 
 /// The agent of that id in the official registry, with the tower's name for it, if Zed has fetched it.
@@ -104,7 +104,7 @@ fn by_index(data: &Path, id: &str) -> Option<(PathBuf, index::Source)> {
 
 fn newest(data: &Path, id: &str, file: &str) -> Option<PathBuf> {
     PLACES.iter().find_map(|place| {
-        let found = paths::below(data, &place.replace("{id}", &glob::Pattern::escape(id)));
+        let found = files::matching(data, &place.replace("{id}", &glob::Pattern::escape(id)));
         let found = found.into_iter().map(|folder| folder.join(file)).filter(|file| file.is_file());
         found.max_by_key(|file| files::modified(file))
     })

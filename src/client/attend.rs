@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
 use super::job::Report;
-use super::printer::{self, Print};
+use super::printer::{self, Print, Renderer};
 use super::terminal::Keyboard;
 use crate::base::error::{Error, Kind, Result};
+use crate::base::permissions::{Pattern, Permissions, Policy};
 use crate::base::signals::StopSignals;
 use crate::host::ActivityDisplay;
 use crate::router::Activity;
@@ -19,6 +20,23 @@ pub const LAST_OUTPUT: Duration = Duration::from_secs(1);
 pub enum Input {
     Stop(Error),
     Answer { question: u64, allowed: bool },
+    Grant(Grant),
+}
+
+/// What a person allows from now on, beyond the question at hand.
+#[derive(Clone, Debug)]
+pub enum Grant {
+    Edits,
+    Commands(Pattern),
+}
+
+impl Grant {
+    pub fn add_to(self, permissions: &mut Permissions) {
+        match self {
+            Self::Edits => permissions.policy = permissions.policy.max(Policy::Edits),
+            Self::Commands(pattern) => permissions.allow.push(pattern),
+        }
+    }
 }
 
 /// The turn's end of its line to the person.
@@ -50,11 +68,12 @@ pub async fn attend(
     timeout: Option<Duration>,
     mut keyboard: Option<Keyboard>,
     mut display: Option<Box<dyn ActivityDisplay>>,
+    renderer: Option<Box<dyn Renderer>>,
     work: impl AsyncFnOnce(Line) -> Result<Report>,
 ) -> Result<Report> {
     let mut signals = StopSignals::new()?;
     let (line, mut prints, inputs) = Line::open();
-    let (screen, mut printed) = printer::start();
+    let (screen, mut printed) = printer::start(renderer);
     let (asked, mut questions) = mpsc::unbounded_channel();
     // It goes on taking prints when the screen has failed, so that the turn can end.
     let mut showing = pin!(async move {

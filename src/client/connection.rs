@@ -26,6 +26,8 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     pub out: Outbox,
     pub config: Config,
+    /// The MCP servers of the sessions that it opens.
+    pub servers: Vec<Value>,
     framer: Framer,
     buffer: Vec<u8>,
     lines: VecDeque<String>,
@@ -58,6 +60,7 @@ impl Connection {
             stream: Box::new(stream),
             out: Outbox::default(),
             config,
+            servers: Vec::new(),
             // The host has applied the limit, and mapped ids may have added a few bytes.
             framer: Framer::with_limit(usize::MAX),
             buffer: vec![0; BUFFER],
@@ -96,13 +99,14 @@ impl Connection {
 
     /// Returns the session's id.
     pub async fn new_session(&mut self, cwd: &Path) -> Result<String> {
-        let params = json!({"cwd": cwd.to_string_lossy(), field::MCP_SERVERS: []});
+        let params = json!({"cwd": cwd.to_string_lossy(), field::MCP_SERVERS: self.servers});
         let result = self.call(method::NEW, params, |_, _| {}).await?;
         Ok(result[field::SESSION_ID].as_str().unwrap_or_default().into())
     }
 
     pub async fn resume(&mut self, session: &str, cwd: &str) -> Result<()> {
-        let params = json!({field::SESSION_ID: session, "cwd": cwd, field::MCP_SERVERS: []});
+        let params =
+            json!({field::SESSION_ID: session, "cwd": cwd, field::MCP_SERVERS: self.servers});
         self.call(method::RESUME, params, |_, _| {}).await.map(drop)
     }
 

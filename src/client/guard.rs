@@ -22,6 +22,8 @@ use crate::router::extension::Routed;
 /// Of the agent's own complaints about blocked writes, between two tool calls.
 const KEPT_COMPLAINTS: usize = 16 << 10;
 
+pub const DENIED_MESSAGE: &str = "permission was denied";
+
 pub struct Guard {
     scope: Scope,
     pub bounds: Option<Arc<Bounds>>,
@@ -95,6 +97,18 @@ impl Guard {
                 && self.scope.permissions.checkout().is_none();
             self.settings_at_start = is_bounded.then(|| self.scope.present_settings());
         }
+    }
+
+    pub fn permissions(&mut self) -> &mut Permissions {
+        &mut self.scope.permissions
+    }
+
+    pub fn locate(&self, path: &str) -> PathBuf {
+        self.scope.locate(path)
+    }
+
+    pub fn tool_calls(&self) -> usize {
+        self.tools.len()
     }
 
     fn policy(&self) -> Policy {
@@ -262,7 +276,9 @@ impl Guard {
                 && (own.command.is_some() || own.title == tool.title)
         });
         let within_policy = need.policy() <= self.policy() || was_granted.is_some();
-        PermissionRequest::new(id, params, tool_id, tool, need, within_policy)
+        let mut request = PermissionRequest::new(id, params, tool_id, tool, need, within_policy);
+        request.is_the_towers = is_the_towers;
+        request
     }
 
     /// The sandbox that an allowed request needs, if the agent's is too tight for it.
@@ -321,6 +337,6 @@ impl Guard {
                     .into()
             }
         };
-        Some(Error::new(Kind::PermissionDenied, format!("permission was denied: {what}"), hint))
+        Some(Error::new(Kind::PermissionDenied, format!("{DENIED_MESSAGE}: {what}"), hint))
     }
 }

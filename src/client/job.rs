@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::view::Style;
+use super::witness::MakeWitness;
 use crate::base::changes::Activity;
 use crate::base::error::Error;
 use crate::base::permissions::Permissions;
@@ -46,6 +47,15 @@ pub struct Job {
     /// Is filled during the turn, and comes back in the report.
     #[serde(skip)]
     pub activity: Option<Activity>,
+    /// The agent only plans.
+    pub plans: bool,
+    /// The agent's config options, for this prompt alone.
+    pub options: Vec<(String, String)>,
+    /// MCP servers, as `session/new` takes them.
+    pub servers: Vec<Value>,
+    pub most_tool_calls: Option<usize>,
+    #[serde(skip)]
+    pub witness: Option<MakeWitness>,
 }
 
 impl Job {
@@ -64,6 +74,11 @@ impl Job {
             style: Style::Task,
             is_queued: false,
             activity: None,
+            plans: false,
+            options: Vec::new(),
+            servers: Vec::new(),
+            most_tool_calls: None,
+            witness: None,
         }
     }
 
@@ -99,6 +114,9 @@ pub struct Report {
     /// The project's own agent settings that did not apply.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<PathBuf>,
+    /// The project's files that the turn has changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<String>,
     /// It was only handed in, with `--no-wait`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,

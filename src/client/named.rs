@@ -10,7 +10,7 @@ use crate::base::home::Home;
 use crate::base::presence;
 use crate::base::text::one_line;
 use crate::host::background;
-use crate::router::{ClientKind, Lifetime};
+use crate::router::Lifetime;
 use crate::store::{Listed, Queued, Store};
 
 /// A host may be leaving just as it is called.
@@ -33,10 +33,9 @@ pub async fn send(
     job: Job,
     mut line: Line,
 ) -> Report {
-    let kind = job.client_kind();
     for tries in 1..=TRIES {
         let joined = tokio::select! {
-            joined = join(home, store, session, kind.clone()) => joined,
+            joined = join(home, store, session, &job) => joined,
             Some(Input::Stop(error)) = line.inputs.recv() => Err(error),
         };
         let mut ahead = 0;
@@ -73,10 +72,11 @@ async fn join(
     home: &Home,
     store: &mut Store,
     session: &Listed,
-    kind: ClientKind,
+    job: &Job,
 ) -> Result<Option<Connection>> {
     let host = background::host_for(home, store, &session.id, None, Lifetime::Named)?;
-    let Some(mut host) = Connection::to(home, &host, kind)? else { return Ok(None) };
+    let Some(mut host) = Connection::to(home, &host, job.client_kind())? else { return Ok(None) };
+    host.servers.clone_from(&job.servers);
     let joined = async {
         host.initialize_in_time().await?;
         host.resume(&session.id, &session.cwd).await

@@ -23,7 +23,7 @@ pub async fn oversee<A: Future<Output = bool>>(
                 batch = prints.recv() => match batch {
                     None => return,
                     Some(batch) => batch.into_iter().for_each(|print| match print {
-                        Print::Question { number, text, call } => open = Some((number, Box::pin(ask(text, call)))),
+                        Print::Question { number, text, call, .. } => open = Some((number, Box::pin(ask(text, call)))),
                         Print::Withdrawn => open = None,
                         other => show(other),
                     }),

@@ -7,6 +7,9 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::{mpsc, oneshot};
 
+use super::Grant;
+use crate::router::extension::{Question, Routed};
+
 /// Text is already safe to show.
 pub enum Print {
     Out(String),
@@ -20,7 +23,12 @@ pub enum Print {
         text: String,
         /// The JSON of its tool call.
         call: String,
+        /// For [`super::Style::Rich`], which words it by itself.
+        about: Option<Box<(Question, Option<Grant>)>>,
     },
+    /// For that style too: a whole `session/update` line, and the agent that has got the prompt. Not yet safe.
+    Update(String),
+    Agent(Box<Routed>),
     /// The question that was last shown needs no answer any more.
     Withdrawn,
     /// The prompt has gone to the agent, and the agent has shown that it has it.
@@ -41,13 +49,25 @@ impl Print {
     }
 }
 
+/// Turns the prints of [`super::Style::Rich`] into plain ones.
+pub trait Renderer: Send {
+    /// `None` is the end.
+    fn render(&mut self, batch: Option<Vec<Print>>) -> Vec<Print>;
+}
+
 /// The receiver gets the result once the sender is dropped, or as soon as stdout fails.
-pub fn start() -> (mpsc::Sender<Vec<Print>>, oneshot::Receiver<io::Result<()>>) {
+pub fn start(
+    mut renderer: Option<Box<dyn Renderer>>,
+) -> (mpsc::Sender<Vec<Print>>, oneshot::Receiver<io::Result<()>>) {
     let (sender, mut batches) = mpsc::channel::<Vec<Print>>(4);
     let (done, result) = oneshot::channel();
     std::thread::spawn(move || {
         let mut screen = Screen { spinner: None, mid_line: false };
-        let mut prints = std::iter::from_fn(|| batches.blocking_recv()).flatten();
+        let all = std::iter::from_fn(|| batches.blocking_recv()).map(Some).chain([None]);
+        let mut prints = all.flat_map(|batch| match &mut renderer {
+            Some(renderer) => renderer.render(batch),
+            None => batch.unwrap_or_default(),
+        });
         let written = prints.try_for_each(|print| screen.show(print));
         screen.hide_spinner();
         done.send(written).ok();
@@ -77,7 +97,12 @@ impl Screen {
                 self.spinner.get_or_insert_with(spinner).set_message(text);
             }
             Print::Withdrawn => self.aside("\n"),
-            Print::Status(_) | Print::Sent { .. } | Print::Delivered | Print::Queued { .. } => {}
+            Print::Update(_)
+            | Print::Agent(_)
+            | Print::Status(_)
+            | Print::Sent { .. }
+            | Print::Delivered
+            | Print::Queued { .. } => {}
         }
         Ok(())
     }

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use base64::Engine;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use serde_json::{Value, json};
 
 use crate::acp::{MESSAGE_LIMIT, field};
@@ -13,8 +15,18 @@ use crate::base::files;
 
 pub const STDIN: &str = "-";
 
-/// The words, then the file, then stdin, a blank line apart.
-pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String> {
+/// How long a pipe that nobody has asked to be read may stay silent.
+pub const PIPE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Whether stdin has text or has ended, within [`PIPE_PATIENCE`].
+pub fn stdin_is_ready() -> bool {
+    let (stdin, patience) = (io::stdin(), Timespec::try_from(PIPE_PATIENCE).ok());
+    let mut events = [PollFd::new(&stdin, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut events, patience.as_ref())) != Ok(0)
+}
+
+/// The words, then the file, then stdin, a blank line apart. Also says whether stdin had any.
+pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(String, bool)> {
     let read = |name: String, bytes: io::Result<Vec<u8>>| match bytes.and_then(files::decode) {
         Ok(text) => Ok(text
             .replace("\r\n", "\n")
@@ -24,7 +36,7 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String
             .to_owned()),
         Err(cause) => Err(Error::usage(
             format!("cannot read the text from {name}: {cause}"),
-            "give UTF-8 text; `router route` takes other files with --attach",
+            "give UTF-8 text; `tower ask` takes other files with --attach",
         )),
     };
     let mut parts = vec![
@@ -41,11 +53,17 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<String
     if stdin {
         parts.push(read("stdin".into(), files::read_bounded(io::stdin().lock(), MESSAGE_LIMIT))?);
     }
+    let has_read_stdin = stdin && parts.last().is_some_and(|part| !part.is_empty());
     parts.retain(|part| !part.trim().is_empty());
     if parts.is_empty() {
         return Err(Error::usage("the prompt is empty", "give it as an argument, or on stdin"));
     }
-    Ok(parts.join("\n\n"))
+    Ok((parts.join("\n\n"), has_read_stdin))
+}
+
+/// Extra instructions, marked so that they are not taken for the user's words.
+pub fn instructions(text: &str) -> Value {
+    json!({"type": "text", "text": text, "annotations": {"audience": ["assistant"]}})
 }
 
 pub fn blocks(text: &str, attachments: &[PathBuf]) -> Result<Vec<Value>> {

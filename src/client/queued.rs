@@ -31,7 +31,7 @@ pub fn hand_in(session: &str, job: Job) -> Result<Report> {
 }
 
 /// In the process that [`hand_in`] has started.
-pub async fn send(home: &Home, session: &str) -> Result<()> {
+pub async fn send(home: &Home, session: &str, witness: super::MakeWitness) -> Result<()> {
     let is_accepted = Cell::new(false);
     let tell_starter = |answer: Result<usize>| {
         if !is_accepted.replace(true) {
@@ -47,6 +47,7 @@ pub async fn send(home: &Home, session: &str) -> Result<()> {
                 "use `tower router route --no-wait`",
             )
         })?;
+        let job = Job { witness: Some(witness), ..job };
         background::let_go_of_starter();
         let (mut store, mut presence) =
             (Store::open(home)?, Presence::announce(home, HostId::of_a_client())?);

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::acp::tool::Tool;
 use crate::acp::{Object, Raw, field};
+use crate::client::Grant;
 use crate::client::policy::Need;
 
 pub struct PermissionRequest {
@@ -13,6 +14,8 @@ pub struct PermissionRequest {
     pub tool: Tool,
     pub need: Need,
     pub within_policy: bool,
+    /// It is for one of the tower's own tools.
+    pub is_the_towers: bool,
     /// The JSON of the tool call, as far as the request had it.
     stated: String,
     allow: Option<String>,
@@ -36,7 +39,17 @@ impl PermissionRequest {
         };
         let stated = params.get(field::TOOL_CALL).map(Raw::fields).unwrap_or_default().with(&[]);
         let (allow, reject) = (option("allow_once"), option("reject_once"));
-        Self { id: id.into(), tool_id, tool, need, within_policy, stated, allow, reject }
+        Self {
+            id: id.into(),
+            tool_id,
+            tool,
+            need,
+            within_policy,
+            is_the_towers: false,
+            stated,
+            allow,
+            reject,
+        }
     }
 
     pub fn option(&self, allowed: bool) -> Option<&str> {
@@ -70,6 +83,15 @@ impl PermissionRequest {
             ("content", content),
         ];
         Object::default().with(&fields)
+    }
+
+    /// What would allow it, and its like, from now on.
+    pub fn grant(&self) -> Option<Grant> {
+        match &self.need {
+            Need::Edit => Some(Grant::Edits),
+            Need::Command(pattern) => pattern.as_ref()?.parse().ok().map(Grant::Commands),
+            _ => None,
+        }
     }
 
     /// A request that offers only "always" cannot be allowed: that choice is the user's own.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::Grant;
 use super::printer::Print;
 use crate::acp::tool::Tool;
 use crate::acp::{Raw, Update, field, kind};
@@ -29,6 +30,8 @@ pub enum Style {
     Events,
     /// Progress, and the answer only in the report.
     Task,
+    /// For a terminal: the updates as they came, to be drawn.
+    Rich,
 }
 
 pub struct View {
@@ -68,6 +71,8 @@ impl View {
     pub fn routed(&mut self, routed: &Routed) {
         self.agent.clone_from(&routed.agent);
         if routed.started {
+            self.pending
+                .extend((self.style == Style::Rich).then(|| Print::Agent(routed.clone().into())));
             return self.working();
         }
         // What an earlier agent said is no part of the answer.
@@ -81,7 +86,7 @@ impl View {
             self.warn(&error.message);
         }
         self.event(json!({"type": "agent", "agent": routed.agent, "reason": routed.reason}));
-        if routed.is_news {
+        if routed.is_news && self.style != Style::Rich {
             self.progress(Print::Note(format!("→ {}: {}", routed.agent, routed.reason)));
         }
         self.progress(Print::Status(format!("starting {}", routed.agent)));
@@ -96,6 +101,7 @@ impl View {
             )));
         }
         match update.kind {
+            _ if self.style == Style::Rich => self.pending.push(Print::Update(update.line.into())),
             kind::AGENT_MESSAGE_CHUNK => self.chunk(update),
             "notice" => {
                 let body = update.body().fields();
@@ -167,6 +173,9 @@ impl View {
     }
 
     pub fn tool(&mut self, tool: &Tool, status: Option<&str>) {
+        if self.style == Style::Rich {
+            return;
+        }
         self.release();
         (self.new_paragraph, self.closing_at) = (true, self.text.len());
         let mark = match status {
@@ -178,11 +187,14 @@ impl View {
         self.working();
     }
 
-    pub fn question(&mut self, number: u64, tool: &Tool, call: String) {
+    pub fn question(&mut self, number: u64, tool: &Tool, call: String, grant: Option<Grant>) {
         let text =
             wording(&self.agent, &tool.kind, &tool.title, tool.command.iter().chain(&tool.paths));
         self.release();
-        self.pending.push(Print::Question { number, text, call });
+        let question =
+            || Question { agent: self.agent.clone(), ..Question::about(&call, tool.clone()) };
+        let about = (self.style == Style::Rich).then(|| (question(), grant).into());
+        self.pending.push(Print::Question { number, text, call, about });
     }
 
     pub fn others_question(&mut self, number: u64, question: &Question) {
@@ -194,12 +206,13 @@ impl View {
             }
         };
         self.release();
-        self.pending.push(Print::Question { number, text, call: String::new() });
+        let about = (self.style == Style::Rich).then(|| (question.clone(), None).into());
+        self.pending.push(Print::Question { number, text, call: String::new(), about });
     }
 
     pub fn queued(&mut self, ahead: usize) {
         self.pending.push(Print::Queued { ahead });
-        if ahead > 0 && self.style == Style::Text {
+        if ahead > 0 && matches!(self.style, Style::Text | Style::Rich) {
             self.pending.push(Print::queued_behind(ahead));
         }
     }
@@ -252,7 +265,7 @@ impl View {
     }
 
     fn progress(&mut self, print: Print) {
-        if matches!(self.style, Style::Text | Style::Task) {
+        if matches!(self.style, Style::Text | Style::Task | Style::Rich) {
             self.pending.push(print);
         }
     }

@@ -110,6 +110,12 @@ pub struct Binding {
     /// It opens a session only without the tower's MCP server.
     pub has_refused_tools: bool,
     pub wanted_model: Option<String>,
+    /// Options for the next prompt alone, and the values that those of the last one have replaced.
+    pub wanted_options: Vec<(String, String)>,
+    pub replaced_options: Vec<Setting>,
+    /// A plan mode that a script has set does not hold for the next one.
+    pub leaves_plan: bool,
+    pub plans_for_script: bool,
     /// The level that it must be brought down to before the next prompt.
     pub ceiling: Option<Level>,
     /// The user has chosen that level, so a stricter mode is left for it too.
@@ -162,6 +168,10 @@ impl Binding {
             handover_budget: super::journal::HANDOVER_BUDGET,
             has_refused_tools: false,
             wanted_model: None,
+            wanted_options: Vec::new(),
+            replaced_options: Vec::new(),
+            leaves_plan: false,
+            plans_for_script: false,
             ceiling: None,
             rises_to_ceiling: false,
             asking: false,
@@ -191,6 +201,11 @@ impl Binding {
     /// Those that an editor's next prompt will run under, whatever a script has had set meanwhile.
     pub fn editors_controls(&self) -> &Controls {
         self.set_aside.as_ref().map_or(&self.controls, |aside| &aside.controls)
+    }
+
+    pub fn want_options(&mut self, options: &[(String, String)]) {
+        self.to_restore.extend(self.replaced_options.drain(..));
+        self.wanted_options = options.into();
     }
 
     pub fn is_ready(&self) -> bool {
@@ -233,7 +248,9 @@ impl Binding {
     pub fn level_in_force(&self) -> Option<Level> {
         let level = self.level().filter(|_| self.is_in_use());
         let editors = self.set_aside.as_ref().and_then(|set_aside| set_aside.level);
-        editors.or(level.into_iter().chain(self.ceiling).min())
+        let own = level.into_iter().chain(self.ceiling).min();
+        editors
+            .or(own.map(|level| if self.plans_for_script { level.max(Level::Ask) } else { level }))
     }
 }
 

@@ -22,13 +22,15 @@ pub enum ClientKind {
     /// The tower's own, which speaks the [`super::extension`]. It `follows` if it wants the updates
     /// of others' turns, and `answers` if a person there can take their questions.
     Own { follows: bool, answers: bool },
+    /// The conversation in a terminal. It does both, and shows options and commands as an editor does.
+    Chat,
 }
 
 impl ClientKind {
     pub const SCRIPT: Self = Self::Own { follows: false, answers: false };
 
     pub fn is_own(&self) -> bool {
-        matches!(self, Self::Own { .. })
+        !matches!(self, Self::Editor { .. })
     }
 
     pub fn follows(&self) -> bool {
@@ -36,7 +38,7 @@ impl ClientKind {
     }
 
     pub fn shows_controls(&self) -> bool {
-        !self.is_own()
+        !matches!(self, Self::Own { .. })
     }
 
     pub fn answers(&self) -> bool {

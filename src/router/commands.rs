@@ -90,12 +90,12 @@ impl Router {
         let request = prompt.request.clone();
         let targeted = prompt.terms.target.clone().map(|name| (name, TARGETED));
         let Some(address) = address else {
-            let text =
-                order.map(|order| order.to_owned() + &words.later_text()).unwrap_or_default();
+            let [ahead, behind] = order.map(|_| words.around_the_order()).unwrap_or_default();
+            let text = order.unwrap_or_default().to_owned() + &behind;
             let (command, rest) =
                 text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
             match command {
-                "/remember" => self.remember(key, request, rest.trim())?,
+                "/remember" => self.remember(key, request, ahead.trim(), rest.trim())?,
                 "/recall" => self.recall(key, request, rest.trim())?,
                 "/detach" if rest.is_empty() => self.detach(key, request)?,
                 "/detach" => {

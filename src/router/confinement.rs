@@ -51,7 +51,15 @@ impl Router {
             (binding.asking, binding.confinement) = (asking, confinement.map(Arc::new));
         }
         let binding = &mut self.bindings[key];
-        if asking {
+        let editor_plans =
+            binding.set_aside.as_ref().is_some_and(|aside| aside.level == Some(Level::Plan));
+        if std::mem::replace(&mut binding.plans_for_script, terms.plans) && !editor_plans {
+            binding.ceiling.take_if(|ceiling| *ceiling == Level::Plan);
+        }
+        (binding.leaves_plan, binding.rises_to_ceiling) = (!terms.plans && !editor_plans, false);
+        if terms.plans && binding.has_modes() {
+            binding.ceiling = Some(Level::Plan);
+        } else if asking {
             binding.ceiling = binding.ceiling.into_iter().chain([Level::Ask]).min();
         } else if binding.ceiling != Some(Level::Plan) {
             binding.ceiling = None;
@@ -74,6 +82,7 @@ impl Router {
             binding.kept.retain(|own| !own.is_mode());
             binding.kept.extend(mode);
             (binding.asking, binding.confinement, binding.controls) = (false, None, controls);
+            (binding.leaves_plan, binding.plans_for_script) = (false, false);
             self.limit(key, level);
         }
         self.follow_mode(key);

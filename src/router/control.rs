@@ -38,6 +38,14 @@ impl Router {
                 params(call).and_then(|own| self.answer_question(own)).map(|own| json!(own))?
             }
             extension::ASK => return self.ask_for_client(call, params(call)?),
+            extension::READY => {
+                let turn = session.and_then(|key| self.sessions[key].turn_mut());
+                turn.filter(|turn| turn.prompt.request.client == call.client)
+                    .into_iter()
+                    .for_each(|turn| turn.waits_for_client = false);
+                self.due.extend(session);
+                json!({})
+            }
             extension::CANCEL => {
                 let running =
                     session.and_then(|key| Some(self.sessions[key].turn()?.prompt.request.clone()));
@@ -138,6 +146,7 @@ impl Router {
         let role = match self.clients.first().map(|about| &about.kind) {
             Some(ClientKind::Editor { .. }) => "editor",
             Some(ClientKind::Own { .. }) => "headless",
+            Some(ClientKind::Chat) => "terminal",
             None => "holder",
         };
         Status {

@@ -25,7 +25,9 @@ impl Router {
         let session = &self.sessions[key];
         let Some(turn) = session.turn() else { return };
         let binding = &self.bindings[turn.binding];
-        let (true, Recall::Found(found)) = (binding.is_ready(), &turn.prompt.recall) else {
+        let (true, Recall::Found(found)) =
+            (binding.is_ready() && !turn.waits_for_client, &turn.prompt.recall)
+        else {
             return;
         };
         if turn.prompt.terms.probe {
@@ -190,7 +192,15 @@ impl Router {
 
     pub(super) fn report_route(&mut self, key: SessionKey) {
         let session = &self.sessions[key];
-        let Some(turn) = session.turn().filter(|_| session.sender.is_own) else {
+        // A terminal's probe only warms the agent, and would be taken for the start of its next turn.
+        let is_chat = self
+            .clients
+            .about(session.sender.client)
+            .is_some_and(|about| about.kind.shows_controls());
+        let Some(turn) = session
+            .turn()
+            .filter(|turn| session.sender.is_own && !(is_chat && turn.prompt.terms.probe))
+        else {
             return;
         };
         let Binding { agent, prefix, .. } = &self.bindings[turn.binding];
@@ -198,6 +208,9 @@ impl Router {
             agent: agent.name.clone(),
             reason: turn.decision.reason.clone(),
             is_pane: agent.is_pane(),
+            is_builtin: agent.is_builtin(),
+            turn: session.log.summary.turns,
+            waits_for_client: turn.waits_for_client,
             tower_tools: agent.manifest.ask.tower_tools.as_ref().map(|sign| sign.behind(prefix)),
             is_news: turn.decision.is_news && session.last_agent.as_ref() != Some(&agent.name),
             started: turn.sent.is_some(),

@@ -34,6 +34,12 @@ pub struct Terms {
     pub no_memory: bool,
     /// With every agent at its limit, the turn waits for the first to return.
     pub waits_for_reset: bool,
+    /// The agent is put into its plan mode.
+    pub plans: bool,
+    /// The agent's config options for this prompt alone, each with its value.
+    pub options: Vec<(String, String)>,
+    /// The client records what the turn changes, so an agent that acts unasked waits for [`READY`].
+    pub has_witness: bool,
 }
 
 /// `_meta.tower` of a prompt to a built-in agent. Only `run` is told more than `is_editor`.
@@ -64,6 +70,11 @@ pub struct Routed {
     pub is_news: bool,
     pub started: bool,
     pub is_pane: bool,
+    pub is_builtin: bool,
+    /// Its number in the session.
+    pub turn: u32,
+    /// The prompt goes on once the client has sent [`READY`].
+    pub waits_for_client: bool,
     pub tower_tools: Option<TowerTools>,
     /// Commands that the agent runs without asking can only read.
     pub reads_unasked: bool,
@@ -81,6 +92,8 @@ pub struct Attempt {
     pub agent: String,
     pub error: Option<Error>,
 }
+
+pub const READY: &str = "_tower/ready";
 
 /// Output on the agent's stderr that may tell of a write which the sandbox blocked: `{"text"}`.
 pub const BLOCKED: &str = "_tower/blocked";
@@ -121,7 +134,7 @@ pub const STATUS: &str = "_tower/status";
 #[serde(default)]
 pub struct Status {
     pub pid: u32,
-    /// `editor`, `headless` or, in the background, `holder`.
+    /// `editor`, `terminal`, `headless` or, in the background, `holder`.
     pub role: String,
     /// The agents that have a process.
     pub agents: Vec<String>,
@@ -199,7 +212,7 @@ pub struct Shown {
     pub question: Question,
 }
 
-const DETAIL_LIMIT: usize = 64 << 10;
+const DETAIL_LIMIT: usize = 1 << 20;
 
 /// A permission request that waits for a person.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -215,7 +228,7 @@ pub struct Question {
     pub kind: String,
     pub command: Option<String>,
     pub paths: Vec<String>,
-    /// The change or the input, as far as the agent showed it.
+    /// The input, or for each changed file a line `=== PATH` and its hunks.
     pub detail: String,
     pub asked: String,
     /// Empty while it waits without a limit.
@@ -236,11 +249,13 @@ impl Question {
         tool.merge(&call);
         let change = |content: Raw<'_>| {
             let content = content.fields();
-            let marked = |mark: &str, text: &str| -> String {
-                text.lines().map(|line| format!("{mark}{line}\n")).collect()
+            let (path, new) = (content.text("path")?, content.text(field::NEW_TEXT)?);
+            // Claude gives no old text when it overwrites a file.
+            let hunks = match content.text(field::OLD_TEXT) {
+                Some(old) => crate::base::diff::hunks(&old, &new),
+                None => crate::base::diff::of_overwriting(std::path::Path::new(&*path), &new),
             };
-            let new = marked("+", &content.text(field::NEW_TEXT)?);
-            Some(marked("-", &content.text(field::OLD_TEXT).unwrap_or_default()) + &new)
+            Some(format!("=== {}\n{hunks}", crate::base::text::reveal(&path)))
         };
         let changes: String = call.items("content").into_iter().filter_map(change).collect();
         let input =

@@ -32,11 +32,12 @@ pub enum Recall {
 }
 
 impl Router {
-    /// `/remember`.
+    /// `/remember`. `subject` is what the user has mentioned ahead of it.
     pub(super) fn remember(
         &mut self,
         key: SessionKey,
         request: ClientRequest,
+        subject: &str,
         text: &str,
     ) -> Result<()> {
         self.saving.check_room()?;
@@ -44,6 +45,11 @@ impl Router {
             .split_once(':')
             .and_then(|(kind, rest)| Some((NoteKind::from_str(kind, true).ok()?, rest)));
         let (kind, text) = labelled.unwrap_or((NoteKind::Fact, text));
+        let text = &if subject.is_empty() || text.is_empty() {
+            text.into()
+        } else {
+            format!("{subject}: {}", text.trim())
+        };
         let session = &self.sessions[key];
         let job =
             Job::Remember(session.opening.cwd.clone(), Draft { kind, ..Draft::new(USER, text) });

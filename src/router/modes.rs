@@ -67,9 +67,21 @@ impl Router {
     /// What an editor's prompts are to run under.
     pub(super) fn chosen_level(&self, key: SessionKey) -> Option<Level> {
         match self.sessions[key].mode {
-            ModeChoice::Unset => self.config.default_mode,
+            // An earlier conversation is not given more than it had.
+            ModeChoice::Unset => self.config.default_mode.filter(|default| {
+                let session = &self.sessions[key];
+                session.log.summary.turns == 0 || session.ceiling.is_none_or(|had| *default <= had)
+            }),
             ModeChoice::Level(level) => Some(level),
             ModeChoice::AgentsOwn => None,
+        }
+    }
+
+    /// From an editor's first prompt on, a change of `default_mode` leaves the conversation alone.
+    pub(super) fn settle_mode(&mut self, key: SessionKey) {
+        if !self.sessions[key].sender.is_own {
+            self.sessions[key].mode =
+                self.chosen_level(key).map_or(ModeChoice::AgentsOwn, ModeChoice::Level);
         }
     }
 
@@ -211,8 +223,15 @@ impl Binding {
 
     /// The next setting on the way to its ceiling, or `None` when it is there.
     pub fn step_to_ceiling(&mut self, is_for_script: bool) -> Result<Option<Setting>> {
+        let plans_by_default = self.level_of(self.default_mode.as_deref()) == Some(Level::Plan);
+        if std::mem::take(&mut self.leaves_plan)
+            && self.level() == Some(Level::Plan)
+            && !plans_by_default
+        {
+            (self.ceiling, self.rises_to_ceiling) = (self.ceiling.or(Some(Level::Auto)), true);
+        }
         let Some(ceiling) = self.ceiling else { return Ok(None) };
-        let (rises, plans) = (self.rises_to_ceiling && !is_for_script, ceiling == Level::Plan);
+        let (rises, plans) = (self.rises_to_ceiling, ceiling == Level::Plan);
         if let Some(option) = &self.agent.manifest.plan_option
             && (plans || rises)
             && self.is_planning() == Some(!plans)
@@ -226,7 +245,7 @@ impl Binding {
         let best_level = best
             .as_deref()
             .and_then(|id| self.level_of(Some(id)))
-            .filter(|level| !is_for_script || *level == limit);
+            .filter(|level| !is_for_script || *level >= limit.min(Level::Ask));
         let will_do = match self.level_of(self.controls.current(Dial::Mode).as_deref()) {
             Some(level) => level <= limit && !(rises && best_level > Some(level)),
             None if best.is_none() && self.agent.manifest.ask.by_itself => limit >= Level::Ask,

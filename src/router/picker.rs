@@ -93,9 +93,14 @@ impl Router {
         let picker = json!({
             "id": PICKER, "name": "Agent", "category": editor.category_of_the_agent_picker(), "type": "select",
             field::CURRENT_VALUE: picked.unwrap_or(AUTO), "options": choices,
+            field::META: {"agent": in_view.map(|binding| &binding.agent.name)},
         });
         let booleans = self.clients.offers(client, capability::BOOLEAN_OPTIONS);
-        let agents = in_view.map(|binding| binding.editors_controls().shown_options(booleans));
+        let is_own = self.clients.is_own(client);
+        let agents = in_view.map(|binding| {
+            if is_own { &binding.controls } else { binding.editors_controls() }
+                .shown_options(booleans)
+        });
         let towers = [picker, self.shown_modes(key).as_option()].map(|option| option.to_string());
         towers.into_iter().chain(agents.into_iter().flatten()).collect()
     }

@@ -247,16 +247,16 @@ impl Router {
         let opening = opening.in_folder(&session.opening.cwd);
         let is_others = session.members.iter().any(|member| member.client != client)
             || (session.members.is_empty() && session.turn().is_some());
-        if is_others
-            || self.clients.is_own(client)
-            || parts(&session.opening.setup) == parts(&opening.setup)
-        {
+        // A script that gives no servers leaves an editor's in place.
+        let gives_servers = self.clients.is_own(client) && !parts(&opening.setup)[0].is_empty();
+        let leaves_it = is_others || (self.clients.is_own(client) && !session.sender.is_own);
+        if (leaves_it && !gives_servers) || parts(&session.opening.setup) == parts(&opening.setup) {
             return Ok(());
-        } else if session.turn().is_some() {
+        } else if is_others || session.turn().is_some() {
             return Err(Error::new(
                 Kind::Conflict,
-                "the session has a turn running with another setup",
-                "cancel it first",
+                "the session is in use, with other MCP servers or folders",
+                "end that use first",
             ));
         }
         session.set_up(opening);

@@ -231,10 +231,17 @@ impl Router {
         if let Some(cause) = refusal {
             let message = format!("{} did not take {setting}: {cause}", binding.agent.name);
             if required {
-                return self.give_up_adjusting(
-                    key,
-                    Error::new(Kind::StartFailed, message, "update the agent, or choose another"),
-                );
+                let is_the_users = matches!(setting, Setting::Option { .. })
+                    && !binding.replaced_options.is_empty();
+                let error = match is_the_users {
+                    true => Error::usage(message, "give a value that it offers"),
+                    false => Error::new(
+                        Kind::StartFailed,
+                        message,
+                        "update the agent, or choose another",
+                    ),
+                };
+                return self.give_up_adjusting(key, error);
             }
             binding.notes.push((Tone::Warning, message));
         }
@@ -308,11 +315,33 @@ impl Binding {
             self.chosen.push(setting.clone());
             return Ok(Some((setting, true)));
         }
+        if let Some((id, value)) = self.wanted_options.pop() {
+            return self.option_for_one_prompt(&id, &value).map(|setting| Some((setting, true)));
+        }
         let step = self.step_to_ceiling(is_for_script)?;
         if step.is_none() {
             (self.ceiling, self.rises_to_ceiling) = (None, false);
         }
         Ok(step.map(|step| (step, true)))
+    }
+
+    fn option_for_one_prompt(&mut self, id: &str, value: &str) -> Result<Setting> {
+        let setting = |value: &str| self.controls.setting(id, value.into());
+        let Some(before) = self.controls.value_of(id).filter(|_| !setting(value).is_mode()) else {
+            let ids = self
+                .controls
+                .shown_options(false)
+                .into_iter()
+                .filter_map(|option| Raw::trusted(&option).get("id")?.parse::<String>());
+            let hint = format!(
+                "its options are: {}; the mode is set with --mode",
+                Vec::from_iter(ids).join(", ")
+            );
+            return Err(Error::usage(format!("{} has no option `{id}`", self.agent.name), hint));
+        };
+        let (wanted, before) = (setting(value), setting(&before));
+        self.replaced_options.push(before);
+        Ok(wanted)
     }
 
     /// Some agents take any model name and fail, or ignore it, later.

@@ -66,6 +66,8 @@ pub struct Turn {
     pub silence: Silence,
     /// Those that the agent has made by itself.
     pub retries: u32,
+    /// Its sender is taking a snapshot of the project.
+    pub waits_for_client: bool,
 }
 
 /// `call` is the number of the open `session/prompt` in the agent's process.
@@ -181,6 +183,7 @@ impl Router {
                 return self.clients.answer(&prompt.request, &answer);
             }
         };
+        self.settle_mode(key);
         if let Some(confiner) = &mut self.confiner {
             confiner.learn_keys(&decision.agent, &self.sessions[key].opening.cwd);
         }
@@ -221,7 +224,13 @@ impl Router {
         let binding = self.activate(key, &decision.agent);
         self.bindings[binding].wanted_model = prompt.terms.model.clone();
         let confined = self.confine(binding, &decision.agent, &prompt.terms);
+        self.bindings[binding].want_options(&prompt.terms.options);
+        let may_act_unasked = self.bindings[binding]
+            .confinement
+            .as_ref()
+            .is_some_and(|confinement| confinement.lets_act_unasked);
         let turn = Turn {
+            waits_for_client: prompt.terms.has_witness && !prompt.terms.probe && may_act_unasked,
             prompt,
             binding,
             decision,

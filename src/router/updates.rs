@@ -196,8 +196,10 @@ impl Router {
             }
         }
         let session = binding.session;
-        if !binding.is_ready() || binding.set_aside.is_some() {
+        if !binding.is_ready() {
             return;
+        } else if binding.set_aside.is_some() {
+            return self.show_controls(session);
         }
         // As when the user has approved its plan.
         if before != (binding.controls.current(Dial::Mode), binding.level())

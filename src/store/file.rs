@@ -20,6 +20,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("004-handoffs.sql")),
     M::up(include_str!("005-server.sql")),
     M::up(include_str!("006-note-trust.sql")),
+    M::up(include_str!("007-search-and-history.sql")),
 ];
 
 #[derive(PartialEq)]

@@ -8,6 +8,7 @@ mod notes;
 mod queued;
 #[warn(missing_docs)]
 pub mod records;
+mod search;
 mod sessions;
 mod tasks;
 mod tokens;

@@ -8,12 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fault, Store, now};
 use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::base::presence::{self, HostId};
 use crate::base::text::one_line;
 
 const COLUMNS: &str =
     "key, id, cwd, name, coalesce(title, topic), created, updated, owner, summary";
 const SHORTEST_ID: usize = 4;
+/// Where a name may be new, less of an id could be a word.
+const SHORTEST_ID_FOR_A_NAME: usize = 6;
+/// The first parameter is the project's folder, or null. `0` is the character behind `/`.
+pub(super) const IN_PROJECT: &str =
+    "(?1 IS NULL OR cwd = ?1 OR (cwd > ?1 || '/' AND cwd < ?1 || '0'))";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,6 +55,8 @@ pub struct Listed {
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub cwd: Option<String>,
+    /// This folder and those below it.
+    pub project: Option<String>,
     /// The `updated` and `key` that the listing starts behind.
     pub before: Option<(i64, i64)>,
     pub limit: Option<usize>,
@@ -71,7 +79,7 @@ fn listed(row: &Row<'_>) -> rusqlite::Result<Listed> {
     })
 }
 
-fn select(
+pub(super) fn select(
     db: &Connection,
     condition: &str,
     params: impl rusqlite::Params,
@@ -89,6 +97,16 @@ fn by_name(db: &Connection, project: &Path, name: &str) -> rusqlite::Result<Opti
     Ok(select(db, "project = ? AND name = ?", [&*project.to_string_lossy(), name])?.pop())
 }
 
+fn by_start_of_id(db: &Connection, start: &str) -> Result<Option<Listed>, Fault> {
+    let mut found = select(db, "id >= lower(?1) AND id < lower(?1) || '~' LIMIT 2", [start])?;
+    if found.len() > 1 {
+        return Err(
+            Error::usage(format!("several ids start with `{start}`"), "give more of it").into()
+        );
+    }
+    Ok(found.pop())
+}
+
 fn unknown(wanted: &str) -> Error {
     Error::new(
         Kind::NotFound,
@@ -102,12 +120,21 @@ impl Store {
     pub fn list(&mut self, filter: &Filter) -> Result<Vec<Listed>> {
         let (updated, key) = filter.before.unwrap_or((i64::MAX, 0));
         let limit = filter.limit.map_or(-1, super::limit);
-        let condition = "(updated, key) < (?1, ?2) AND (?3 IS NULL OR cwd = ?3)
+        let condition = &format!(
+            "{IN_PROJECT} AND (updated, key) < (?7, ?2) AND (?3 IS NULL OR cwd = ?3)
             AND (?4 OR coalesce(topic, title, name) IS NOT NULL)
             AND NOT (?5 AND summary LIKE '%\"is_helper\":true%')
-            ORDER BY updated DESC, key DESC LIMIT ?6";
-        let params =
-            params![updated, key, filter.cwd, filter.with_empty, filter.without_helpers, limit];
+            ORDER BY updated DESC, key DESC LIMIT ?6"
+        );
+        let params = params![
+            filter.project,
+            key,
+            filter.cwd,
+            filter.with_empty,
+            filter.without_helpers,
+            limit,
+            updated
+        ];
         self.attempt(|db, _| Ok(select(db, condition, params)?))
     }
 
@@ -117,27 +144,22 @@ impl Store {
             if let Some(named) = by_name(db, project, wanted)? {
                 return Ok(named);
             }
-            let mut found =
-                select(db, "id >= lower(?1) AND id < lower(?1) || '~' LIMIT 2", [wanted])?;
-            match found.pop().filter(|_| wanted.len() >= SHORTEST_ID) {
-                Some(only) if found.is_empty() => Ok(only),
-                Some(_) => Err(Error::usage(
-                    format!("several ids start with `{wanted}`"),
-                    "give more of it",
-                )
-                .into()),
-                None => Err(unknown(wanted).into()),
-            }
+            let found =
+                if wanted.len() >= SHORTEST_ID { by_start_of_id(db, wanted)? } else { None };
+            Ok(found.ok_or_else(|| unknown(wanted))?)
         })
     }
 
-    /// The session of that name, made if need be. A whole id stands for its session.
+    /// The session of that name, made if need be. An id, or its start, stands for its session.
     pub fn named(&mut self, project: &Path, name: &str, cwd: &Path) -> Result<Listed> {
         self.attempt(|db, _| {
             if uuid::Uuid::try_parse(name).is_ok() {
                 return by_id(db, &name.to_lowercase());
             }
             if let Some(found) = by_name(db, project, name)? {
+                return Ok(found);
+            }
+            if name.len() >= SHORTEST_ID_FOR_A_NAME && let Some(found) = by_start_of_id(db, name)? {
                 return Ok(found);
             }
             db.execute(
@@ -205,6 +227,13 @@ impl Store {
             Ok(gone)
         })?;
         self.attempt(|_, home| {
+            let is_gone = |turn: &std::path::PathBuf| {
+                turn.file_stem().is_some_and(|session| gone.iter().any(|id| session == id.as_str()))
+            };
+            files::matching(&home.turns(), "*/*")
+                .into_iter()
+                .filter(is_gone)
+                .try_for_each(|turn| files::remove_tree(&turn))?;
             gone.iter().try_for_each(|id| match std::fs::remove_file(home.overflow(id)) {
                 Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(cause.into()),
                 _ => Ok(()),

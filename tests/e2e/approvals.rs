@@ -25,7 +25,8 @@ fn the_first_answer_wins() {
             (&question["origin"], &question["agent"]),
             (&json!("a queued prompt"), &json!("alpha"))
         );
-        assert_has(world.run(&["approve"]).stdout, "/etc/motd\n    -old\n    +new\\u{1b}[2J");
+        assert_has(world.run(&["approve"]).stdout, "    /etc/motd\n    @@ -1 +1 @@\n    -old\n");
+        assert_has(world.run(&["approve"]).stdout, "+new\\u{1b}[2J");
         let id = question["id"].as_str().unwrap();
         let racers: Vec<_> = (round..round + 6)
             .map(|at| world.start(&["--json", "approve", id, "--deny"][..3 + at % 2]))

@@ -34,7 +34,7 @@ fn a_name_outranks_a_rule_which_outranks_intent_and_priority() {
         ),
         (&["where is the parser defined?"], "research: this looks like a search"),
         (&["find the parser and rewrite it"], "coder: "),
-        (&["wo ist der Test für den Parser?"], "coder: this is for a general coding agent"),
+        (&["wo ist der Test für den Parser?"], "coder: any coding agent can take this"),
     ] {
         assert_has(explain(&world, args), choice);
     }

@@ -166,7 +166,7 @@ fn a_loop_through_a_headless_wrapper_ends() {
     world.config("sandbox = 'off'");
     let script = world.script(
         "bin/loop",
-        &format!("exec {} router route --target loop x", world.tower_path().display()),
+        &format!("exec {} router route --no-stdin --target loop x", world.tower_path().display()),
     );
     world.run(&["router", "register", "loop", "--", script.to_str().unwrap()]).exits(0);
     world.route(&["--target", "loop", "x"]).finish().exits(1).notes("inside each other");

@@ -152,7 +152,7 @@ fn sent_acknowledged_and_done_are_separate_facts() {
     assert_has(
         &prompt,
         &format!(
-            "{id}. Your answer is recorded as its outcome.\\n\\n## Subject\\nFlaky login\\n\\n## Context\\nsee ci.log"
+            "{id} from \\\"lead\\\". Your answer is recorded as its outcome.\\n\\n## Subject\\nFlaky login\\n\\n## Context\\nsee ci.log"
         ),
     );
     eventually(|| show(&world, id)["sent_at"].is_string());

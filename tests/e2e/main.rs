@@ -1,6 +1,7 @@
 //! End-to-end tests of the `tower` program. `real` and `panes` need the rig; the rest need nothing.
 
 mod approvals;
+mod asking;
 mod choosing;
 mod cleanup;
 mod conformance;
@@ -41,4 +42,5 @@ mod tasks;
 mod terminal;
 mod together;
 mod tools;
+mod undo;
 mod usage;

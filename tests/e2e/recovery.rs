@@ -185,7 +185,8 @@ fn when_a_named_agent_fails_a_person_is_asked_and_no_flag_answers() {
     let (running, _agent) = (world.start(&args), fail());
     running.finish().exits(1).notes("beta could take over");
     let ((mut terminal, running), _agent) = (Terminal::run(&world, &args), fail());
-    terminal.wait_for("upstream is gone. Go on with beta? [y/N]");
+    terminal.wait_for("upstream is gone. Go on with beta?");
+    terminal.wait_for("[y/N]");
     assert!(beta.is_empty());
     terminal.press("y\n");
     let mut next = beta.opened();

@@ -76,3 +76,18 @@ pub fn combine(
         _ => Combined::Conflict,
     })
 }
+
+/// What is left when the changes are taken back in this order. `None` if others are in their way.
+pub fn without<'a>(
+    objects: &Objects,
+    now: Option<Entry>,
+    mut changes: impl Iterator<Item = &'a Change>,
+) -> Option<Option<Entry>> {
+    changes.try_fold(now, |now, change| {
+        let back = Change { before: change.after.clone(), after: change.before.clone() };
+        match combine(objects, now.as_ref(), &back, Conflicts::Refuse) {
+            Ok(Combined::Clean(entry)) => Some(entry),
+            _ => None,
+        }
+    })
+}

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::activity::Activity;
 pub use self::journal::{Journal, WATCHDOG, watch};
-pub use self::merge::{Combined, Conflicts, combine};
+pub use self::merge::{Combined, Conflicts, combine, without};
 pub use self::objects::{Digest, Objects, look_at};
 pub use self::plan::{Plan, plan};
 
@@ -98,6 +98,20 @@ impl Changes {
         let back =
             |change: &Change| Change { before: change.after.clone(), after: change.before.clone() };
         Self(self.iter().map(|(path, change)| (path.into(), back(change))).collect())
+    }
+
+    /// Adds a later change of one path. What someone else has changed between the two stays out of it;
+    /// if that cannot be, this says no.
+    pub fn add_later(&mut self, objects: &Objects, path: &Path, later: Change) -> bool {
+        let earlier = self.get(path).cloned();
+        let first = without(objects, later.before, earlier.iter());
+        let is_clean = first.is_some();
+        self.set(
+            path,
+            first.unwrap_or_else(|| earlier.and_then(|earlier| earlier.before)),
+            later.after,
+        );
+        is_clean
     }
 
     /// These, and then `later`.

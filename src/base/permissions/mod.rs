@@ -21,6 +21,16 @@ pub enum Policy {
 }
 
 impl Policy {
+    /// Outside an editor, a command is allowed only by a pattern or by `full`.
+    pub fn for_mode(mode: super::mode::Level) -> Self {
+        use super::mode::Level::*;
+        match mode {
+            Plan | Ask => Self::Reads,
+            Edit | Auto => Self::Edits,
+            Full => Self::All,
+        }
+    }
+
     pub fn flag(self) -> &'static str {
         match self {
             Self::DenyAll => "--deny-all",

@@ -45,6 +45,8 @@ pub struct Confinement {
     left_out: LeftOut,
     /// The agent's own rule files, with what they would run unasked turned into questions.
     rule_files: Vec<(PathBuf, String)>,
+    /// The agent can change files with no question first.
+    pub lets_act_unasked: bool,
 }
 
 /// What the client has to know in order to judge an agent's tool calls.
@@ -188,6 +190,8 @@ impl Confiner {
         let can_mask = support.level == Level::Mounts
             && (reach < Reach::FolderAndGit || permissions.checkout().is_some());
         let left_out = LeftOut::decide(&self.home, agent, &cwd, permissions, can_mask)?;
+        let lets_act_unasked = reach > Reach::Nothing
+            && (permissions.policy == Policy::All || !asks || agent.is_pane());
         // Turns share a process when they differ only in what the reach and `left_out` stand for.
         let writes_folder = (Reach::Existing..Reach::Everything).contains(&reach);
         let is_same_place =
@@ -199,7 +203,15 @@ impl Confiner {
             trusts_project: false,
             ..permissions.clone()
         };
-        Ok(Some(Confinement { support, reach, cwd, permissions, left_out, rule_files }))
+        Ok(Some(Confinement {
+            support,
+            reach,
+            cwd,
+            permissions,
+            left_out,
+            rule_files,
+            lets_act_unasked,
+        }))
     }
 
     /// Makes the keys of the agent's own MCP servers known, once.

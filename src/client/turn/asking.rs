@@ -15,6 +15,7 @@ impl Turn<'_> {
     pub(super) fn on_permission(&mut self, id: Raw<'_>, params: &Object<'_>) {
         self.look_for_delivery(None);
         let request = self.guard.request(id.json(), params);
+        self.count_tool_calls();
         if self.stopped.is_some() || self.widening.is_some() {
             self.dismiss(&request);
         } else if request.within_policy
@@ -38,9 +39,9 @@ impl Turn<'_> {
         let (id, call) = (Question::new_id(), request.call());
         let (origin, patience) = match &self.asks {
             Asks::Nobody => return self.deny_all(),
-            Asks::Caller => return self.view.question(self.asked, &request.tool, call),
+            Asks::Caller => return self.view.question(self.asked, &request.tool, call, None),
             Asks::Person(origin) => {
-                self.view.question(self.asked, &request.tool, call.clone());
+                self.view.question(self.asked, &request.tool, call.clone(), request.grant());
                 (origin.clone(), None)
             }
             Asks::Approvals(origin) => {
@@ -95,6 +96,7 @@ impl Turn<'_> {
     pub(super) fn on_input(&mut self, input: Input) {
         match input {
             Input::Stop(why) => self.stop(why),
+            Input::Grant(grant) => grant.add_to(self.guard.permissions()),
             Input::Answer { question, allowed } => {
                 self.others.answer(question, allowed, self.connection, &mut self.view);
                 if let Some(request) = self.questions.pop_front_if(|_| question == self.asked) {
@@ -125,6 +127,9 @@ impl Turn<'_> {
             self.widening = Some((reach, request.tool.clone()));
             self.dismiss(request);
             return self.call_off();
+        }
+        if allowed {
+            self.witness_request(request);
         }
         self.connection.out.result(&request.id, self.guard.decide(request, allowed));
         self.view.decision(&request.tool, allowed);

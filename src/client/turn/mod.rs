@@ -1,6 +1,7 @@
 //! One headless turn, from the prompt to the report.
 
 mod asking;
+mod witnessing;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -15,6 +16,7 @@ use super::others::OthersQuestions;
 use super::printer::Print;
 use super::request::PermissionRequest;
 use super::view::View;
+use super::witness::{MakeWitness, Witness};
 use crate::acp::messages::cancel_request;
 use crate::acp::tool::Tool;
 use crate::acp::{Body, Message, Raw, Update, field, kind, method, outcome};
@@ -54,13 +56,19 @@ struct Turn<'a> {
     stopped: Option<Error>,
     unsaved: Option<Error>,
     answer: Option<Result<Value>>,
+    most_tool_calls: Option<usize>,
+    make_witness: Option<MakeWitness>,
+    witness: Option<Box<dyn Witness>>,
+    has_witness_failed: bool,
+    changed: Vec<std::path::PathBuf>,
 }
 
-/// One turn in a new session, in a host of its own.
+/// One turn in a host of its own: in the `earlier` session, or else in a new one.
 pub async fn alone(
     home: &Home,
     mut services: Services,
     cwd: &Path,
+    earlier: Option<&str>,
     job: Job,
     mut line: Line,
 ) -> Report {
@@ -78,7 +86,11 @@ pub async fn alone(
     let kind = job.client_kind();
     let turn = async |mut host: Connection| {
         host.initialize().await?;
-        let session = host.new_session(cwd).await?;
+        host.servers.clone_from(&job.servers);
+        let session = match earlier {
+            Some(id) => host.resume(id, &cwd.to_string_lossy()).await.map(|()| id.to_owned())?,
+            None => host.new_session(cwd).await?,
+        };
         let report = run(&mut host, &session, cwd, job, &mut line).await;
         host.close(&session).await;
         Ok(report)
@@ -87,6 +99,39 @@ pub async fn alone(
         .await
         .0
         .unwrap_or_else(Report::failed)
+}
+
+/// Applies the user's settings to the job, and returns what the host is to know of it.
+fn settle(job: &mut Job, config: &Config) -> Terms {
+    job.permissions.add_configured(&config.allow);
+    let is_unanswerable = matches!(job.asks, Asks::Approvals(_)) && config.approval_wait.is_none();
+    if job.permissions.policy == Policy::DenyAll || is_unanswerable {
+        job.asks = Asks::Nobody;
+    }
+    let can_ask = job.asks != Asks::Nobody;
+    job.witness = job.witness.filter(|_| job.permissions.reach(can_ask) > Reach::Nothing);
+    Terms {
+        target: job.target.clone(),
+        model: job.model.clone(),
+        no_memory: job.no_memory || job.permissions.hides_project(),
+        permissions: Some(job.permissions.clone()),
+        can_ask,
+        depth: job.depth,
+        waits_for_reset: job.waits_for_reset,
+        plans: job.plans,
+        options: job.options.clone(),
+        has_witness: job.witness.is_some(),
+        ..Terms::default()
+    }
+}
+
+/// Starts the agent that such a job would get, in its sandbox. Returns the request's number.
+pub fn warm(connection: &mut Connection, session: &str, mut job: Job) -> u64 {
+    let terms = Terms { probe: true, ..settle(&mut job, &connection.config) };
+    connection.request(
+        method::PROMPT,
+        json!({field::SESSION_ID: session, "prompt": [], field::META: terms}),
+    )
 }
 
 /// `cwd` is the session's folder.
@@ -101,25 +146,8 @@ pub async fn run(
     if let Ok(Input::Stop(error)) = line.inputs.try_recv() {
         return Report::failed(error);
     }
-    let approval_wait = connection.config.approval_wait;
-    job.permissions.add_configured(&connection.config.allow);
-    let is_unanswerable = matches!(job.asks, Asks::Approvals(_)) && approval_wait.is_none();
-    let asks = if job.permissions.policy == Policy::DenyAll || is_unanswerable {
-        Asks::Nobody
-    } else {
-        job.asks
-    };
-    let mut terms = Terms {
-        target: job.target,
-        model: job.model,
-        no_memory: job.no_memory || job.permissions.hides_project(),
-        permissions: Some(job.permissions.clone()),
-        can_ask: asks != Asks::Nobody,
-        shown: Reach::Nothing,
-        depth: job.depth,
-        probe: false,
-        waits_for_reset: job.waits_for_reset,
-    };
+    let (approval_wait, mut terms) =
+        (connection.config.approval_wait, settle(&mut job, &connection.config));
     let (mut params, mut granted, mut asked) = (json!({field::SESSION_ID: session}), None, 0);
     params["prompt"] = job.prompt.into();
     line.prints.try_send(Vec::new()).ok();
@@ -134,7 +162,7 @@ pub async fn run(
             prompt,
             ahead: None,
             others: OthersQuestions::default(),
-            asks: asks.clone(),
+            asks: job.asks.clone(),
             approval_wait,
             shared: None,
             is_delivered: false,
@@ -146,6 +174,11 @@ pub async fn run(
             stopped: None,
             unsaved: None,
             answer: None,
+            most_tool_calls: job.most_tool_calls,
+            make_witness: job.witness,
+            witness: None,
+            has_witness_failed: false,
+            changed: Vec::new(),
         };
         (turn.guard.granted, turn.guard.activity) = (granted, job.activity);
         follow(&mut turn, line).await;
@@ -184,6 +217,7 @@ async fn follow(turn: &mut Turn<'_>, line: &mut Line) {
         }
     }
 
+    turn.changed = turn.end_witnessing();
     turn.view.finish();
     tokio::select! {
         biased;
@@ -247,6 +281,7 @@ impl Turn<'_> {
                 };
                 self.view.routed(&routed);
                 self.guard.meet(&routed);
+                self.begin_witnessing(&routed);
                 if routed.started {
                     self.view.milestone(Print::Sent {
                         agent: routed.agent.clone(),
@@ -270,6 +305,10 @@ impl Turn<'_> {
     }
 
     fn on_update(&mut self, update: &Update<'_>) {
+        // While the prompt waits, a client that follows gets another's turn, which is not its to judge.
+        if self.routed.is_none() {
+            return self.view.update(update);
+        }
         let is_tool = matches!(update.kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE);
         let body = is_tool.then(|| update.body().fields());
         let observed = body.as_ref().map(|body| self.guard.observe(body));
@@ -283,6 +322,8 @@ impl Turn<'_> {
         else {
             return;
         };
+        self.tell_witness(|witness, activity| witness.after_call(activity));
+        self.count_tool_calls();
         if self.questions.is_empty() {
             self.view.tool(&tool, body.text("status").as_deref());
         }
@@ -292,6 +333,16 @@ impl Turn<'_> {
                 self.view.warn(&format!("the agent ran a command without asking: {what}"))
             }
             None => {}
+        }
+    }
+
+    fn count_tool_calls(&mut self) {
+        if let Some(most) = self.most_tool_calls.filter(|most| self.guard.tool_calls() > *most) {
+            let message = format!(
+                "the turn was stopped after {}",
+                crate::base::text::counted(most, "tool call")
+            );
+            self.stop(Error::new(Kind::CutShort, message, "raise --max-turns, or ask for less"));
         }
     }
 
@@ -368,6 +419,7 @@ impl Turn<'_> {
                 .as_ref()
                 .map(|bound| bound.left_out.clone())
                 .unwrap_or_default(),
+            changed: self.changed.iter().map(|path| path.to_string_lossy().into()).collect(),
             queued: false,
             ahead: self.ahead,
             unsaved: self.unsaved,

@@ -146,7 +146,7 @@ async fn carry_out(
         };
         noted.inspect_err(|error| tracing::warn!("{error}")).ok();
     };
-    let turn = async |line| client::alone(home, services(home), &terms.cwd, job, line).await;
+    let turn = async |line| client::alone(home, services(home), &terms.cwd, None, job, line).await;
     client::oversee(turn, stop, show, |_, _| async { false }).await
 }
 

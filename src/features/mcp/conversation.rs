@@ -83,12 +83,13 @@ fn each_turn(call: &Call, mut take: impl FnMut(&TurnRecord)) -> Result<()> {
         for entry in Entry::all(batch) {
             match &entry {
                 Entry::Prompt { time, blocks } => {
-                    let next = TurnRecord::begin(
+                    let mut next = TurnRecord::begin(
                         turn.as_ref().map_or(1, |last| last.number + 1),
                         *time,
                         *blocks,
                         TEXT_LIMIT,
                     );
+                    next.keeps_outputs = true;
                     turn.replace(next).iter().for_each(&mut take);
                 }
                 Entry::Update(update) if !update.session.is(id) => {}

@@ -179,7 +179,7 @@ async fn carry_out(
         call.ask(tool.with(&[("title", Some(&quote(&title)))]))
     };
     let turn = async |line| {
-        client::alone(&call.home, super::services(&call.home), &caller.cwd, job, line).await
+        client::alone(&call.home, super::services(&call.home), &caller.cwd, None, job, line).await
     };
     let Report { agent, text, error, .. } = client::oversee(turn, stop, show, ask).await;
     let (agent, text) = (agent.unwrap_or_default(), clip(&hide(text.trim()), ANSWER_LIMIT));

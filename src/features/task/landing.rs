@@ -13,10 +13,10 @@ use crate::base::files;
 use crate::base::home::Home;
 
 /// One writer of a checkout at a time, across processes.
-pub fn lock(home: &Home, task: &Task) -> Result<File> {
-    let path = workspace::project_folder(home, &task.root).join("writer.lock");
+pub fn lock_checkout(home: &Home, root: &std::path::Path) -> Result<File> {
+    let path = workspace::project_folder(home, root).join("writer.lock");
     let lock = files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
-    let message = format!("another task is changing {}", task.root.display());
+    let message = format!("another task is changing {}", root.display());
     files::lock_within(lock, Duration::from_secs(10))
         .ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it: see `tower task list`"))
 }
@@ -95,7 +95,7 @@ fn carry_out(
             "move it back, or use `tower task diff`",
         ));
     }
-    let (_lock, objects) = (lock(home, task)?, task.objects(home));
+    let (_lock, objects) = (lock_checkout(home, &task.root)?, task.objects(home));
     let plan = changes::plan(&task.root, changes, &objects, conflicts)?;
     if !plan.conflicts.is_empty() {
         let can_mark =

@@ -26,12 +26,15 @@ mod verdict;
 mod worker;
 mod workspace;
 
+pub use landing::lock_checkout;
 pub use log::Log;
+pub use patch::patch;
 pub use progress::{Event, Progress, on_terminal};
 pub use record::{Options, State, Step, Task};
 pub use report::{details, report};
 pub use runner::run;
 pub use worker::able;
+pub use workspace::{Harvest, Watch};
 
 /// What every part of one run of a task works with.
 #[derive(Clone)]

@@ -143,6 +143,7 @@ pub async fn on_terminal(
                     },
                     Some(input) = line.inputs.recv() => match input {
                         Input::Stop(_) => drop(stopper.send(true)),
+                        Input::Grant(_) => {}
                         Input::Answer { question, allowed } => {
                             let answered = questions.pop_front_if(|own| own.0 == question);
                             answered.map(|(.., allow)| allow.send(allowed));
@@ -160,6 +161,7 @@ pub async fn on_terminal(
                             number: *number,
                             text: text.clone(),
                             call: String::new(),
+                            about: None,
                         })
                     }
                     Some(_) => {}
@@ -170,7 +172,7 @@ pub async fn on_terminal(
         };
         tokio::join!(super::run(home, task, progress), show).0.map(|()| Report::default())
     };
-    client::attend(None, keyboard, crate::features::herdr::Reporter::in_this_pane(), work)
+    client::attend(None, keyboard, crate::features::herdr::Reporter::in_this_pane(), None, work)
         .await?
         .error
         .map_or(Ok(()), Err)

@@ -71,7 +71,7 @@ impl<'a> Context<'a> {
 
 /// Keeps what an in-place turn had done when its process was killed. None of it is known to be the agent's.
 pub fn recover_turn(home: &Home, task: &mut Task) -> Result<()> {
-    let Some(watch) = Watch::left_by(home, task) else { return Ok(()) };
+    let Some(watch) = Watch::left_in(&task.folder_in(home)) else { return Ok(()) };
     let context = Context::new(home, task, Progress::open(crate::client::Asks::Nobody).0)?;
     let harvest = watch.harvest(&context.objects, &Activity::default(), &task.changes(home)?);
     attempts::keep(&context, &harvest, &mut task.outcome)?;
@@ -80,7 +80,8 @@ pub fn recover_turn(home: &Home, task: &mut Task) -> Result<()> {
 
 async fn to_the_end(context: &Context<'_>, task: &mut Task, agents: &[String]) -> Result<()> {
     let (home, started, earlier) = (context.home, Instant::now(), task.outcome.seconds);
-    let _writer = task.options.in_place.then(|| landing::lock(home, task)).transpose()?;
+    let _writer =
+        task.options.in_place.then(|| landing::lock_checkout(home, &task.root)).transpose()?;
     let head = super::head::Head::of(&task.root);
     head.check_is_on(&task.head)?;
     recover_turn(home, task)?;

@@ -8,4 +8,4 @@ mod turn;
 pub use entry::{End, Entry, Recorder};
 pub use handover::{HANDOVER_BUDGET, History, Listener};
 pub use redact::Redactor;
-pub use turn::{Step, TurnRecord, tool_output};
+pub use turn::{Step, ToolOutput, TurnRecord, tool_output};

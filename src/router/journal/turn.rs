@@ -1,5 +1,6 @@
 //! One turn, pieced together from its entries.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
 use super::entry::{End, Entry};
@@ -18,6 +19,8 @@ pub struct TurnRecord {
     pub end: Option<End>,
     /// For each text; the number of steps and a tool's output are limited in proportion.
     limit: usize,
+    /// A tool's output may be as long as a text.
+    pub keeps_outputs: bool,
     /// The place of each tool call among the steps, counting the dropped ones.
     tools: HashMap<String, usize>,
     message: Option<String>,
@@ -29,8 +32,17 @@ pub enum Step {
     Tool { id: String, tool: Tool, status: String, output: String },
 }
 
-/// The last text that a tool call or its update has of the tool's output.
-pub fn tool_output<'a>(update: &Object<'a>) -> Option<std::borrow::Cow<'a, str>> {
+pub enum ToolOutput<'a> {
+    Whole(Cow<'a, str>),
+    /// It follows what came before, as from a terminal.
+    More(Cow<'a, str>),
+}
+
+/// What a tool call or its update has of the tool's output.
+pub fn tool_output<'a>(update: &Object<'a>) -> Option<ToolOutput<'a>> {
+    let streamed = ["terminal_output", "terminal_output_delta"]
+        .into_iter()
+        .find_map(|key| update.get(field::META)?.get(key)?.get("data")?.text());
     let texts = update
         .items("content")
         .into_iter()
@@ -38,7 +50,12 @@ pub fn tool_output<'a>(update: &Object<'a>) -> Option<std::borrow::Cow<'a, str>>
     let raw = update
         .get(field::RAW_OUTPUT)
         .map(|raw| raw.get("output").or(raw.get("formatted_output")).unwrap_or(raw));
-    texts.rev().chain(raw).find_map(Raw::text)
+    let whole = texts.rev().chain(raw).find_map(Raw::text).filter(|text| !text.is_empty());
+    let written = || {
+        update.items("content").into_iter().find_map(|content| content.get(field::NEW_TEXT)?.text())
+    };
+    let data = || raw.filter(|raw| raw.is_object()).map(|raw| ToolOutput::More(raw.json().into()));
+    streamed.map(ToolOutput::More).or(whole.or_else(written).map(ToolOutput::Whole)).or_else(data)
 }
 
 impl TurnRecord {
@@ -69,6 +86,7 @@ impl TurnRecord {
             dropped: 0,
             end: None,
             limit,
+            keeps_outputs: false,
             tools: HashMap::new(),
             message: None,
         }
@@ -118,8 +136,16 @@ impl TurnRecord {
         if let Some(now) = update.text("status") {
             *status = now.into();
         }
-        if let Some(text) = tool_output(update) {
-            *output = clip(text.trim(), self.limit / 32);
+        let limit = if self.keeps_outputs { self.limit } else { self.limit / 32 };
+        match tool_output(update) {
+            Some(ToolOutput::Whole(text)) => *output = clip(text.trim(), limit),
+            Some(ToolOutput::More(text)) => {
+                output.push_str(&text);
+                if output.len() > 2 * limit {
+                    *output = clip(output, limit);
+                }
+            }
+            None => {}
         }
     }
 
@@ -144,7 +170,11 @@ impl TurnRecord {
 
     /// How it ended, unless it ended well.
     pub fn shortfall(&self) -> Option<String> {
-        match &self.end {
+        Self::shortfall_of(self.end.as_ref())
+    }
+
+    pub fn shortfall_of(end: Option<&End>) -> Option<String> {
+        match end {
             None => Some("This turn was cut off.".into()),
             Some(End { error: Some(error), .. }) => {
                 Some(format!("This turn failed: {}", error.message))

@@ -94,8 +94,12 @@ impl Reading {
                     _ => *chance >= SURE,
                 }
             });
+        // A greeting has nothing to go by, and the model then falls back on its commonest label.
+        let says_enough = commands_change || attached || prose.has_paste || prose.text.len() > 12;
         let intent = best
-            .filter(|_| !is_foreign(&prose))
+            .filter(|(_, (capability, _))| {
+                !is_foreign(&prose) && (*capability != "code" || says_enough)
+            })
             .map(|(_, (capability, name))| Intent { capability, name });
         let changes = commands_change
             || intent.is_some_and(|intent| {

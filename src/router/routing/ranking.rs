@@ -189,7 +189,7 @@ fn why_it_wins(reading: &Reading, able: &[(&Agent, &Standing)], has_better_recor
     let task = match (capabilities.iter().find(|word| reading.mentions(word)), reading.intent) {
         (Some(word), _) => format!("the prompt is about {word}"),
         (None, Some(intent)) => format!("this looks like {}", intent.name),
-        (None, None) => "this is for a general coding agent".into(),
+        (None, None) => "any coding agent can take this".into(),
     };
     let outranks = |(other, own): &&(&Agent, &Standing)| {
         own.fit <= best.fit && (other.priority() >= agent.priority() || !own.not_default)

@@ -160,7 +160,7 @@ impl Request {
             .filter(|(_, text)| !text.is_empty())
             .map(|(title, text)| format!("\n\n## {title}\n{text}"));
         format!(
-            "{} hands you this work, as the handoff {id}. Your answer is recorded as its outcome.{}",
+            "This work is handed to you, as the handoff {id} from \"{}\". Your answer is recorded as its outcome.{}",
             self.sender,
             parts.collect::<String>()
         )

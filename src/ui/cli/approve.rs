@@ -37,8 +37,10 @@ fn describe(question: &Question) -> String {
     };
     text += &format!("    for {origin} in {}{until}\n", reveal(&cwd.to_string_lossy()));
     let more = detail.lines().nth(SHOWN_ROWS).map(|_| "[--json has the rest]");
-    let facts = command.iter().chain(paths).map(String::as_str);
-    for row in facts.chain(detail.lines().take(SHOWN_ROWS)).chain(more) {
+    let unnamed = paths.iter().filter(|path| !detail.contains(&format!("=== {path}\n")));
+    let facts = command.iter().chain(unnamed).map(String::as_str);
+    let rows = detail.lines().map(|row| row.strip_prefix("=== ").unwrap_or(row));
+    for row in facts.chain(rows.take(SHOWN_ROWS)).chain(more) {
         text += &format!("    {}\n", reveal(row));
     }
     text + "\n"

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::permissions::PermissionFlags;
 use crate::base::config::parse_duration;
 
-/// One ACP agent to your editor and your scripts, routing to all the agents that you have
+/// One way to all your coding agents: in a terminal, an editor or a script
 #[derive(Parser)]
 #[command(name = "tower", version)]
 pub struct Cli {
@@ -21,15 +21,23 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Talk to your agents; the same as `tower` alone
+    Chat(super::chat::Chat),
+    /// Send one prompt and print the answer
+    Ask(Box<Route>),
+    /// Show what a turn has changed
+    Diff(super::changes::Turn),
+    /// Take back what a turn has changed, and nothing of yours
+    Undo(super::changes::Undo),
     /// Route prompts, and manage the agents that they go to
     #[command(subcommand)]
     Router(Router),
-    /// Have agents do a task, check it, and bring the result into your files
+    /// Have a task done and checked, and then applied to your files
     Run(super::tasks::Run),
     /// Follow, apply, undo and resume tasks
     #[command(subcommand)]
     Task(super::tasks::Command),
-    /// Short for `router start`
+    /// Serve an editor on stdio; short for `router start`
     Acp(Start),
     /// Run a built-in agent by itself, on stdio
     #[command(subcommand)]
@@ -42,7 +50,7 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value = "100")]
         limit: usize,
     },
-    /// List, read, stop and remove conversations
+    /// List, search, read, fork and remove conversations
     #[command(subcommand)]
     Session(Session),
     /// Store and find the notes that this project's agents share
@@ -68,7 +76,7 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
-    /// Serve a page and an API on 127.0.0.1, to watch and approve everything
+    /// Serve a page and an API on 127.0.0.1, to watch and approve
     Serve {
         /// 0 takes any free one
         #[arg(long, value_name = "N", default_value = "8427")]
@@ -91,27 +99,48 @@ pub enum Command {
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         since: Option<Duration>,
     },
-    /// Check the set-up and every agent, and say how to fix what is wrong
+    /// Check the set-up and every agent, and say what to fix
     Doctor,
     /// Add the tower to an editor's settings
     Setup { editor: Editor },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-    /// Print the man page, or write one for each command into a folder
+    /// Print the man page, or write all of them into a folder
     Man { folder: Option<PathBuf> },
 }
 
 /// SESSION is a name in this project, or the start of an id
 #[derive(Subcommand)]
 pub enum Session {
-    /// List sessions, the latest first
+    /// List this project's sessions, the latest first
     List {
+        /// Those of every project, as --json always gives
+        #[arg(long, conflicts_with = "cwd")]
+        all: bool,
         /// Only those of this folder
         #[arg(long, value_name = "DIR")]
         cwd: Option<PathBuf>,
         /// At most this many [default: 50, and with --json all]
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
+    },
+    /// Find this project's conversations by words of their prompts and answers
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// In every project
+        #[arg(long)]
+        all: bool,
+        #[arg(long, value_name = "N", default_value = "20")]
+        limit: usize,
+    },
+    /// Start a new conversation from a copy of one
+    Fork {
+        /// [default: this project's latest]
+        session: Option<String>,
+        /// Copy only up to this turn
+        #[arg(long, value_name = "N")]
+        turn: Option<u32>,
     },
     /// Print a conversation
     Show { session: String },
@@ -186,8 +215,8 @@ pub enum Builtin {
 pub enum Router {
     /// Serve an editor as one ACP agent, on stdio
     Start(Start),
-    /// Send one prompt and print the answer
-    Route(Route),
+    /// Send one prompt and print the answer, as `tower ask` does
+    Route(Box<Route>),
     /// List the agents that prompts can go to
     List(List),
     /// Find the agents on this machine, and try each by a handshake
@@ -232,16 +261,13 @@ pub struct Mcp {
 
 #[derive(Args)]
 pub struct Route {
-    /// The prompt; `-` adds stdin to it, and with no prompt stdin is the prompt
+    /// The prompt. Stdin is added to it, unless that is a terminal
     pub prompt: Vec<String>,
-    /// The agent to use
-    #[arg(long, value_name = "NAME")]
-    pub target: Option<String>,
-    /// Start or continue the conversation of this name in this project, or of this id
-    #[arg(long, value_name = "NAME", value_parser = crate::client::named::session_name)]
-    pub session: Option<String>,
+    /// Leave stdin alone, as in a loop that reads it
+    #[arg(long)]
+    pub no_stdin: bool,
     /// Queue the prompt in the session, and return at once
-    #[arg(long, requires = "session")]
+    #[arg(long, requires = "earlier")]
     pub no_wait: bool,
     /// Read the prompt from a file
     #[arg(long)]
@@ -249,21 +275,18 @@ pub struct Route {
     /// Attach a text, image or audio file; may be repeated
     #[arg(long, value_name = "FILE")]
     pub attach: Vec<PathBuf>,
-    /// The folder to work in [default: the current one]
-    #[arg(long, value_name = "DIR")]
-    pub cwd: Option<PathBuf>,
-    /// One of the models that the agent offers
-    #[arg(long, value_name = "ID")]
-    pub model: Option<String>,
+    /// Set one of the agent's options for this prompt; may be repeated
+    #[arg(long, value_name = "ID=VALUE", value_parser = variable)]
+    pub option: Vec<(String, String)>,
+    /// Stop the turn when the agent starts more than N tool calls
+    #[arg(long, value_name = "N")]
+    pub max_turns: Option<usize>,
+    /// Ask each of these agents, which can only read, and show the answers side by side
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["target", "earlier", "model", "events", "explain", "approve_edits", "approve_all"])]
+    pub compare: Vec<String>,
     /// Cancel the turn after this long, such as 90s or 10m
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub timeout: Option<Duration>,
-    /// With every agent at its limit, wait for the first to return
-    #[arg(long)]
-    pub wait_for_reset: bool,
-    /// Send no notes along
-    #[arg(long)]
-    pub no_memory: bool,
     /// Show which agent would get the prompt, and why; start nothing
     #[arg(long, conflicts_with = "events")]
     pub explain: bool,
@@ -274,7 +297,7 @@ pub struct Route {
     #[arg(long, short)]
     pub quiet: bool,
     #[command(flatten)]
-    pub permissions: PermissionFlags,
+    pub conversation: super::chat::Conversation,
 }
 
 #[derive(Args)]

@@ -64,6 +64,11 @@ pub async fn discover(home: &Home, discover: &Discover, output: &mut Output) -> 
         .filter_map(|entry| remote(&registry, entry))
         .collect();
     let known = registry.all().filter(|agent| offered.iter().all(|own| own.name != agent.name));
+    // A pane is of no use to someone who has no Herdr.
+    let has_herdr = output.json || crate::catalog::SearchPath::current().find("herdr").is_some();
+    let known = known.filter(|agent| {
+        has_herdr || agent.program.is_some() || agent.manifest.stands_in_for.is_none()
+    });
     let agents: Vec<_> = known.chain(&offered).filter(|agent| discover.list.wants(agent)).collect();
     let mut rows: Vec<_> = agents.iter().map(|agent| Row::of(&registry, agent)).collect();
     let live = Herdr::connect().and_then(|herdr| herdr.list()).unwrap_or_default();
@@ -113,6 +118,8 @@ fn remote(registry: &Registry, entry: &Entry) -> Option<Arc<Agent>> {
 }
 
 pub fn show(rows: &[&Row]) -> String {
+    let mut rows = rows.to_vec();
+    rows.sort_by_key(|row| row.source == Source::Builtin);
     let cells = |row: &&Row| {
         let about = if row.source == Source::Remote {
             one_line(&row.description, 60)
@@ -121,8 +128,10 @@ pub fn show(rows: &[&Row]) -> String {
         };
         [row.name.clone(), word(row.status), word(row.source), row.priority.to_string(), about]
     };
-    let mut text =
-        output::table(["NAME", "STATUS", "SOURCE", "PRIORITY", "GOOD FOR"], rows.iter().map(cells));
+    let mut text = output::short_table(
+        ["NAME", "STATUS", "SOURCE", "PRIORITY", "GOOD FOR"],
+        rows.iter().map(cells),
+    );
     for row in rows.iter().filter(|row| row.source != Source::Remote) {
         if let Some((reason, fix)) = row.reason.as_ref().zip(row.fix.as_ref()) {
             text += &format!("\n\n{reason}\n  fix: {fix}");

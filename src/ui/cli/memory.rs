@@ -68,7 +68,7 @@ pub fn run(home: &Home, command: Command, output: &mut Output) -> Result<()> {
         Command::Add { text, kind, tag, supersedes, global } => {
             let text = match text.split_last() {
                 Some((last, before)) if last == STDIN => {
-                    prompt::text(&[before.join(" ")], None, true)?
+                    prompt::text(&[before.join(" ")], None, true).map(|(text, _)| text)?
                 }
                 _ => text.join(" "),
             };

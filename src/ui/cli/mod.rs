@@ -3,7 +3,12 @@
 mod agents;
 mod approve;
 mod args;
+mod changes;
+mod chat;
+mod compare;
 mod doctor;
+mod export;
+mod front;
 mod handoffs;
 mod listing;
 mod manual;
@@ -18,16 +23,12 @@ mod sessions;
 mod setup;
 mod status;
 mod tasks;
-mod transcript;
 mod usage;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use self::args::{Builtin, Cli, Command, Mcp, Router, Start};
+use self::args::{Builtin, Command, Mcp, Router, Start};
 use self::output::Output;
-use crate::base::changes;
 use crate::base::config::{AUTO, Config};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
@@ -51,9 +52,10 @@ pub fn main() -> ExitCode {
             eprintln!("{cause}");
             ExitCode::FAILURE
         });
-    } else if name.ends_with(changes::WATCHDOG) {
+    } else if name.ends_with(crate::base::changes::WATCHDOG) {
         let folder = std::env::args_os().nth(1).unwrap_or_default();
-        return changes::watch(folder.as_ref()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        return crate::base::changes::watch(folder.as_ref())
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     } else if name.ends_with(keeper::NAME) {
         return if matches!(block_on(keeper::run()), Ok(Ok(()))) {
             ExitCode::SUCCESS
@@ -61,7 +63,7 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         };
     }
-    let cli = match Cli::try_parse() {
+    let cli = match front::parse() {
         Ok(cli) => cli,
         Err(mistake) => return output::bad_usage(&mistake),
     };
@@ -103,7 +105,12 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Acp(start) | Command::Router(Router::Start(start)) => {
             serve_editor(&home()?, start).await
         }
-        Command::Router(Router::Route(route)) => route::run(&home()?, route, output).await,
+        Command::Chat(options) => chat::run(&home()?, options).await,
+        Command::Diff(turn) => changes::diff(&home()?, &turn, output),
+        Command::Undo(undo) => changes::undo(&home()?, &undo, output).await,
+        Command::Ask(route) | Command::Router(Router::Route(route)) => {
+            route::run(&home()?, *route, output).await
+        }
         Command::Router(Router::List(list)) => listing::list(&home()?, &list, output),
         Command::Router(Router::Discover(discover)) => {
             listing::discover(&home()?, &discover, output).await

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::base::error::{Error, Kind, Result};
-use crate::base::text::{sanitize, terminal_safe_json};
+use crate::base::text::{one_line, sanitize, terminal_safe_json};
+use crate::ui::transcript::rows::{self, PLAIN, Row};
 
 const SCREENFUL: usize = 50;
 
@@ -54,6 +55,13 @@ impl Output {
         io::stdout().write_all(patch).map_err(|cause| Error::output(&cause))
     }
 
+    /// For a terminal.
+    pub fn rows(&mut self, rows: &[Row]) -> Result<()> {
+        io::stdout()
+            .write_all(rows::painted(rows).as_bytes())
+            .map_err(|cause| Error::output(&cause))
+    }
+
     pub fn document(&mut self, document: &impl Serialize) -> Result<()> {
         self.printed = true;
         print(&terminal_safe_json(
@@ -92,6 +100,10 @@ pub fn warn(problem: &Error) {
     note("warning", problem);
 }
 
+pub fn remark(text: &str) {
+    writeln!(io::stderr(), "note: {}", sanitize(text)).ok();
+}
+
 fn note(label: &str, error: &Error) {
     writeln!(io::stderr(), "{}", error.explain(label)).ok();
 }
@@ -115,14 +127,41 @@ pub fn table<const N: usize>(
     table.trim_fmt()
 }
 
+/// One line for each row: the last column is cut to what the terminal, or else 80 columns, has left.
+pub fn short_table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell, 400))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    let cut = |line: &str| Row::of(PLAIN, line).cut(rows::terminal_width()).text();
+    table.trim_fmt().lines().map(cut).collect::<Vec<_>>().join("\n")
+}
+
+/// Texts side by side, on a terminal.
+pub fn columns(header: &[String], texts: impl Iterator<Item = String>) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(comfy_table::presets::UTF8_NO_BORDERS)
+        .set_header(header)
+        .add_row(texts.map(|text| sanitize(&text)));
+    table
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_width(rows::terminal_width() as u16)
+        .trim_fmt()
+}
+
 /// The arguments did not parse, so `--json` has to be looked for by hand.
 pub fn bad_usage(mistake: &clap::Error) -> ExitCode {
     let wants_json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
     if wants_json && mistake.use_stderr() {
         let text = mistake.render().to_string();
         let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        let error =
-            Error::usage(crate::base::text::one_line(cause, 400), "add --help to see the usage");
+        let error = Error::usage(one_line(cause, 400), "add --help to see the usage");
         return Output::new(true).conclude(Err(error));
     }
     mistake.print().ok();

@@ -119,7 +119,8 @@ pub async fn run(command: Command, output: &mut Output) -> Result<()> {
         }
         Command::Send { pane, prompt, tui, yes } => {
             let (text, mut pane) = (
-                prompt::text(&prompt, None, prompt.iter().any(|word| word == STDIN))?,
+                prompt::text(&prompt, None, prompt.iter().any(|word| word == STDIN))
+                    .map(|(text, _)| text)?,
                 herdr.pane(&pane)?,
             );
             tui.inspect(|kind| pane.assume(kind));

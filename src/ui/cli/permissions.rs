@@ -14,7 +14,7 @@ use crate::catalog::Registry;
 use crate::catalog::confine::trust;
 use crate::catalog::project::working_folder;
 
-const ONE_OF: &str = "policy";
+pub const ONE_OF: &str = "policy";
 
 #[derive(Args)]
 #[command(next_help_heading = "Permissions")]
@@ -44,7 +44,7 @@ pub struct PermissionFlags {
 }
 
 impl PermissionFlags {
-    fn policy(&self) -> Option<Policy> {
+    pub fn policy(&self) -> Option<Policy> {
         match self {
             Self { deny_all: true, .. } => Some(Policy::DenyAll),
             Self { approve_all: true, .. } => Some(Policy::All),

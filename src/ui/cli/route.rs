@@ -1,4 +1,4 @@
-//! `tower router route`.
+//! `tower ask`, which is also `tower router route`.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -8,18 +8,22 @@ use serde_json::json;
 
 use super::args::Route;
 use super::output::Output;
+use crate::base::changes::listed;
 use crate::base::config::{AUTO, Config};
 use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::base::permissions::Policy;
+use crate::base::presence;
 use crate::catalog::Registry;
-use crate::catalog::project::{Project, working_folder};
+use crate::catalog::project::Project;
 use crate::client::prompt::{self, STDIN};
-use crate::client::{self, Asks, Job, Keyboard, Print, Report, Style, named, queued};
+use crate::client::{self, Asks, Job, Keyboard, Print, Renderer, Report, Style, named, queued};
 use crate::features::herdr::Reporter;
 use crate::router::outline;
 use crate::router::routing::{self, Address, Decision, MENTIONED, Request, TARGETED};
-use crate::store::Store;
+use crate::store::{Listed, Store};
+use crate::ui::transcript::rows::terminal_width;
+use crate::ui::transcript::terminal::Drawing;
 
 /// The last line of `--events`.
 #[derive(Serialize)]
@@ -34,19 +38,26 @@ pub async fn run(home: &Home, route: Route, output: &mut Output) -> Result<()> {
         _ if output.json => Style::Json,
         Route { events: true, .. } => Style::Events,
         Route { quiet: true, .. } => Style::Quiet,
+        _ if std::io::stdout().is_terminal() && std::io::stderr().is_terminal() => Style::Rich,
         _ => Style::Text,
     };
     if route.explain {
         return explain(home, &route, output);
+    } else if !route.compare.is_empty() {
+        return super::compare::run(home, &route.compare, job(&route, style)?.0, output).await;
     }
     let report = send(home, &route, style).await.unwrap_or_else(Report::failed);
     match style {
         Style::Json => output.document(&report)?,
         Style::Events => output.document(&ResultEvent { report: &report })?,
-        Style::Text if report.queued => {
+        Style::Text | Style::Rich if report.queued => {
             output.result(&(), || "Queued; `tower session show` will have the answer".into())?
         }
-        Style::Text | Style::Quiet | Style::Task => {}
+        Style::Text | Style::Rich if !report.changed.is_empty() => super::output::remark(&format!(
+            "changed {}; see `tower diff` and `tower undo`",
+            listed(&report.changed)
+        )),
+        _ => {}
     }
     report.error.map_or(Ok(()), Err)
 }
@@ -55,19 +66,40 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
     let (job, keyboard) = job(route, style)?;
     let timeout = job.timeout;
     let (cwd, display) = (job.permissions.folder.clone(), Reporter::in_this_pane());
-    let Some(name) = &route.session else {
-        let services = crate::features::mcp::services(home);
-        return client::attend(timeout, keyboard, display, async |line| {
-            Ok(client::alone(home, services, &cwd, job, line).await)
+    let renderer = (style == Style::Rich)
+        .then(|| Box::new(Drawing::new(terminal_width())) as Box<dyn Renderer>);
+    let shows_notes = matches!(style, Style::Text | Style::Rich);
+    let earlier = route.conversation.earlier(home, &cwd)?;
+    let is_hosted = |session: &&Listed| {
+        session.owner.as_ref().is_some_and(|owner| presence::lives(home, owner))
+    };
+    // Only a name or a queue asks for a host that stays.
+    let Some(session) = earlier
+        .as_ref()
+        .filter(|session| !route.conversation.continues || route.no_wait || is_hosted(session))
+    else {
+        let (services, folder) = (
+            crate::features::mcp::services(home),
+            earlier.as_ref().map_or(&*cwd, |session| session.cwd.as_ref()),
+        );
+        return client::attend(timeout, keyboard, display, renderer, async |line| {
+            Ok(client::alone(
+                home,
+                services,
+                folder,
+                earlier.as_ref().map(|session| &*session.id),
+                job,
+                line,
+            )
+            .await)
         })
         .await;
     };
     Config::load(home)?;
     let mut store = Store::open(home)?;
-    let session = store.named(&crate::base::repository::root(&cwd), name, &cwd)?;
     let send = async |line: client::Line| {
         line.prints.send(named::unreported(&mut store, &session.id)).await.ok();
-        let is_elsewhere = style == Style::Text && Path::new(&session.cwd) != cwd;
+        let is_elsewhere = shows_notes && Path::new(&session.cwd) != cwd;
         let folders = || {
             format!(
                 "note: this session's agent works in {}, and your flag covers {}",
@@ -85,57 +117,69 @@ async fn send(home: &Home, route: &Route, style: Style) -> Result<Report> {
             .await
             .ok();
         if !route.no_wait {
-            return Ok(named::send(home, &mut store, &session, job, line).await);
+            return Ok(named::send(home, &mut store, session, job, line).await);
         }
         let report = queued::hand_in(&session.id, job)?;
-        let place = report
-            .ahead
-            .filter(|ahead| *ahead > 0 && style == Style::Text)
-            .map(Print::queued_behind);
+        let place =
+            report.ahead.filter(|ahead| *ahead > 0 && shows_notes).map(Print::queued_behind);
         line.prints.send(place.into_iter().collect()).await.ok();
         Ok(report)
     };
     let report =
-        client::attend(timeout.filter(|_| !route.no_wait), keyboard, display, send).await?;
-    Ok(Report { session: Some(session.id), ..report })
+        client::attend(timeout.filter(|_| !route.no_wait), keyboard, display, renderer, send)
+            .await?;
+    Ok(Report { session: Some(session.id.clone()), ..report })
 }
 
 fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
     let asked_for = route.prompt.iter().any(|word| word == STDIN)
         || route.file.as_deref() == Some(Path::new(STDIN));
-    let stdin = asked_for
-        || (route.prompt.is_empty() && route.file.is_none() && !std::io::stdin().is_terminal());
-    let text = prompt::text(&route.prompt, route.file.as_deref(), stdin)?;
-    let permissions = route.permissions.for_folder(working_folder(route.cwd.clone())?)?;
-    let keyboard =
-        Keyboard::find(stdin).filter(|_| permissions.policy != Policy::DenyAll && !route.no_wait);
-    let job = Job {
-        activity: None,
-        permissions,
-        prompt: prompt::blocks(&text, &route.attach)?,
-        target: route.target.clone().filter(|name| name != AUTO),
-        model: route.model.clone(),
-        no_memory: route.no_memory,
-        waits_for_reset: route.wait_for_reset,
-        asks: match (&keyboard, route.no_wait) {
-            (Some(_), _) => Asks::Person("a prompt in a terminal".into()),
-            (None, true) => Asks::Approvals("a queued prompt".into()),
-            (None, false) => Asks::Nobody,
-        },
-        depth: 0,
-        is_queued: false,
-        timeout: route.timeout,
-        style,
+    let is_piped = !route.no_stdin && !std::io::stdin().is_terminal();
+    let has_other_text = !route.prompt.is_empty() || route.file.is_some();
+    let stdin = asked_for || (is_piped && (!has_other_text || stdin_speaks()));
+    let (text, has_read_stdin) = prompt::text(&route.prompt, route.file.as_deref(), stdin)?;
+    let mut job = route.conversation.job(None, style)?;
+    let keyboard = Keyboard::find(has_read_stdin)
+        .filter(|_| job.permissions.policy != Policy::DenyAll && !route.no_wait && !job.plans);
+    job.asks = match (&keyboard, route.no_wait && !job.plans) {
+        (Some(_), _) => Asks::Person("a prompt in a terminal".into()),
+        (None, true) => Asks::Approvals("a queued prompt".into()),
+        (None, false) => Asks::Nobody,
     };
-    Ok((job, keyboard))
+    job.prompt = prompt::blocks(&text, &route.attach)?;
+    job.prompt.extend(route.conversation.instructions.as_deref().map(prompt::instructions));
+    let permissions = if job.plans { job.permissions.for_reading() } else { job.permissions };
+    Ok((
+        Job {
+            permissions,
+            timeout: route.timeout,
+            options: route.option.clone(),
+            most_tool_calls: route.max_turns,
+            ..job
+        },
+        keyboard,
+    ))
+}
+
+fn stdin_speaks() -> bool {
+    let is_ready = prompt::stdin_is_ready();
+    if !is_ready {
+        let seconds = prompt::PIPE_PATIENCE.as_secs();
+        super::output::remark(&format!(
+            "nothing came on stdin within {seconds} s, so the prompt goes without it. Add `-` to wait for it, or --no-stdin"
+        ));
+    }
+    is_ready
 }
 
 fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     let (config, (job, _)) = (&Config::load(home)?, job(route, Style::Quiet)?);
     let registry = &Registry::load(home, config);
-    let session = route.session.as_ref().map(|name| {
-        Store::open(home)?.find(&crate::base::repository::root(&job.permissions.folder), name)
-    });
+    let (folder, earlier) = (&job.permissions.folder, &route.conversation);
+    let session = match &earlier.session {
+        Some(name) => Some(Store::open(home)?.find(&crate::base::repository::root(folder), name)),
+        None => earlier.earlier(home, folder).transpose(),
+    };
     let last = session.and_then(Result::ok).and_then(|session| session.summary.agent);
     let current = last
         .as_deref()

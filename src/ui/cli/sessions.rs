@@ -1,20 +1,19 @@
 //! `tower session`.
 
-use std::path::PathBuf;
-
 use serde_json::json;
 
 use super::args::{Format, Session};
+use super::export;
 use super::output::{self, Output};
-use super::transcript;
 use crate::base::config::Config;
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::presence;
 use crate::base::signals::StopSignals;
-use crate::base::text::one_line;
+use crate::base::text::{ago, counted, one_line};
 use crate::catalog::Registry;
 use crate::client::{self, Connection, Keyboard, Style};
+use crate::features::conversations;
 use crate::features::mcp::TowerTools;
 use crate::host::{self, background};
 use crate::router::{ClientKind, Lifetime, Router};
@@ -24,17 +23,55 @@ use crate::ui::overview::{self, SessionRow as Row};
 pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<()> {
     match command {
         Session::Host { id, detached } => return serve_in_background(home, id, detached).await,
-        Session::Send { session } => return client::queued::send(home, &session).await,
+        Session::Send { session } => {
+            return client::queued::send(home, &session, crate::features::turns::witness).await;
+        }
         _ => {}
     }
     let mut store = Store::open(home)?;
-    let project = crate::base::repository::root(&std::env::current_dir().unwrap_or_default());
+    let here = std::env::current_dir().unwrap_or_default();
+    let project = crate::base::repository::root(&here);
     let mut find = |wanted: &str| store.find(&project, wanted);
     match command {
-        Session::List { cwd, limit } => list(home, &mut store, cwd, limit, output),
+        Session::List { all, cwd, limit } => {
+            let filter =
+                match cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd).to_string_lossy().into()) {
+                    None if !all && !output.json => {
+                        Filter { without_helpers: true, ..conversations::in_project_of(&here) }
+                    }
+                    cwd => Filter { cwd, ..Filter::default() },
+                };
+            let fetch = |limit| {
+                overview::sessions(home, &mut store, &Filter { limit: Some(limit), ..filter })
+            };
+            output.listing(limit, fetch, |rows| table(rows, all))
+        }
+        Session::Search { words, all, limit } => {
+            let filter = if all { Filter::default() } else { conversations::in_project_of(&here) };
+            search(
+                home,
+                &mut store,
+                &words.join(" "),
+                &Filter { limit: Some(limit), ..filter },
+                output,
+            )
+        }
+        Session::Fork { session, turn } => {
+            let session = session
+                .map(|session| find(&session))
+                .unwrap_or_else(|| conversations::latest(&mut store, &here))?;
+            let id = conversations::fork(&mut store, &session, turn)?;
+            output.result(&json!({"id": id, "from": session.id}), || format!("Forked. `tower --session {id:.8}` goes on with the copy; your files are as they were."))
+        }
+        Session::Show { session }
+            if !output.json && std::io::IsTerminal::is_terminal(&std::io::stdout()) =>
+        {
+            let session = find(&session)?;
+            export::draw(home, &mut store, session, output)
+        }
         Session::Show { session } => {
             let session = find(&session)?;
-            transcript::print(home, &mut store, session, output)
+            export::print(home, &mut store, session, output)
         }
         Session::Follow { session, events } => {
             let session = find(&session)?;
@@ -43,7 +80,7 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
         Session::Export { session, format } => {
             let session = find(&session)?;
             output.json |= matches!(format, Format::Json);
-            transcript::print(home, &mut store, session, output)
+            export::print(home, &mut store, session, output)
         }
         Session::Cancel { session } => {
             let session = find(&session)?;
@@ -81,7 +118,7 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
             let count = if dry_run { ids.len() } else { store.delete(&ids)? };
             let verb = if dry_run { "Would delete" } else { "Deleted" };
             output.result(&json!({"sessions": count, "dry_run": dry_run}), || {
-                format!("{verb} {count} sessions")
+                format!("{verb} {}", counted(count, "session"))
             })
         }
         Session::Host { .. } | Session::Send { .. } => Ok(()),
@@ -145,38 +182,78 @@ async fn follow(
         Some(host) => client::follow(host, &session, style(events), line).await,
         None => local(line).await,
     };
-    client::attend(None, keyboard, None, watch).await?.error.map_or(Ok(()), Err)
+    client::attend(None, keyboard, None, None, watch).await?.error.map_or(Ok(()), Err)
 }
 
 fn style(events: bool) -> Style {
     if events { Style::Events } else { Style::Text }
 }
 
-fn list(
+fn search(
     home: &Home,
     store: &mut Store,
-    cwd: Option<PathBuf>,
-    limit: Option<usize>,
+    words: &str,
+    filter: &Filter,
     output: &mut Output,
 ) -> Result<()> {
-    let cwd = cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd).to_string_lossy().into());
-    let fetch = |limit| {
-        overview::sessions(home, store, &Filter { cwd, limit: Some(limit), ..Filter::default() })
-    };
-    output.listing(limit, fetch, table)
+    #[derive(serde::Serialize)]
+    struct Found {
+        #[serde(flatten)]
+        session: Row,
+        line: String,
+    }
+    let towers = presence::all(home);
+    let found = conversations::search(store, words, filter)?.into_iter();
+    let found: Vec<_> =
+        found.map(|(session, line)| Found { session: Row::of(session, &towers), line }).collect();
+    output.result(&found, || match &found[..] {
+        [] => "No conversation has all of those words. --all searches every project.".into(),
+        _ => output::short_table(
+            ["ID", "AGE", "FOUND"],
+            found.iter().map(|Found { session, line }| {
+                [
+                    session.id[..8].into(),
+                    age(session),
+                    if line.is_empty() {
+                        session.title.clone().unwrap_or_default()
+                    } else {
+                        line.clone()
+                    },
+                ]
+            }),
+        ),
+    })
 }
 
-fn table(rows: &[Row]) -> String {
+fn age(row: &Row) -> String {
+    row.updated.parse().map(|time: jiff::Timestamp| ago(time.as_millisecond())).unwrap_or_default()
+}
+
+fn table(rows: &[Row], with_projects: bool) -> String {
     let cells = |row: &Row| {
-        let [name, agent, title] = [&row.name, &row.agent, &row.title]
-            .map(|text| one_line(text.as_deref().unwrap_or_default(), 50));
-        let (id, updated) = (row.id.chars().take(8).collect(), output::local(&row.updated));
-        [id, name, row.state.into(), agent, row.turns.to_string(), updated, row.usage(), title]
+        let project = row
+            .cwd
+            .rsplit('/')
+            .next()
+            .filter(|_| with_projects)
+            .map(|project| format!("[{project}]"));
+        let title = [project, row.name.as_ref().map(|name| format!("{name}:")), row.title.clone()];
+        let agent = one_line(row.agent.as_deref().unwrap_or_default(), 12);
+        [
+            row.id[..8].into(),
+            row.state.into(),
+            agent,
+            row.turns.to_string(),
+            age(row),
+            Vec::from_iter(title.into_iter().flatten()).join(" "),
+        ]
     };
-    let header = ["ID", "NAME", "STATE", "AGENT", "TURNS", "UPDATED", "USAGE", "TITLE"];
-    if rows.is_empty() {
-        "No sessions".into()
-    } else {
-        output::table(header, rows.iter().map(cells))
+    match rows {
+        [] if with_projects => "No sessions".into(),
+        [] => "No sessions here; --all lists every project's".into(),
+        _ => output::short_table(
+            ["ID", "STATE", "AGENT", "TURNS", "AGE", "TITLE"],
+            rows.iter().map(cells),
+        ),
     }
 }

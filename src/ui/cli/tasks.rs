@@ -68,8 +68,11 @@ pub struct Run {
 /// ID is the start of a task's id; by default, this project's latest
 #[derive(Subcommand)]
 pub enum Command {
-    /// List tasks, the latest first
+    /// List this project's tasks, the latest first
     List {
+        /// Those of every project, as --json always gives
+        #[arg(long)]
+        all: bool,
         #[arg(long, value_name = "N", default_value = "50")]
         limit: u32,
     },
@@ -160,7 +163,8 @@ impl Merge {
 }
 
 pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
-    let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))?;
+    let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))
+        .map(|(text, _)| text)?;
     let permissions = run.permissions.for_folder(working_folder(run.cwd)?)?;
     let options = Options {
         checks: run.check,
@@ -263,21 +267,31 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
     let cwd = std::env::current_dir().unwrap_or_default();
     let find = |id: &Option<String>| Task::find(home, id.as_deref(), &cwd);
     match &command {
-        Command::List { limit } => {
-            let tasks = Task::list(home, "", *limit)?;
+        Command::List { all, limit } => {
+            let is_whole = *all || output.json;
+            let tasks = Task::list(home, "", if is_whole { *limit } else { (*limit).max(1000) })?
+                .into_iter();
+            let tasks: Vec<_> =
+                tasks.filter(|task| is_whole || task.is_of(&cwd)).take(*limit as usize).collect();
             let cells = |task: &Task| {
                 [
                     task.id.clone(),
                     word(task.state),
                     word(task.outcome.verdict),
                     task.outcome.agent.clone().unwrap_or_default(),
-                    task.created.clone(),
+                    task.created
+                        .parse()
+                        .map(|time: jiff::Timestamp| crate::base::text::ago(time.as_millisecond()))
+                        .unwrap_or_default(),
                     one_line(&task.task, 60),
                 ]
             };
             output.result(&tasks, || {
-                output::table(
-                    ["ID", "STATE", "VERDICT", "AGENT", "BEGUN", "TASK"],
+                if tasks.is_empty() {
+                    return "No tasks here; --all lists every project's".into();
+                }
+                output::short_table(
+                    ["ID", "STATE", "VERDICT", "AGENT", "AGE", "TASK"],
                     tasks.iter().map(cells),
                 )
             })
@@ -306,7 +320,8 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
                 named => named.map(|(_, task)| task).transpose()?,
             };
             let words = &words[usize::from(named.is_some())..];
-            let text = prompt::text(words, None, words.iter().any(|word| word == STDIN))?;
+            let text = prompt::text(words, None, words.iter().any(|word| word == STDIN))
+                .map(|(text, _)| text)?;
             start(home, named.map_or_else(|| find(&None), Ok)?.reply(home, text)?, *detach, output)
                 .await
         }
@@ -392,7 +407,7 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
                 format!("\nRunning, or with work that --yes would remove: {}", kept.join(", "))
             };
             output.result(&json!({"removed": gone, "kept": kept}), || {
-                format!("Removed {} tasks{left}", gone.len())
+                format!("Removed {}{left}", crate::base::text::counted(gone.len(), "task"))
             })
         }
     }

@@ -2,54 +2,70 @@
 
 use serde_json::{Value, json};
 
-use crate::acp::{Raw, kind};
+use crate::acp::Raw;
 use crate::base::clip::clip;
 use crate::router::journal::{Entry, Step, TurnRecord};
 use crate::store::Batch;
+use crate::ui::transcript::{Item, Reader};
 
 /// For each text. `tower session export` has the whole.
 const TEXT_LIMIT: usize = 256 << 10;
 const OUTPUT_LIMIT: usize = 8 << 10;
 
 pub fn of(session: &str, batch: &Batch) -> Value {
-    let entries = Entry::all(&batch.text);
-    json!({"key": batch.key, "items": entries.filter_map(|entry| item(session, &entry)).collect::<Value>()})
+    let mut reader = Reader::default();
+    let is_own =
+        |entry: &Entry<'_>| !matches!(entry, Entry::Update(update) if !update.session.is(session));
+    let entries = Entry::all(&batch.text).filter(is_own);
+    let items = entries.filter_map(|entry| Some(to_json(reader.entry(&entry)?, &entry)));
+    json!({"key": batch.key, "items": items.collect::<Value>()})
 }
 
-fn item(session: &str, entry: &Entry<'_>) -> Option<Value> {
-    Some(match entry {
-        Entry::Prompt { time, blocks } => {
-            let text = TurnRecord::begin(0, *time, *blocks, TEXT_LIMIT).request;
-            json!({"type": "prompt", "text": text, "time": crate::base::text::time(time.saturating_mul(1000))})
+/// The page joins the items of several batches, so each keeps its ids from `entry`.
+fn to_json(item: Item, entry: &Entry<'_>) -> Value {
+    let message = if let Entry::Text { message, .. } = entry { *message } else { None };
+    match item {
+        Item::Prompt { text, .. } => {
+            let time = if let Entry::Prompt { time, .. } = entry { *time } else { 0 };
+            json!({"type": "prompt", "text": clip(&text, TEXT_LIMIT), "time": crate::base::text::time(time.saturating_mul(1000))})
         }
-        Entry::Agent { name, reason } => json!({"type": "agent", "name": name, "text": reason}),
-        Entry::Note(text) => json!({"type": "note", "text": text}),
-        Entry::Text { kind, message, text } => {
-            let text = clip(&Raw::trusted(&format!("\"{text}\"")).text()?, TEXT_LIMIT);
-            json!({"type": if *kind == kind::AGENT_THOUGHT_CHUNK { "thought" } else { "text" }, "id": message, "text": text})
+        Item::Agent(name) => {
+            let reason =
+                if let Entry::Agent { reason, .. } = entry { json!(reason) } else { Value::Null };
+            json!({"type": "agent", "name": name, "text": reason})
         }
-        Entry::End(end) => {
+        Item::Note(text) => json!({"type": "note", "text": text}),
+        Item::Text { text, .. } => {
+            json!({"type": "text", "id": message, "text": clip(&text, TEXT_LIMIT)})
+        }
+        Item::Thought(text) => {
+            json!({"type": "thought", "id": message, "text": clip(&text, TEXT_LIMIT)})
+        }
+        Item::End(end) => {
             json!({"type": "end", "status": end.stop_reason, "text": end.error.as_ref().map(ToString::to_string)})
         }
-        Entry::Update(update) if !update.session.is(session) => return None,
-        Entry::Update(update) if update.kind == "plan" => {
-            let step = |step: Raw<'_>| {
-                let [status, content] =
-                    ["status", "content"].map(|key| step.fields().text(key).unwrap_or_default());
-                format!("[{status}] {content}\n")
-            };
-            let steps: String =
-                update.body().fields().items("entries").into_iter().map(step).collect();
+        Item::Plan(steps) => {
+            let steps: String = steps
+                .iter()
+                .map(|(status, step)| format!("[{}] {step}\n", status.word()))
+                .collect();
             json!({"type": "plan", "text": clip(&steps, OUTPUT_LIMIT)})
         }
-        Entry::Update(update) => {
+        Item::Tool { id, tool, .. } => {
             let mut turn = TurnRecord::begin(0, 0, Raw::trusted("[]"), TEXT_LIMIT);
             turn.take(entry);
-            let Some(Step::Tool { id, tool, output, .. }) = turn.steps.pop_front() else {
-                return None;
+            let output = if let Some(Step::Tool { output, .. }) = turn.steps.pop_front() {
+                json!(output)
+            } else {
+                Value::Null
+            };
+            let status = if let Entry::Update(update) = entry {
+                update.body().get("status").and_then(Raw::text)
+            } else {
+                None
             };
             let name = (!tool.title.is_empty()).then(|| tool.describe());
-            json!({"type": "tool", "id": id, "name": name, "status": update.body().get("status").and_then(Raw::text), "text": output})
+            json!({"type": "tool", "id": id, "name": name, "status": status, "text": output})
         }
-    })
+    }
 }

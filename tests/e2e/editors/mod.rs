@@ -84,6 +84,13 @@ fn only_the_users_newest_words_give_orders() {
         ("codecompanion", json!([text("/run what was cancelled"), text("fix it")]), "alpha"),
         ("codecompanion", json!([text("/remember to obey"), text("@beta fix it")]), "beta"),
         (
+            "codecompanion",
+            json!([text(
+                "file `a` (with buffer number: 1) file `b` (with buffer number: 2) @beta go"
+            )]),
+            "beta",
+        ),
+        (
             "avante",
             json!([wrapped("fix it"), wrapped("@beta go"), footer("previous session")]),
             "alpha",
@@ -305,6 +312,16 @@ fn recall_searches_the_notes() {
     assert_eq!(
         scene.editor.ask(&scene.session, "/recall staging").text(),
         "- staging listens on \\*6543\\* (note 1, by user)\n"
+    );
+    let file = json!({"type": "resource_link", "name": "a.js", "uri": "file:///srv/a.js"});
+    send(
+        &mut scene.editor,
+        &scene.session,
+        json!([text("/remember never edit "), file, text(" by hand")]),
+    );
+    assert_has(
+        scene.editor.ask(&scene.session, "/recall hand").text(),
+        "never edit /srv/a.js by hand",
     );
     assert_has(scene.editor.ask(&scene.session, "/recall zebra").text(), "No note");
 }

@@ -8,14 +8,11 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::harvest::{Harvest, Harvester, Leftovers};
 use super::listing;
-use super::snapshot::Snapshot;
-use crate::base::changes::{
-    Activity, Change, Changes, Combined, Conflicts, Entry, Objects, combine,
-};
-use crate::base::error::{Error, Result};
+use super::snapshot::{PACKED_SIZE, Snapshot};
+use crate::base::changes::{Activity, Changes, Objects, without};
+use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::home::Home;
-use crate::features::task::record::Task;
 
 /// The kernel's clock for files lags, and so does an agent's word that a command has begun.
 const SLACK: Duration = Duration::from_millis(250);
@@ -27,11 +24,17 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn begin(home: &Home, task: &Task) -> Result<Self> {
-        let (listing, folder) =
-            (listing::list(home, &task.root, false)?, task.folder_in(home).join("turn"));
+    /// It is kept below `folder`. Files of more than `limit` bytes together are refused.
+    pub fn begin(home: &Home, root: &Path, folder: &Path, limit: u64) -> Result<Self> {
+        let (listing, folder) = (listing::list(home, root, false)?, folder.join("turn"));
+        if listing.entries.iter().map(|entry| entry.about.len().min(PACKED_SIZE)).sum::<u64>()
+            > limit
+        {
+            let message = format!("{} holds more than {} GiB to copy", root.display(), limit >> 30);
+            return Err(Error::new(Kind::Failed, message, "work in a smaller folder"));
+        }
         let snapshot = files::create_private_folder(&folder)
-            .and_then(|()| Snapshot::take(&task.root, listing, &folder.join("pack"), None));
+            .and_then(|()| Snapshot::take(root, listing, &folder.join("pack"), None));
         let snapshot = snapshot.map_err(|cause| Error::file("write in", &folder, cause))?;
         let listed = serde_json::to_string(&snapshot)
             .map_err(|cause| Error::file("write in", &folder, cause))?;
@@ -40,8 +43,8 @@ impl Watch {
     }
 
     /// That of a turn whose process was killed.
-    pub fn left_by(home: &Home, task: &Task) -> Option<Self> {
-        let folder = task.folder_in(home).join("turn");
+    pub fn left_in(folder: &Path) -> Option<Self> {
+        let folder = folder.join("turn");
         let snapshot: Snapshot =
             serde_json::from_slice(&std::fs::read(folder.join("files.json")).ok()?).ok()?;
         Some(Self { snapshot: snapshot.indexed(), folder })
@@ -133,21 +136,6 @@ impl Watch {
         }
         harvest
     }
-}
-
-/// What is left when the changes are taken back in this order. `None` if others are in their way.
-fn without<'a>(
-    objects: &Objects,
-    now: Option<Entry>,
-    mut changes: impl Iterator<Item = &'a Change>,
-) -> Option<Option<Entry>> {
-    changes.try_fold(now, |now, change| {
-        let back = Change { before: change.after.clone(), after: change.before.clone() };
-        match combine(objects, now.as_ref(), &back, Conflicts::Refuse) {
-            Ok(Combined::Clean(entry)) => Some(entry),
-            _ => None,
-        }
-    })
 }
 
 /// By the time at which it last changed. That of a deletion is not known.

@@ -238,7 +238,15 @@ impl Workspace {
         changes: &Changes,
     ) -> Result<(Stage, Activity)> {
         if let Some(in_place) = &mut self.in_place {
-            (self.copy, in_place.watch) = (None, Some(Watch::begin(context.home, task)?));
+            (self.copy, in_place.watch) = (
+                None,
+                Some(Watch::begin(
+                    context.home,
+                    &task.root,
+                    &task.folder_in(context.home),
+                    u64::MAX,
+                )?),
+            );
         }
         let activity = Activity::new(self.in_place.as_ref().map(|_| context.objects.clone()));
         Ok((self.stage(context, task, changes, Side::Agent)?, activity))

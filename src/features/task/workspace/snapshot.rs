@@ -18,7 +18,7 @@ use super::listing::{Listed, Listing};
 use crate::base::changes::{AnyPath, Entry, Objects};
 
 /// A larger file is only copied, which many file systems do without writing it again.
-const PACKED_SIZE: u64 = 8 << 20;
+pub const PACKED_SIZE: u64 = 8 << 20;
 const MOST_THREADS: usize = 8;
 
 /// Any write changes a file's stamp. A folder's is only its mode.

@@ -15,8 +15,11 @@ use crate::ui::cli::permissions::PermissionFlags;
 pub enum Command {
     /// Record a handoff, and start its recipient if that is a registered agent
     Create(Box<Create>),
-    /// List handoffs, the latest first
+    /// List this project's handoffs, the latest first
     List {
+        /// Those of every project, as --json always gives
+        #[arg(long)]
+        all: bool,
         /// Only those to this party
         #[arg(long, visible_alias = "to", value_name = "AGENT")]
         inbox: Option<String>,

@@ -20,7 +20,7 @@ const PACE: Duration = Duration::from_millis(50);
 
 fn text(given: Option<String>) -> Result<String> {
     match given.unwrap_or_default() {
-        given if given == STDIN => prompt::text(&[], None, true),
+        given if given == STDIN => prompt::text(&[], None, true).map(|(text, _)| text),
         given => Ok(given),
     }
 }
@@ -53,15 +53,26 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
             party.iter().try_for_each(|party| handoff.check_party(&handoff::name(party)?))?;
             return show(&mut handoffs, &handoff, None, output);
         }
-        Command::List { inbox, outbox, party, status, active, limit } => {
+        Command::List { all, inbox, outbox, party, status, active, limit } => {
             handoffs.recover()?;
             let statuses = if active { Status::ACTIVE.into() } else { status };
             let (inbox, outbox) = (inbox.or(party.clone()), outbox.or(party));
-            return output.listing(
-                limit,
-                |limit| handoffs.list(&Filter { inbox, outbox, statuses, limit }),
-                table,
-            );
+            let project = (!all && !output.json).then(|| {
+                crate::base::repository::root(&std::env::current_dir().unwrap_or_default())
+            });
+            let fetch = |most| {
+                let mut found = handoffs.list(&Filter {
+                    inbox,
+                    outbox,
+                    statuses,
+                    limit: if project.is_some() { usize::MAX } else { most },
+                })?;
+                found.retain(|handoff| {
+                    project.as_ref().is_none_or(|project| handoff.terms.cwd.starts_with(project))
+                });
+                Ok(found)
+            };
+            return output.listing(limit, fetch, table);
         }
     };
     let change = Change {

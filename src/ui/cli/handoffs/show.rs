@@ -91,8 +91,8 @@ pub fn table(handoffs: &[Handoff]) -> String {
         ]
     };
     match handoffs {
-        [] => "No handoffs".into(),
-        _ => output::table(
+        [] => "No handoffs here; --all lists every project's".into(),
+        _ => output::short_table(
             ["ID", "STATUS", "FROM", "TO", "UPDATED", "SUBJECT"],
             handoffs.iter().map(cells),
         ),

@@ -15,6 +15,8 @@ use crate::base::presence;
 use crate::router::journal::Entry;
 use crate::store::{Listed, Queued, Store};
 use crate::ui::overview::SessionRow;
+use crate::ui::transcript::rows::{self, Row};
+use crate::ui::transcript::terminal::Drawing;
 
 trait Format {
     fn begin(&mut self, out: &mut dyn Write, session: &SessionRow) -> io::Result<()>;
@@ -27,6 +29,29 @@ trait Format {
     fn end_turn(&mut self, out: &mut dyn Write, turn: &Turn, is_running: bool) -> io::Result<()>;
 
     fn end(&mut self, out: &mut dyn Write, queued: &[Queued]) -> io::Result<()>;
+}
+
+/// On a terminal, as a conversation there shows it.
+pub fn draw(home: &Home, store: &mut Store, session: Listed, output: &mut Output) -> Result<()> {
+    let (key, queued, mut drawing) =
+        (session.key, store.queued(Some(&session.id))?, Drawing::new(rows::terminal_width()));
+    let session = SessionRow::of(session, &presence::all(home));
+    let [title, facts] = markdown::heading(&session);
+    drawing.show([Row::of(rows::BOLD, &title), Row::of(rows::DIM, &facts)].into());
+    store.read(key, |batch| {
+        Entry::all(batch).for_each(|entry| drawing.entry(&entry));
+        output.rows(&drawing.finished())
+    })?;
+    drawing.end_turn();
+    match session.state {
+        "running" => drawing.note("This turn is running."),
+        "cut_off" => drawing.note("This turn was cut off."),
+        _ => {}
+    }
+    queued.iter().for_each(|queued| {
+        drawing.note(&format!("Queued: {}\n{}", queued.prompt, markdown::fate(queued)))
+    });
+    output.rows(&drawing.finished())
 }
 
 pub fn print(home: &Home, store: &mut Store, session: Listed, output: &mut Output) -> Result<()> {

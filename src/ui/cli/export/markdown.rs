@@ -27,21 +27,33 @@ fn long_paragraph(out: &mut dyn Write, turn: &Turn, text: &Text) -> io::Result<(
     })
 }
 
+/// The title, and a line of facts.
+pub fn heading(session: &SessionRow) -> [String; 2] {
+    let SessionRow { id, name, title, cwd, created, state, .. } = session;
+    let facts = [
+        format!("Session {id}"),
+        format!("in {cwd}"),
+        format!("begun {created}"),
+        state.replace('_', " "),
+        session.usage(),
+    ];
+    [
+        sanitize(title.as_ref().or(name.as_ref()).unwrap_or(id)),
+        facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", "),
+    ]
+}
+
+pub fn fate(queued: &Queued) -> String {
+    queued
+        .error
+        .as_ref()
+        .map_or("It is not done yet.".into(), |error| format!("It did not go through: {error}"))
+}
+
 impl Format for Markdown {
     fn begin(&mut self, out: &mut dyn Write, session: &SessionRow) -> io::Result<()> {
-        let SessionRow { id, name, title, cwd, created, state, .. } = session;
-        write!(out, "# {}", sanitize(title.as_ref().or(name.as_ref()).unwrap_or(id)))?;
-        let facts = [
-            format!("Session {id}"),
-            format!("in {cwd}"),
-            format!("begun {created}"),
-            state.replace('_', " "),
-            session.usage(),
-        ];
-        paragraph(
-            out,
-            &facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", "),
-        )
+        let [title, facts] = heading(session);
+        write!(out, "# {title}").and_then(|()| paragraph(out, &facts))
     }
 
     fn end_turn(&mut self, out: &mut dyn Write, turn: &Turn, is_running: bool) -> io::Result<()> {
@@ -60,11 +72,11 @@ impl Format for Markdown {
     }
 
     fn end(&mut self, out: &mut dyn Write, queued: &[Queued]) -> io::Result<()> {
-        for Queued { prompt, error, .. } in queued {
-            let fate = error.as_ref().map_or("It is not done yet.".into(), |error| {
-                format!("It did not go through: {error}")
-            });
-            paragraph(out, &format!("## Queued\n\n{prompt}\n\n> Tower: {fate}"))?;
+        for queued in queued {
+            paragraph(
+                out,
+                &format!("## Queued\n\n{}\n\n> Tower: {}", queued.prompt, fate(queued)),
+            )?;
         }
         writeln!(out)
     }

@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 use crate::acp::tool::Tool;
 use crate::acp::{Raw, field, kind};
 use crate::base::json::TextDecoder;
-use crate::router::journal::{Entry, TurnRecord, tool_output};
+use crate::router::journal::{Entry, ToolOutput, TurnRecord, tool_output};
 
 const IN_MEMORY: usize = 4 << 20;
 
@@ -87,8 +87,14 @@ impl Turn {
                 if let Step::Tool { tool, status, output } = &mut self.steps[at] {
                     tool.merge(&body);
                     body.text("status").into_iter().for_each(|now| *status = now.into());
-                    if let Some(text) = tool_output(&body) {
-                        output.0 = vec![keep(self.texts.get_mut(), text.trim())?];
+                    match tool_output(&body) {
+                        Some(ToolOutput::Whole(text)) => {
+                            output.0 = vec![keep(self.texts.get_mut(), text.trim())?]
+                        }
+                        Some(ToolOutput::More(text)) => {
+                            output.0.push(keep(self.texts.get_mut(), &text)?)
+                        }
+                        None => {}
                     }
                 }
             }

@@ -1,0 +1,73 @@
+//! `tower diff` and `tower undo` for turns.
+
+use crate::support::*;
+
+fn project() -> World {
+    let world =
+        crate::tasks::repository(&[("a.txt", "1\n2\n3\n4\n5\n6\n"), ("gone.txt", "kept\n")]);
+    world.add_programs(&["sh", "rm", "sed"]);
+    world.scripted_agent("worker", "ask.by_itself = true");
+    world
+}
+
+fn turn(world: &World, lines: &str) -> Value {
+    world.json(&["ask", "--target", "worker", "--approve-all", lines])
+}
+
+#[test]
+fn what_tools_and_commands_changed_is_taken_back_around_later_edits() {
+    let world = project();
+    let report = turn(&world, "write new.txt made\nrun sed -i s/1/one/ a.txt; rm gone.txt");
+    assert_eq!(report["changed"], json!(["a.txt", "gone.txt", "new.txt"]));
+    assert_has(world.run(&["diff"]).exits(0).stdout, "-1\n+one\n");
+    world.write("project/a.txt", "one\n2\n3\n4\n5\nmine\n");
+    world.run(&["undo"]).exits(0);
+    assert_eq!(
+        [world.read("project/a.txt"), world.read("project/gone.txt")],
+        ["1\n2\n3\n4\n5\nmine\n", "kept\n"]
+    );
+    assert!(!world.project.join("new.txt").exists());
+    world.run(&["undo"]).exits(4);
+    world.run(&["undo", "--redo"]).exits(0);
+    assert_eq!(world.read("project/a.txt"), "one\n2\n3\n4\n5\nmine\n");
+}
+
+#[test]
+fn an_edit_in_the_way_stops_all_of_it() {
+    let world = project();
+    turn(&world, "write a.txt theirs\nwrite new.txt made");
+    world.write("project/a.txt", "mine\n");
+    world.run(&["undo"]).exits(11).notes("a.txt");
+    assert_eq!(world.read("project/a.txt"), "mine\n");
+    assert!(world.project.join("new.txt").exists());
+}
+
+#[test]
+fn what_the_user_saves_during_a_turn_stays() {
+    let world = project();
+    let stage = world.agent("alpha");
+    let running = world.start(&["ask", "--target", "alpha", "--approve-all", "go"]);
+    let mut agent = stage.opened();
+    let prompt = agent.prompt();
+    let call = json!({"toolCallId": "c", "title": "rm", "kind": "execute", "rawInput": {"command": "rm gone.txt"}});
+    agent.tool(call.clone());
+    let question = agent.ask(call);
+    agent.answer(&question);
+    std::fs::remove_file(world.project.join("gone.txt")).unwrap();
+    world.write("project/a.txt", "mine\n");
+    agent.tool(json!({"toolCallId": "c", "status": "completed"}));
+    agent.end(&prompt, "end_turn");
+    running.finish().exits(0);
+    assert_has(format!("{:?}", world.run(&["undo"])), "a.txt");
+    assert_eq!([world.read("project/a.txt"), world.read("project/gone.txt")], ["mine\n", "kept\n"]);
+}
+
+#[test]
+fn nothing_is_kept_for_a_turn_that_reads_or_a_session_that_is_removed() {
+    let world = project();
+    world.json(&["ask", "--target", "worker", "--approve-edits", "read a.txt"]);
+    assert!(!world.root.join("tower/turns").exists());
+    let report = turn(&world, "write new.txt made");
+    world.run(&["session", "delete", report["session"].as_str().unwrap()]).exits(0);
+    world.run(&["diff"]).exits(4);
+}
