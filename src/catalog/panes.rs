@@ -74,7 +74,7 @@ impl Agent {
         manifest.never_repeat = true;
         (manifest.modes, manifest.accepts, manifest.sign_in, manifest.adapts, manifest.install) =
             Default::default();
-        manifest.plan_option = None;
+        (manifest.plan_option, manifest.signals) = Default::default();
         if can_ask {
             manifest.modes = PANE_MODES.map(|(id, level)| (id.into(), level)).into();
         }
@@ -114,9 +114,11 @@ impl Agent {
         let ask = self.manifest.tui_ask.clone();
         let env = tui.ask_env.unwrap_or(ask.env);
         let ask = Ask { args: [tui.ask_args.unwrap_or_default(), ask.args].concat(), env, ..ask };
+        // The signals of retries are log lines, which would spoil the screen.
+        let signals = Default::default();
         Self {
             program,
-            manifest: Manifest { args: tui.args, ask, ..self.manifest.clone() },
+            manifest: Manifest { args: tui.args, ask, signals, ..self.manifest.clone() },
             ..self.clone()
         }
         .launch_with_rules(asks, &Default::default())

@@ -34,6 +34,7 @@ pub struct Process {
     /// Of its sandbox, at the handshake.
     pub anchors: Vec<Option<crate::process::sandbox::Anchor>>,
     pub readiness: Readiness,
+    company: Company,
     pub standing: Standing,
     pub out: Outbox,
     pub calls: HashMap<u64, OpenCall>,
@@ -50,6 +51,16 @@ pub struct Process {
     pub signing_in: bool,
     /// How many of its requests wait for a client.
     pub questions: usize,
+}
+
+/// Two that start at once may collide, as opencode does over making its database.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+enum Company {
+    Alone,
+    /// Another process of its agent was starting too.
+    Shared,
+    /// It stands in for one that may have collided, and gets no further try.
+    SecondTry,
 }
 
 pub enum Readiness {
@@ -194,6 +205,12 @@ impl Router {
             }
         };
         let launch = Box::new(start.launch.clone());
+        let mut company = Company::Alone;
+        for other in self.processes.values_mut() {
+            if other.agent.name == agent.name && other.abilities().is_none() {
+                (company, other.company) = (Company::Shared, other.company.max(Company::Shared));
+            }
+        }
         let mut process = Process {
             agent: agent.clone(),
             asking,
@@ -203,6 +220,7 @@ impl Router {
             handshake: sender.handshake.clone(),
             client: sender.client,
             readiness: Readiness::Starting(Vec::new()),
+            company,
             standing: Standing::InUse,
             out: Outbox::default(),
             calls: HashMap::new(),
@@ -305,6 +323,11 @@ impl Router {
             ),
         };
         tracing::warn!("{}", error.message);
+        if process.company == Company::Shared
+            && matches!(&process.readiness, Readiness::Starting(deferred) if deferred.is_empty())
+        {
+            return self.start_once_more(key, &error);
+        }
         for session in self.turns_in(key) {
             let turn = self.sessions[session].turn();
             if let Some(limit) =
@@ -314,6 +337,20 @@ impl Router {
             }
         }
         self.end_process(key, &error);
+        self.settle();
+    }
+
+    fn start_once_more(&mut self, key: ProcessKey, error: &Error) {
+        let bindings = self.bindings_in(key);
+        bindings.iter().for_each(|binding| self.vacate(*binding));
+        self.processes.get_mut(key).into_iter().for_each(|own| own.standing = Standing::Retired);
+        self.end_process(key, error);
+        for binding in bindings {
+            self.prepare(binding);
+            if let Some(process) = self.bindings.get(binding).and_then(|own| own.process()) {
+                self.processes[process].company = Company::SecondTry;
+            }
+        }
         self.settle();
     }
 

@@ -144,3 +144,18 @@ fn the_mode_decides_whether_a_real_agent_asks(world: &World, agent: &str) {
     editor.hang_up();
     crate::real::wait_for_processes();
 }
+
+#[test]
+fn an_agent_that_dies_while_it_starts_beside_its_twin_gets_one_more_try() {
+    let world = World::new();
+    let stage = world.agent_with("alpha", "ask.env = { ASKS = '1' }");
+    let mut editor = world.editor();
+    let session = editor.session();
+    let _twin = stage.started();
+    editor.set(&session, "mode", "ask");
+    let id = editor.prompt(&session, "@alpha go");
+    stage.started().exit(1);
+    let mut agent = stage.opened();
+    agent.answers("here");
+    assert_has(editor.turn(&id).text(), "here");
+}
