@@ -261,6 +261,8 @@ fn a_thread_survives_kills(world: &World, agent: &str) {
     let keeper = children(&editor.tower.child().id().to_string()).remove(0);
     let pid = rustix::process::Pid::from_raw(children(&keeper)[0].parse().unwrap()).unwrap();
     rustix::process::kill_process(pid, Signal::KILL).unwrap();
+    let offer = editor.expect("session/request_permission");
+    editor.reply(&offer, json!({"outcome": {"outcome": "cancelled"}}));
     assert_has(editor.turn(&id).error(), "killed by signal 9");
     recalls(&mut editor, &session, "", "walrus-7");
 

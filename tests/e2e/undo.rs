@@ -49,7 +49,7 @@ fn what_the_user_saves_during_a_turn_stays() {
     let running = world.start(&["ask", "--target", "alpha", "--approve-all", "go"]);
     let mut agent = stage.opened();
     let prompt = agent.prompt();
-    let call = json!({"toolCallId": "c", "title": "rm", "kind": "execute", "rawInput": {"command": "rm gone.txt"}});
+    let call = json!({"toolCallId": "c", "title": "rm", "kind": "execute", "rawInput": {"command": "wc -l a.txt; python3 -m pytest a.txt && rm gone.txt"}});
     agent.tool(call.clone());
     let question = agent.ask(call);
     agent.answer(&question);
@@ -70,4 +70,38 @@ fn nothing_is_kept_for_a_turn_that_reads_or_a_session_that_is_removed() {
     let report = turn(&world, "write new.txt made");
     world.run(&["session", "delete", report["session"].as_str().unwrap()]).exits(0);
     world.run(&["diff"]).exits(4);
+}
+
+#[test]
+fn moved_folders_and_a_renamed_ignored_file_go_back() {
+    let world = project();
+    world.add_programs(&["mv"]);
+    let files = [
+        ("cur/f", "old"),
+        ("next/f", "new"),
+        ("data.log", "only copy"),
+        (".gitignore", "*.log"),
+        ("tidy.sh", "mv data.log data.txt"),
+    ];
+    for (path, text) in files {
+        world.write(&format!("project/{path}"), text);
+    }
+    turn(&world, "run mv cur last; mv next cur");
+    world.run(&["undo"]).exits(0);
+    turn(&world, "run sh tidy.sh");
+    world.run(&["undo", "--all"]).exits(0);
+    files.iter().for_each(|(path, text)| assert_eq!(world.read(&format!("project/{path}")), *text));
+    assert!(!world.project.join("last").exists() && !world.project.join("data.txt").exists());
+}
+
+#[test]
+fn what_has_no_copy_is_named_and_holds_up_no_earlier_turn() {
+    let world = project();
+    world.write("project/inner/.git/HEAD", "ref: refs/heads/main\n");
+    world.write("project/inner/file", "");
+    turn(&world, "run rm -r inner");
+    turn(&world, &format!("write {}/home/out.txt x", world.root.display()));
+    world.run(&["undo"]).exits(4).notes("out.txt");
+    world.run(&["undo"]).exits(0).notes("inner/.git");
+    assert!(world.project.join("inner/file").exists());
 }

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::activity::Activity;
+pub use self::activity::{Activity, Command};
 pub use self::journal::{Journal, WATCHDOG, watch};
 pub use self::merge::{Combined, Conflicts, combine, without};
 pub use self::objects::{Digest, Objects, look_at};

@@ -27,7 +27,7 @@ pub struct ChangedTurn {
     changes: Changes,
     /// The changed files that may be the user's work.
     uncertain: BTreeSet<AnyPath>,
-    /// What the agent has edited outside the project, of which no copy is kept.
+    /// What has changed with no copy kept: edits outside the project, and removed folders such as `.git`.
     outside: Vec<AnyPath>,
     taken_back: BTreeSet<AnyPath>,
     #[serde(skip)]
@@ -74,7 +74,7 @@ impl ChangedTurn {
         let mut all = all.into_iter().map(witness::recover).filter(Self::has_changes).peekable();
         let message = match (all.peek(), which.turn, which.session) {
             (Some(_), ..) => "there is no such change left",
-            (None, Some(_), _) => "that turn has changed no file",
+            (None, Some(_), _) => "no turn of that number has changed a file",
             (None, None, Some(_)) => "no turn of this conversation has changed a file",
             (None, None, None) => "no turn has changed a file in this project",
         };
@@ -130,11 +130,8 @@ impl ChangedTurn {
 
     pub fn outside_caveat(&self) -> Option<String> {
         let outside = listed(self.outside.iter().map(|path| &path.0));
-        (!outside.is_empty()).then(|| {
-            format!(
-                "It also edited these, outside the project, of which no copy is kept: {outside}."
-            )
-        })
+        (!outside.is_empty())
+            .then(|| format!("No copy is kept of these, which it changed or removed: {outside}."))
     }
 
     /// Those that may be the user's work, and have not been taken back.
@@ -158,7 +155,22 @@ impl ChangedTurn {
             !self.taken_back.contains(&path) && (with_uncertain || !self.uncertain.contains(&path))
         });
         self.taken_back.extend(wanted.iter().map(|(path, _)| AnyPath(path.into())));
-        self.carry_out(home, &wanted, true, conflicts)
+        // The next undo goes on to the turn before, also if nothing here can be taken back.
+        self.taken_back
+            .extend(self.outside.iter().filter(|_| self.changes.files().next().is_none()).cloned());
+        let files = self.carry_out(home, &wanted, true, conflicts)?;
+        match self.outside_caveat().filter(|_| self.files().is_empty()) {
+            Some(caveat) => Err(Error::new(
+                Kind::NotFound,
+                format!(
+                    "nothing of turn {} can be taken back. {}",
+                    self.turn,
+                    caveat.trim_end_matches('.')
+                ),
+                "undo again for the turn before it",
+            )),
+            None => Ok(files),
+        }
     }
 
     pub fn redo(&mut self, home: &Home, conflicts: Conflicts) -> Result<Vec<PathBuf>> {
@@ -187,7 +199,12 @@ impl ChangedTurn {
                 "later changes are in the way, so nothing was changed: {}",
                 listed(&plan.conflicts)
             );
-            let hint = "undo later turns first, or have `tower undo --merge` put both versions between conflict markers";
+            let hint = match conflicts {
+                Conflicts::Mark => "these cannot be merged, so move them aside and try again",
+                _ => {
+                    "undo later turns first, or have `tower undo --merge` put both versions between conflict markers"
+                }
+            };
             return Err(Error::new(Kind::Conflict, message, hint));
         }
         journal.carry_out(&self.root, plan.changes, is_undo, &objects)?;

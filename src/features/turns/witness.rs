@@ -99,6 +99,8 @@ impl ChangedTurn {
         self.uncertain.extend(uncertain.into_iter().map(AnyPath));
         let outside = activity.edits.keys().filter(|path| !path.starts_with(&self.root));
         self.outside.extend(outside.cloned().map(AnyPath));
+        let uncopied = snapshot.snapshot.shared.iter().map(|(path, _)| path);
+        self.outside.extend(uncopied.filter(|path| !self.root.join(&path.0).exists()).cloned());
         self.save().map(|()| snapshot.remove())
     }
 }

@@ -211,6 +211,7 @@ impl Conversation<'_> {
                 .news_for_the_agent
                 .push(format!("The user has taken back your changes to {}.", listed(&files)));
         }
+        turn.outside_caveat().iter().for_each(|caveat| self.chat.display.drawing.note(caveat));
         let left = turn.uncertain();
         if !left.is_empty() {
             let text = format!(

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use super::output::{self, Output};
-use crate::base::error::Result;
+use crate::base::error::{Kind, Result};
 use crate::base::home::Home;
 use crate::base::signals::StopSignals;
 use crate::client::{self, Asks, Job, Report, Style};
@@ -29,7 +29,11 @@ pub async fn run(home: &Home, agents: &[String], job: Job, output: &mut Output) 
         let turn = async |line| {
             client::alone(home, crate::features::mcp::services(home), &cwd, None, job, line).await
         };
-        let report = client::oversee(turn, stop, drop, |_, _| async { false }).await;
+        let mut report = client::oversee(turn, stop, drop, |_, _| async { false }).await;
+        if let Some(error) = report.error.as_mut().filter(|own| own.kind == Kind::PermissionDenied)
+        {
+            error.hint = "--compare only reads; ask one agent for a change".into();
+        }
         Report { agent: report.agent.or(Some(agent.clone())), ..report }
     };
     let mut all = std::pin::pin!(futures_util::future::join_all(agents.iter().map(ask)));

@@ -1,15 +1,14 @@
 //! Telling what an agent has changed in the user's own folder from what the user has, meanwhile.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::harvest::{Harvest, Harvester, Leftovers};
 use super::listing;
 use super::snapshot::{PACKED_SIZE, Snapshot};
-use crate::base::changes::{Activity, Changes, Objects, without};
+use crate::base::changes::{Activity, Changes, Command, Objects, without};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::home::Home;
@@ -62,15 +61,31 @@ impl Watch {
         let mut wanted: BTreeSet<PathBuf> = edited.map(PathBuf::from).collect();
         let (patterns, differences) =
             (activity.named_by_commands(root), self.snapshot.differences_now(&wanted));
+        // What differs without having been touched since the snapshot has come with its folder.
+        let taken = files::modified(&self.folder.join("files.json"));
+        let was_moved = |path: &Path| {
+            changed_at(&root.join(path)).zip(taken).is_some_and(|(changed, taken)| changed <= taken)
+        };
         let is_named = |path: &Path| {
             let is_gone = |above: &Path| differences.missing.contains(above);
             let mut names = path.ancestors().filter(|folder| {
-                *folder == path || is_gone(folder) || self.snapshot.get(folder).is_none()
+                *folder == path
+                    || is_gone(folder)
+                    || self.snapshot.get(folder).is_none()
+                    || was_moved(path)
             });
             names.any(|name| patterns.iter().any(|pattern| pattern.matches_path(name)))
         };
         // An ignored file such as `.env` has no other copy.
-        let is_kept = |path: &Path| is_named(path) || !super::folders::is_output(path);
+        // A renamed one keeps its time, and would be lost when its new name is taken back.
+        let new = differences.present.iter().filter(|path| self.snapshot.get(path).is_none());
+        let times: BTreeSet<_> = new.filter_map(|path| files::modified(&root.join(path))).collect();
+        let is_renamed = |path: &Path| {
+            differences.missing.contains(path)
+                && self.snapshot.get(path).is_some_and(|own| times.contains(&own.modified))
+        };
+        let is_kept =
+            |path: &Path| is_named(path) || !super::folders::is_output(path) || is_renamed(path);
         wanted.extend(
             differences
                 .present
@@ -108,7 +123,8 @@ impl Watch {
         for (path, change) in found.iter().rev() {
             let is_named = is_named(path);
             let holds_change = || harvest.changes.iter().any(|(own, _)| own.parent() == Some(path));
-            let may_be_commands = may_be_from_a_command(&root.join(path), activity);
+            let time = changed_at(&root.join(path)).filter(|_| !was_moved(path));
+            let may_be_commands = may_be_from_a_command(time, activity);
             let before = match activity.edits.get(&root.join(path)) {
                 Some(edits) if edits.has_unseen || (is_named && may_be_commands) => {
                     change.before.clone()
@@ -138,15 +154,14 @@ impl Watch {
     }
 }
 
-/// By the time at which it last changed. That of a deletion is not known.
-fn may_be_from_a_command(path: &Path, activity: &Activity) -> bool {
-    let changed = path.symlink_metadata().map(|about| {
-        UNIX_EPOCH + Duration::new(about.ctime().max(0) as u64, about.ctime_nsec() as u32)
-    });
-    let is_within = |during: &std::ops::RangeInclusive<_>, changed: &io::Result<_>| {
-        changed.as_ref().map_or(true, |time: &std::time::SystemTime| {
-            *time + SLACK >= *during.start() && time <= during.end()
-        })
-    };
-    activity.commands.iter().any(|command| is_within(&command.during, &changed))
+fn changed_at(path: &Path) -> Option<SystemTime> {
+    let about = path.symlink_metadata().ok()?;
+    Some(UNIX_EPOCH + Duration::new(about.ctime().max(0) as u64, about.ctime_nsec() as u32))
+}
+
+/// The time of a deletion or of a folder's move is not known.
+fn may_be_from_a_command(changed: Option<SystemTime>, activity: &Activity) -> bool {
+    activity.commands.iter().any(|Command { during, .. }| {
+        changed.is_none_or(|time| time + SLACK >= *during.start() && time <= *during.end())
+    })
 }
