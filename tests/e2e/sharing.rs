@@ -287,7 +287,8 @@ fn a_prompt_never_overtakes_the_mode_that_was_set_before_it() {
 crate::real::for_each_agent!(an_editor_a_script_and_the_server_follow_one_turn);
 
 fn an_editor_a_script_and_the_server_follow_one_turn(world: &World, agent: &str) {
-    let (server, mut editor) = (Server::start(world), world.editor());
+    // An editor that offered its files would have to serve them to Gemini.
+    let (server, mut editor) = (Server::start(world), world.editor_offering(json!({})));
     let mut page = server.subscribe(&server.token);
     let session = editor.session();
     // Gemini and Claude ask by themselves, and the others when they are set to.
