@@ -1,10 +1,11 @@
 //! A tool call as a whole.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::acp::{Object, Raw};
+use crate::acp::{Object, Raw, field};
 use crate::base::secrets::hide;
 use crate::base::text::one_line;
 
@@ -74,6 +75,8 @@ pub struct Tool {
     pub command: Option<String>,
     /// Where the command runs, if the agent names a folder.
     pub folder: Option<String>,
+    /// Until it ends: the JSON of its content, if that has diffs. Codex leaves them out of its question.
+    pub changes: Option<Arc<str>>,
 }
 
 impl Tool {
@@ -89,6 +92,11 @@ impl Tool {
         }
         for entry in [update.items("locations"), update.items("content")].concat() {
             self.paths.extend(entry.get("path").and_then(Raw::text).map(String::from));
+        }
+        if matches!(update.text("status").as_deref(), Some("completed" | "failed")) {
+            self.changes = None;
+        } else if update.items("content").iter().any(|part| part.get(field::NEW_TEXT).is_some()) {
+            self.changes = update.get("content").map(|content| content.json().into());
         }
         if let Some(input) = update.get("rawInput") {
             self.find_paths(input, false, INPUT_DEPTH);

@@ -18,7 +18,12 @@ pub fn clip(text: &str, limit: usize) -> String {
     join(&text[..head], tail - head, &text[tail..])
 }
 
-/// The same for a JSON string, of which only the ends are decoded.
+/// Whether a part has been left out of hunks or of JSON, in which no other line starts like this.
+pub fn is_clipped(text: &str) -> bool {
+    text.contains("\n[… ")
+}
+
+/// The same as [`clip`] for a JSON string, of which only the ends are decoded.
 pub fn ends_of(string: Raw<'_>, limit: usize) -> String {
     let mut clip = Clip::new(limit);
     clip.push(string.escaped().unwrap_or_default());

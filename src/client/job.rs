@@ -123,6 +123,9 @@ pub struct Report {
     /// How many prompts were ahead of it, once the host had it.
     #[serde(skip)]
     pub ahead: Option<usize>,
+    /// Its error is that a person has cancelled it, or denied what it asked for.
+    #[serde(skip)]
+    pub is_by_choice: bool,
     /// Why the turn is not in the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unsaved: Option<Error>,

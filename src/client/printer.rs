@@ -31,6 +31,8 @@ pub enum Print {
     Agent(Box<Routed>),
     /// The question that was last shown needs no answer any more.
     Withdrawn,
+    /// An agent has been chosen, so the tower has not refused the prompt.
+    Chosen,
     /// The prompt has gone to the agent, and the agent has shown that it has it.
     Sent {
         agent: String,
@@ -101,6 +103,7 @@ impl Screen {
             | Print::Agent(_)
             | Print::Status(_)
             | Print::Sent { .. }
+            | Print::Chosen
             | Print::Delivered
             | Print::Queued { .. } => {}
         }

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::{Job, Print, Report, named, oversee, time_out};
-use crate::base::error::{Error, Kind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::presence::{HostId, Presence};
 use crate::process::background;
 use crate::store::Store;
 
-/// Returns once the session's host has the prompt, so that prompts keep their order.
+/// Returns once the session's host has the prompt, so that prompts keep their order. With none
+/// ahead of it, that is once it has an agent, so that a refusal comes back as the error.
 pub fn hand_in(session: &str, job: Job) -> Result<Report> {
     let start = || -> io::Result<Result<usize>> {
         let mut file = tempfile::tempfile()?;
@@ -57,10 +58,11 @@ pub async fn send(home: &Home, session: &str, witness: super::MakeWitness) -> Re
         let stop = async {
             tokio::select! { error = time_out(timeout) => error, () = signals.next() => super::cancelled(), () = presence.keep_in_place() => super::cancelled() }
         };
-        let show = |print| {
-            if let Print::Queued { ahead } = print {
-                tell_starter(Ok(ahead));
-            }
+        let may_wait = job.waits_for_reset;
+        let show = |print| match print {
+            Print::Queued { ahead } if ahead > 0 || may_wait => tell_starter(Ok(ahead)),
+            Print::Chosen => tell_starter(Ok(0)),
+            _ => {}
         };
         let report = oversee(
             async |line| named::send(home, &mut store, &session, job, line).await,
@@ -69,16 +71,12 @@ pub async fn send(home: &Home, session: &str, witness: super::MakeWitness) -> Re
             |_, _| async { false },
         )
         .await;
-        // An error that the starter gets needs no row.
-        store.dequeue(
-            row,
-            report.error.as_ref().filter(|_| is_accepted.get()).map(Error::to_string).as_deref(),
-        )?;
+        // An error that the starter gets needs no row, and neither does what a person has chosen.
+        let unseen = report.error.as_ref().filter(|_| is_accepted.get() && !report.is_by_choice);
+        store.dequeue(row, unseen.map(Error::to_string).as_deref())?;
         report.error.map_or(Ok(()), Err)
     };
     let outcome = sent.await;
-    tell_starter(Err(outcome.clone().err().unwrap_or_else(|| {
-        Error::new(Kind::Failed, "the prompt was not queued", "send it again")
-    })));
+    tell_starter(outcome.clone().map(|()| 0));
     outcome
 }

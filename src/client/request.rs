@@ -74,8 +74,10 @@ impl PermissionRequest {
         let [title, kind, locations] =
             [json!(title), json!(if kind.is_empty() { "other" } else { kind }), locations]
                 .map(|own| own.to_string());
-        let content = stated.get("content").map(Raw::json);
+        let content = self.tool.changes.as_deref().or(stated.get("content").map(Raw::json));
+        let id = json!(self.tool_id).to_string();
         let fields = [
+            (field::TOOL_CALL_ID, Some(&*id)),
             ("title", Some(&*title)),
             ("kind", Some(&kind)),
             ("locations", Some(&locations)),

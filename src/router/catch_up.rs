@@ -98,7 +98,7 @@ impl Replay {
                 error.iter().for_each(|error| say(&format!("This turn failed: {}", error.message)));
                 (self.in_turn, self.tools) = Default::default();
             }
-            Entry::Agent { .. } => {}
+            Entry::Agent { .. } | Entry::Refusal(_) => {}
         }
     }
 

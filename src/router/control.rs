@@ -3,11 +3,13 @@
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::extension::{self, Close, Question, SessionStatus, Status};
+use super::clients::ClientRequest;
+use super::extension::{self, Close, Question, SessionStatus, Status, WaitingPrompt, Withdrawal};
 use super::from_client::Call;
 use super::session::{Fate, Session, Work};
+use super::turn::Prompt;
 use super::{ClientKind, Lifetime, Router, SessionKey, Stage};
-use crate::acp::{Raw, code, field};
+use crate::acp::{Raw, code, field, is_context};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::presence;
 use crate::base::text::one_line;
@@ -51,6 +53,14 @@ impl Router {
                     session.and_then(|key| Some(self.sessions[key].turn()?.prompt.request.clone()));
                 json!(running.is_some_and(|request| self.cancel_prompt(&request)))
             }
+            extension::WAITING => json!(self.waiting(session, None).1),
+            extension::WITHDRAW => {
+                let (requests, prompts) = self.waiting(session, params::<Withdrawal>(call)?.number);
+                for request in &requests {
+                    self.cancel_prompt(request);
+                }
+                json!(prompts)
+            }
             extension::CLOSE => self
                 .close_from_outside(session, params::<Close>(call)?.by_force)
                 .map(|()| json!({}))?,
@@ -65,6 +75,22 @@ impl Router {
         };
         self.clients.result(&call.request(), result);
         Ok(())
+    }
+
+    /// The prompt with this number, or all.
+    fn waiting(
+        &self,
+        session: Option<SessionKey>,
+        number: Option<u64>,
+    ) -> (Vec<ClientRequest>, Vec<WaitingPrompt>) {
+        let prompts = session.into_iter().flat_map(|key| self.sessions[key].queue.prompts());
+        let describe = |prompt: &Prompt| {
+            let blocks = Raw::trusted(&prompt.blocks).items().into_iter();
+            let texts = blocks.filter(|block| !is_context(*block));
+            let text = texts.filter_map(|block| block.get("text")?.text()).collect();
+            (prompt.request.clone(), WaitingPrompt { number: prompt.number, text })
+        };
+        prompts.filter(|one| number.is_none_or(|number| number == one.number)).map(describe).unzip()
     }
 
     /// Only a host in the background lets go of a session on request, and of one in use only by force.

@@ -158,6 +158,24 @@ pub struct SessionStatus {
 /// Cancels a session's running turn, whoever sent it. The answer says whether there was one.
 pub const CANCEL: &str = "_tower/cancel";
 
+/// The answer is each [`WaitingPrompt`] of a session, in order.
+pub const WAITING: &str = "_tower/waiting";
+
+/// Takes a [`Withdrawal`], and answers with each [`WaitingPrompt`] that will now not run.
+pub const WITHDRAW: &str = "_tower/withdraw";
+
+#[derive(Serialize, Deserialize)]
+pub struct WaitingPrompt {
+    pub number: u64,
+    pub text: String,
+}
+
+#[derive(Deserialize)]
+pub struct Withdrawal {
+    /// `None` for all.
+    pub number: Option<u64>,
+}
+
 /// Has a host in the background let go of a session, and end.
 pub const CLOSE: &str = "_tower/close";
 
@@ -227,6 +245,8 @@ pub struct Question {
     pub title: String,
     pub kind: String,
     pub command: Option<String>,
+    /// Where the command runs, if the agent names a folder.
+    pub folder: Option<String>,
     pub paths: Vec<String>,
     /// The input, or for each changed file a line `=== PATH` and its hunks.
     pub detail: String,
@@ -257,11 +277,22 @@ impl Question {
             };
             Some(format!("=== {}\n{hunks}", crate::base::text::reveal(&path)))
         };
-        let changes: String = call.items("content").into_iter().filter_map(change).collect();
+        let content = call.get("content").filter(|_| tool.changes.is_none());
+        let content = content.or(tool.changes.as_deref().map(Raw::trusted));
+        let parts = content.map(Raw::items).unwrap_or_default();
+        let changes: String = parts.into_iter().filter_map(change).collect();
         let input =
             call.get(field::RAW_INPUT).filter(|_| changes.is_empty() && tool.command.is_none());
         let detail = crate::base::clip::clip(input.map_or(&changes, Raw::json), DETAIL_LIMIT);
-        let Tool { title, kind, paths, command, .. } = tool;
-        Self { title, kind, command, paths: paths.into_iter().collect(), detail, ..Self::default() }
+        let Tool { title, kind, paths, command, folder, .. } = tool;
+        Self {
+            title,
+            kind,
+            command,
+            folder,
+            paths: paths.into_iter().collect(),
+            detail,
+            ..Self::default()
+        }
     }
 }

@@ -13,7 +13,7 @@ use super::from_client::Call;
 use super::journal::{Entry, Step};
 use super::process::Purpose;
 use super::replies::dismiss;
-use super::requests::{Asker, OpenRequest, Shared, Topic};
+use super::requests::{Asker, CallName, OpenRequest, Shared, Topic};
 use super::turn::TurnState;
 use super::updates::map_tool_ids;
 use super::{BindingKey, ClientKey, Lifetime, ProcessKey, Router, SessionKey};
@@ -59,8 +59,15 @@ impl Router {
             Err((code, cause)) => return self.processes[key].out.refuse(id.json(), code, cause),
         };
         let call = params.get(field::TOOL_CALL).map(Raw::fields).unwrap_or_default();
+        let binding = match subject {
+            Subject::Session(binding, _) => Some(binding),
+            Subject::Request(.., binding) => binding,
+            Subject::Connection => None,
+        };
+        let prefix = binding.map_or("", |binding| &self.bindings[binding].prefix);
         let topic = match (name, &subject) {
             (method::REQUEST_PERMISSION, _) => Topic::Permission {
+                call: CallName::of(&call, prefix),
                 tool: call.text("kind").unwrap_or("other".into()).into(),
                 options: params.get("options").map_or("[]", Raw::json).into(),
             },
@@ -71,11 +78,6 @@ impl Router {
                 Topic::NewTerminal(session.clone())
             }
             _ => Topic::Other,
-        };
-        let binding = match subject {
-            Subject::Session(binding, _) => Some(binding),
-            Subject::Request(.., binding) => binding,
-            Subject::Connection => None,
         };
         let acts = !matches!(topic, Topic::Other) || name == method::FS_WRITE_TEXT_FILE;
         if binding.is_some_and(|binding| self.note_request(binding, name, params)) && acts {
@@ -197,9 +199,10 @@ impl Router {
             ask.patience.map(|patience| self.now + patience),
         );
         deadline.into_iter().for_each(|at| self.wake_at(at));
+        let name = CallName::of(&Raw::trusted(ask.call.get()).fields(), "");
         let open = OpenRequest {
             asker: Asker::Client(call.request()),
-            topic: Topic::Permission { tool: listing.kind.clone(), options },
+            topic: Topic::Permission { call: name, tool: listing.kind.clone(), options },
             binding: session.and_then(|session| Some(self.sessions[session].turn()?.binding)),
             session,
             shown_to: Vec::new(),

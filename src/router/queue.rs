@@ -45,8 +45,11 @@ impl Queue {
         self.waiting.is_empty() && self.setting.is_none()
     }
 
-    pub fn prompts(&self) -> usize {
-        self.waiting.iter().filter(|own| matches!(own, Waiting::Prompt(_))).count()
+    pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
+        self.waiting.iter().filter_map(|waiting| match waiting {
+            Waiting::Prompt(prompt) => Some(&**prompt),
+            Waiting::Setting { .. } => None,
+        })
     }
 
     /// Nothing follows it until [`Self::setting_ended`].

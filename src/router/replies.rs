@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::extension::{Decision, Question, no_such_question};
+use super::journal::{Entry, Refusal, Refused};
 use super::requests::{Asker, OpenRequest, Topic};
-use super::{BindingKey, ClientKey, Effect, Lifetime, ProcessKey, Router};
+use super::{BindingKey, ClientKey, Effect, Lifetime, ProcessKey, Router, SessionKey};
 use crate::acp::messages::{cancel_request, permission_outcome, release_terminal};
 use crate::acp::{
     Body, Message, Object, Outbox, Raw, RequestId, SessionId, Splice, code, field, method,
@@ -57,6 +58,9 @@ impl Router {
             _ => None,
         };
         self.audit_decision(&open, kind.as_deref());
+        if kind.as_ref().is_some_and(|kind| kind.starts_with("reject")) {
+            self.record_refusal(&open, Refused::Denied);
+        }
         if let (Topic::NewTerminal(session), Some(terminal)) =
             (&open.topic, answer.ok().and_then(|answer| answer.get(field::TERMINAL_ID)))
         {
@@ -103,6 +107,9 @@ impl Router {
             ));
         }
         if let Some(open) = self.close_request(number) {
+            if !allows {
+                self.record_refusal(&open, Refused::Denied);
+            }
             self.decide(number, &open, Some(allows));
         }
         let record = audit::Record::new(
@@ -146,6 +153,23 @@ impl Router {
             }
             (Asker::Client(request), _) => self.clients.result(request, json!({"allowed": allows})),
             (Asker::Gone, _) => {}
+        }
+    }
+
+    /// A client that has passed a question on gives the agent its denial, which is recorded then.
+    fn record_refusal(&mut self, open: &OpenRequest, why: Refused) {
+        let counts = match open.asker {
+            Asker::Agent(..) | Asker::Tool(_) => true,
+            Asker::Client(_) => matches!(why, Refused::Expired),
+            Asker::Turn | Asker::Gone => false,
+        };
+        let is_in_turn =
+            |key: &SessionKey| self.sessions.get(*key).is_some_and(|one| one.log.summary.in_turn);
+        if let (Topic::Permission { call, .. }, Some(key), true) =
+            (&open.topic, open.session.filter(is_in_turn), counts)
+        {
+            let (id, title) = (call.id.clone(), call.title.clone());
+            self.record(key, &Entry::Refusal(Refusal { id, title, why }));
         }
     }
 
@@ -274,6 +298,7 @@ impl Router {
         for (number, deadline) in deadlines.collect::<Vec<_>>() {
             if let Some(open) = self.passed(deadline).then(|| self.close_request(number)).flatten()
             {
+                self.record_refusal(&open, Refused::Expired);
                 self.decide(number, &open, open.process().map(|_| false));
             }
         }

@@ -6,7 +6,8 @@ use std::time::Instant;
 use super::clients::ClientRequest;
 use super::extension::Question;
 use super::{BindingKey, ClientKey, ProcessKey, SessionKey};
-use crate::acp::{RequestId, SessionId};
+use crate::acp::tool::Tool;
+use crate::acp::{Object, RequestId, SessionId, field};
 
 pub struct OpenRequest {
     pub asker: Asker,
@@ -32,8 +33,9 @@ pub enum Asker {
 }
 
 pub enum Topic {
-    /// With the kind of the tool call, and the JSON of the options.
+    /// With the tool call, its kind, and the JSON of the options.
     Permission {
+        call: CallName,
         tool: String,
         options: String,
     },
@@ -42,6 +44,22 @@ pub enum Topic {
     },
     NewTerminal(SessionId),
     Other,
+}
+
+/// A tool call as the clients know it.
+pub struct CallName {
+    pub id: String,
+    pub title: String,
+}
+
+impl CallName {
+    /// `prefix` is what the router puts ahead of the agent's ids.
+    pub fn of(call: &Object<'_>, prefix: &str) -> Self {
+        let mut tool = Tool::default();
+        tool.merge(call);
+        let id = [prefix, &call.text(field::TOOL_CALL_ID).unwrap_or_default()].concat();
+        Self { id, title: tool.describe() }
+    }
 }
 
 pub struct Shared {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::binding::Binding;
 use super::members::Audience;
 use super::process::Process;
-use super::requests::{Asker, OpenRequest, Topic};
+use super::requests::{Asker, CallName, OpenRequest, Topic};
 use super::session::Opening;
 use super::turn::Turn;
 use super::{BindingKey, Effect, Router, SessionKey};
@@ -173,7 +173,11 @@ impl Router {
         );
         let open = OpenRequest {
             asker,
-            topic: Topic::Permission { tool, options },
+            topic: Topic::Permission {
+                call: CallName::of(&Raw::trusted(&call).fields(), ""),
+                tool,
+                options,
+            },
             session: Some(key),
             binding: Some(binding),
             shown_to: Vec::new(),

@@ -24,6 +24,8 @@ use crate::acp::{Raw, field, is_context, method};
 use crate::base::error::{Error, Result};
 
 pub struct Prompt {
+    /// By which it can be withdrawn while it waits.
+    pub number: u64,
     pub request: ClientRequest,
     pub sender: Sender,
     /// The JSON of the content blocks, and of the other params.
@@ -151,10 +153,12 @@ impl Router {
             ),
             (meta, _) => (Terms::default(), meta.map(Raw::json)),
         };
+        let number = self.next_serial();
         let (sender, session) =
             (self.sender_in(key, call.client).unwrap_or_default(), &mut self.sessions[key]);
-        let ahead = session.queue.prompts() + usize::from(session.turn().is_some());
+        let ahead = session.queue.prompts().count() + usize::from(session.turn().is_some());
         session.queue.push(Waiting::Prompt(Box::new(Prompt {
+            number,
             request: call.request(),
             sender,
             blocks: blocks.into(),

@@ -26,7 +26,7 @@ pub enum Holder {
     },
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Token {
     pub id: String,
     #[serde(flatten)]

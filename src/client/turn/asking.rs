@@ -100,6 +100,7 @@ impl Turn<'_> {
             Input::Answer { question, allowed } => {
                 self.others.answer(question, allowed, self.connection, &mut self.view);
                 if let Some(request) = self.questions.pop_front_if(|_| question == self.asked) {
+                    self.was_told_no |= !allowed;
                     self.decide(&request, allowed);
                     self.ask();
                 }

@@ -39,6 +39,8 @@ struct Turn<'a> {
     /// The id of the request that is the prompt.
     prompt: u64,
     ahead: Option<usize>,
+    /// A person has denied one of its questions.
+    was_told_no: bool,
     asks: Asks,
     approval_wait: Option<std::time::Duration>,
     /// The request with which the first question was put to the other clients too.
@@ -161,6 +163,7 @@ pub async fn run(
             view: View::new(job.style),
             prompt,
             ahead: None,
+            was_told_no: false,
             others: OthersQuestions::default(),
             asks: job.asks.clone(),
             approval_wait,
@@ -280,6 +283,7 @@ impl Turn<'_> {
                     return;
                 };
                 self.view.routed(&routed);
+                self.view.pending.push(Print::Chosen);
                 self.guard.meet(&routed);
                 self.begin_witnessing(&routed);
                 if routed.started {
@@ -403,6 +407,11 @@ impl Turn<'_> {
             .and_then(|reason| shortfall(agent.as_deref().unwrap_or("the agent"), reason));
         // A denial outranks the stop reason: Codex reports one as `cancelled`.
         let error = self.stopped.or(failure).or(self.guard.denial()).or(shortfall);
+        let is_by_choice = match error.as_ref().map(|error| error.kind) {
+            Some(Kind::Cancelled) => stop_reason.is_some(),
+            Some(Kind::PermissionDenied) => self.was_told_no && self.asks != Asks::Nobody,
+            _ => false,
+        };
         attempts.extend(
             agent.iter().map(|agent| Attempt { agent: agent.clone(), error: error.clone() }),
         );
@@ -422,6 +431,7 @@ impl Turn<'_> {
             changed: self.changed.iter().map(|path| path.to_string_lossy().into()).collect(),
             queued: false,
             ahead: self.ahead,
+            is_by_choice,
             unsaved: self.unsaved,
             text: self.view.text,
             closing_at: self.view.closing_at,

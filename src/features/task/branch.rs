@@ -204,6 +204,7 @@ pub fn commit(
     branch: Option<&str>,
     message: Option<String>,
 ) -> Result<Vec<PathBuf>> {
+    super::landing::check_has_folder(task)?;
     let (head, user) = (Head::of(&task.root), Git::at(&task.root).for_the_user());
     if !crate::base::repository::is_repository(&task.root) {
         return Err(Error::usage(

@@ -12,6 +12,9 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::home::Home;
 
+/// Starts the note on why a result that passed has stayed out of the files.
+pub const NOT_APPLIED: &str = "Not applied";
+
 /// One writer of a checkout at a time, across processes.
 pub fn lock_checkout(home: &Home, root: &std::path::Path) -> Result<File> {
     let path = workspace::project_folder(home, root).join("writer.lock");
@@ -29,7 +32,19 @@ fn refusal(task: &Task, why: &str) -> Error {
     )
 }
 
+pub fn check_has_folder(task: &Task) -> Result<()> {
+    if !task.root.is_dir() {
+        return Err(Error::new(
+            Kind::NotFound,
+            format!("the task's folder {} has gone", task.root.display()),
+            "move it back, or use `tower task diff`",
+        ));
+    }
+    Ok(())
+}
+
 pub fn check_may_apply(task: &Task) -> Result<()> {
+    check_has_folder(task)?;
     let head = Head::of(&task.root);
     head.check_is_at_rest().and_then(|()| head.check_is_on(&task.head))
 }
@@ -58,6 +73,7 @@ pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts)
     if !task.is_in_the_files() && !takes_the_rest {
         return Err(refusal(task, "it is not applied"));
     }
+    check_has_folder(task)?;
     // `git switch -c` takes uncommitted changes along to the new branch.
     let head = Head::of(&task.root);
     if head.commit.is_none()
@@ -88,13 +104,6 @@ fn carry_out(
     then: State,
     conflicts: Conflicts,
 ) -> Result<Vec<PathBuf>> {
-    if !task.root.is_dir() {
-        return Err(Error::new(
-            Kind::NotFound,
-            format!("the task's folder {} has gone", task.root.display()),
-            "move it back, or use `tower task diff`",
-        ));
-    }
     let (_lock, objects) = (lock_checkout(home, &task.root)?, task.objects(home));
     let plan = changes::plan(&task.root, changes, &objects, conflicts)?;
     if !plan.conflicts.is_empty() {
@@ -123,6 +132,11 @@ fn carry_out(
         task.journal(home).carry_out(&task.root, plan.changes, then == State::Undone, &objects);
     if outcome.is_ok() {
         (task.state, task.is_landing) = (then, false);
+        // What kept it out of the files holds no longer.
+        if let Some(at) = task.outcome.notes.iter().position(|note| note.starts_with(NOT_APPLIED)) {
+            task.outcome.notes.remove(at);
+            task.outcome.cause = None;
+        }
         task.save(home).unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     outcome.map(|()| plan.marked)

@@ -7,9 +7,15 @@ use super::record::{State, Task};
 use crate::base::files;
 use crate::base::home::Home;
 
+#[derive(serde::Serialize)]
+pub struct Line {
+    pub time: String,
+    pub text: String,
+}
+
 #[derive(Clone)]
 pub struct Log {
-    pub file: PathBuf,
+    file: PathBuf,
     doing: PathBuf,
 }
 
@@ -23,6 +29,16 @@ impl Log {
     pub(super) fn add(&self, text: &str) {
         let line = format!("{:.0} {text}\n", jiff::Timestamp::now());
         files::open_private(&self.file).and_then(|mut file| file.write_all(line.as_bytes())).ok();
+    }
+
+    /// Each with its time. One that is still being written is left for the next call.
+    pub fn lines(&self) -> Vec<Line> {
+        let bytes = std::fs::read(&self.file).unwrap_or_default();
+        let line = |line: &str| {
+            let (time, text) = line.strip_suffix('\n')?.split_once(' ')?;
+            Some(Line { time: time.into(), text: text.into() })
+        };
+        String::from_utf8_lossy(&bytes).split_inclusive('\n').filter_map(line).collect()
     }
 
     pub(super) fn set_doing(&self, text: &str) {

@@ -155,7 +155,7 @@ async fn work_and_land(context: &Context<'_>, task: &mut Task, agents: &[String]
             return Ok(());
         }
         Some(Err(error)) => {
-            task.outcome.notes.push(format!("Not applied: {}.", error.message));
+            task.outcome.notes.push(format!("{}: {}.", landing::NOT_APPLIED, error.message));
             task.outcome.cause = Some(error);
         }
         None => {}

@@ -30,7 +30,33 @@ pub enum Entry<'a> {
     },
     /// Any other `session/update`, as the clients got it.
     Update(Update<'a>),
+    Refusal(Refusal),
     End(End),
+}
+
+/// A tool call that the agent asked for and was not allowed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub id: String,
+    pub title: String,
+    pub why: Refused,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refused {
+    Denied,
+    /// Nobody answered in time. The denial that this leads to may follow.
+    Expired,
+}
+
+impl Refusal {
+    pub fn sentence(&self) -> String {
+        match self.why {
+            Refused::Denied => format!("Denied: {}", self.title),
+            Refused::Expired => format!("Nobody answered in time: {}", self.title),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,6 +92,7 @@ impl<'a> Entry<'a> {
                 message: fields.get("message").and_then(Raw::escaped),
                 text: fields.get("text")?.escaped()?,
             },
+            "refusal" => Self::Refusal(serde_json::from_str(json).ok()?),
             "end" => Self::End(serde_json::from_str(json).ok()?),
             _ => return None,
         })
@@ -98,6 +125,7 @@ impl<'a> Entry<'a> {
                 write!(out, r#"text {{"kind":"{kind}",{message}"text":"{text}{TEXT_END}"#)
             }
             Self::Update(update) => writeln!(out, "update {}", update.line),
+            Self::Refusal(refusal) => writeln!(out, "refusal {}", json!(refusal)),
             Self::End(end) => writeln!(out, "end {}", json!(end)),
         };
         written.expect("writing to memory cannot fail");

@@ -5,7 +5,7 @@ mod handover;
 mod redact;
 mod turn;
 
-pub use entry::{End, Entry, Recorder};
+pub use entry::{End, Entry, Recorder, Refusal, Refused};
 pub use handover::{HANDOVER_BUDGET, History, Listener};
 pub use redact::Redactor;
 pub use turn::{Step, ToolOutput, TurnRecord, tool_output};

@@ -35,7 +35,9 @@ pub enum Step {
 pub enum ToolOutput<'a> {
     Whole(Cow<'a, str>),
     /// It follows what came before, as from a terminal.
-    More(Cow<'a, str>),
+    Streamed(Cow<'a, str>),
+    /// The JSON of a result that is no text.
+    Data(Cow<'a, str>),
 }
 
 /// What a tool call or its update has of the tool's output.
@@ -54,8 +56,11 @@ pub fn tool_output<'a>(update: &Object<'a>) -> Option<ToolOutput<'a>> {
     let written = || {
         update.items("content").into_iter().find_map(|content| content.get(field::NEW_TEXT)?.text())
     };
-    let data = || raw.filter(|raw| raw.is_object()).map(|raw| ToolOutput::More(raw.json().into()));
-    streamed.map(ToolOutput::More).or(whole.or_else(written).map(ToolOutput::Whole)).or_else(data)
+    let data = || raw.filter(|raw| raw.is_object()).map(|raw| ToolOutput::Data(raw.json().into()));
+    streamed
+        .map(ToolOutput::Streamed)
+        .or(whole.or_else(written).map(ToolOutput::Whole))
+        .or_else(data)
 }
 
 impl TurnRecord {
@@ -111,7 +116,14 @@ impl TurnRecord {
             {
                 self.tool(&update.body().fields())
             }
-            Entry::End(end) => self.end = Some(end.clone()),
+            Entry::End(end) => {
+                self.end = Some(end.clone());
+                for step in &mut self.steps {
+                    if let Step::Tool { tool, .. } = step {
+                        tool.changes = None;
+                    }
+                }
+            }
             _ => {}
         }
     }
@@ -139,7 +151,7 @@ impl TurnRecord {
         let limit = if self.keeps_outputs { self.limit } else { self.limit / 32 };
         match tool_output(update) {
             Some(ToolOutput::Whole(text)) => *output = clip(text.trim(), limit),
-            Some(ToolOutput::More(text)) => {
+            Some(ToolOutput::Streamed(text) | ToolOutput::Data(text)) => {
                 output.push_str(&text);
                 if output.len() > 2 * limit {
                     *output = clip(output, limit);

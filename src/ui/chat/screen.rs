@@ -62,6 +62,8 @@ impl Screen {
     pub fn open() -> io::Result<Self> {
         let (tty, (messages, inbox), (outbox, news)) =
             (Tty::open()?, mpsc::channel(), unbounded_channel());
+        // This starts the listening, so that no resize is missed before the thread runs.
+        event::poll(Duration::ZERO)?;
         let keys = messages.clone();
         std::thread::spawn(move || {
             while event::read()

@@ -239,26 +239,20 @@ fn landed(task: &Task, text: String, marked: &[PathBuf], output: &mut Output) ->
 }
 
 async fn log(home: &Home, task: &Task, follow: bool, output: &mut Output) -> Result<()> {
-    let (file, mut shown) = (Log::of(home, task).file, 0);
+    let (log, mut shown) = (Log::of(home, task), 0);
     loop {
         let goes_on = follow && crate::base::files::is_locked(&task.lock_file(home));
-        let bytes = std::fs::read(&file).unwrap_or_default();
-        let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
-        let text = String::from_utf8_lossy(bytes.get(shown..whole).unwrap_or_default());
-        let lines = text.lines().filter_map(|line| line.split_once(' '));
-        let lines: Vec<_> = lines
-            .map(|(time, text)| {
-                (json!({"time": time, "text": text}), format!("{}  {text}", output::local(time)))
-            })
-            .collect();
+        let lines = log.lines();
         if output.json && !follow {
-            return output.document(&lines.into_iter().map(|(own, _)| own).collect::<Vec<_>>());
+            return output.document(&lines);
         }
-        lines.into_iter().try_for_each(|(document, text)| output.result(&document, || text))?;
+        for line in lines.iter().skip(shown) {
+            output.result(line, || format!("{}  {}", output::local(&line.time), line.text))?;
+        }
         if !goes_on {
             return Ok(());
         }
-        shown = whole;
+        shown = lines.len();
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

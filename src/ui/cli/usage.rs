@@ -1,10 +1,7 @@
 //! `tower usage` and `tower router models`: what the agents have reported.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, Output};
@@ -12,90 +9,25 @@ use crate::acp::controls::Dial;
 use crate::base::config::Config;
 use crate::base::error::Result;
 use crate::base::home::Home;
-use crate::base::text::time;
 use crate::catalog::{Agent, Registry, Source};
 use crate::client::probe::probe_all;
-use crate::store::{Filter, Store, Usage};
-
-#[derive(Default, Serialize)]
-struct Row {
-    /// `None` for sessions of a release that kept only their totals.
-    agent: Option<String>,
-    project: PathBuf,
-    #[serde(flatten)]
-    usage: Usage,
-    tokens_partial: bool,
-    cost_partial: bool,
-    /// Some of it may be from before `--since`.
-    reaches_back: bool,
-    context_used: Option<u64>,
-    context_size: Option<u64>,
-}
+use crate::store::Usage;
+use crate::ui::overview::usage::{QuotaRow, Row, quota, rows};
 
 pub fn usage(home: &Home, since: Option<Duration>, output: &mut Output) -> Result<()> {
     let now = jiff::Timestamp::now().as_second();
     let since = since.map_or(i64::MIN, |span| now.saturating_sub_unsigned(span.as_secs()));
     let rows = rows(home, since)?;
-    let registry = Registry::load(home, &Config::load(home)?);
-    let limits = registry
-        .installed()
-        .flat_map(|agent| registry.quota(agent, now).map(|limit| (&agent.name, limit)));
-    let (mut lines, mut quota) = (String::new(), Vec::new());
-    for (agent, limit) in limits {
-        let (resets, seen) = (limit.resets_at.map(|at| time(at * 1000)), time(limit.seen * 1000));
-        let until = resets
-            .as_deref()
-            .map(|at| format!(", until {}", output::local(at)))
-            .unwrap_or_default();
-        lines += &format!(
-            "\n{agent}: {:.0}% of its {} quota is used{until}, as of {}",
-            limit.used_percent,
-            limit.window,
-            output::local(&seen)
-        );
-        quota.push(json!({"agent": agent, "window": limit.window, "used_percent": limit.used_percent, "resets_at": resets, "seen": seen}));
-    }
+    let quota = quota(&Registry::load(home, &Config::load(home)?));
+    let line = |QuotaRow { agent, window, used_percent, resets_at, seen }: &QuotaRow| {
+        let until = resets_at.as_deref().map(|at| format!(", until {}", output::local(at)));
+        let (until, seen) = (until.unwrap_or_default(), output::local(seen));
+        format!("\n{agent}: {used_percent:.0}% of its {window} quota is used{until}, as of {seen}")
+    };
+    let lines = quota.iter().map(line).collect();
     output.result(&json!({"usage": rows, "quota": quota}), || {
         [table(&rows), lines].join("\n").trim_end().into()
     })
-}
-
-fn rows(home: &Home, since: i64) -> Result<Vec<Row>> {
-    let mut rows = BTreeMap::<_, Row>::new();
-    // The oldest first, so that the latest context stands.
-    for session in Store::open(home)?
-        .list(&Filter::default())?
-        .into_iter()
-        .rev()
-        .filter(|session| session.updated / 1000 >= since)
-    {
-        let project = crate::base::repository::root(session.cwd.as_ref());
-        let periods = session.summary.periods.iter().filter(|period| period.to >= since);
-        let periods = periods.map(|period| {
-            (Some(period.agent.clone()), period.from, period.usage.clone(), period.context)
-        });
-        let earlier = Some(session.summary.unattributed())
-            .filter(|usage| usage.turns > 0 || usage.input_tokens > 0 || !usage.cost.is_empty());
-        for (agent, from, usage, context) in
-            periods.chain(earlier.map(|usage| (None, session.created / 1000, usage, None)))
-        {
-            let row = rows.entry((agent.clone(), project.clone())).or_insert_with(|| Row {
-                agent,
-                project: project.clone(),
-                ..Row::default()
-            });
-            row.usage.add(&usage);
-            row.reaches_back |= from < since;
-            (row.tokens_partial, row.cost_partial) = (
-                row.usage.turns_with_tokens < row.usage.turns,
-                row.usage.turns_with_cost < row.usage.turns,
-            );
-            if let Some([used, size]) = context {
-                (row.context_used, row.context_size) = (Some(used), Some(size));
-            }
-        }
-    }
-    Ok(rows.into_values().collect())
 }
 
 fn table(rows: &[Row]) -> String {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod sessions;
+pub mod usage;
 
 pub use agents::AgentRow;
-pub use sessions::{SessionRow, cancel_turn, sessions, towers};
+pub use sessions::{SessionRow, cancel_turn, sessions, towers, waiting_prompts, withdraw};

@@ -1,13 +1,14 @@
 //! Sessions, and the towers that hold them.
 
 use serde::Serialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::presence::{self, HostId};
 use crate::host::socket;
-use crate::router::extension::{CANCEL, STATUS, Status};
+use crate::router::extension::{CANCEL, STATUS, Status, WAITING, WITHDRAW, WaitingPrompt};
 use crate::store::{Filter, Listed, Store, Summary};
 
 #[derive(Serialize)]
@@ -86,21 +87,31 @@ pub fn towers(home: &Home) -> Vec<Status> {
 
 /// Says whether the session had a turn running.
 pub fn cancel_turn(home: &Home, session: &Listed) -> Result<bool> {
-    let owner = session.owner.as_ref().filter(|owner| presence::lives(home, owner));
-    let answer = owner.map(|owner| {
-        socket::call(
-            home,
-            owner.as_str(),
-            CANCEL,
-            json!({crate::acp::field::SESSION_ID: session.id}),
-        )
-    });
-    let unheard = |cause| {
-        Error::new(
-            Kind::Failed,
-            format!("the session's tower does not answer: {cause}"),
-            "see `tower status`",
-        )
+    ask_host(home, session, CANCEL, json!({}))
+}
+
+pub fn waiting_prompts(home: &Home, session: &Listed) -> Result<Vec<WaitingPrompt>> {
+    ask_host(home, session, WAITING, json!({}))
+}
+
+/// Takes the prompt with this number out of the session's queue, or all.
+pub fn withdraw(home: &Home, session: &Listed, number: Option<u64>) -> Result<Vec<WaitingPrompt>> {
+    ask_host(home, session, WITHDRAW, json!({"number": number}))
+}
+
+/// A session that no host has gives the default.
+fn ask_host<T: DeserializeOwned + Default>(
+    home: &Home,
+    session: &Listed,
+    method: &str,
+    mut params: Value,
+) -> Result<T> {
+    let Some(owner) = session.owner.as_ref().filter(|owner| presence::lives(home, owner)) else {
+        return Ok(T::default());
     };
-    answer.transpose().map_err(unheard)?.unwrap_or(Ok(false))
+    params[crate::acp::field::SESSION_ID] = json!(session.id);
+    socket::call(home, owner.as_str(), method, params).map_err(|cause| {
+        let message = format!("the session's tower does not answer: {cause}");
+        Error::new(Kind::Failed, message, "see `tower status`")
+    })?
 }

@@ -1,4 +1,4 @@
-//! Colours for code, from the terminal's own palette, so that they suit any theme.
+//! Colours for code.
 
 use std::sync::LazyLock;
 
@@ -14,23 +14,37 @@ const MOST_LINES: usize = 1000;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_nonewlines);
 
-static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
-    let (keyword, name) = (AnsiColor::Magenta.on_default(), AnsiColor::Blue.on_default());
-    let styles = [
-        ("comment", DIM),
-        ("string", GOOD),
-        ("constant", NOTICE),
-        ("keyword.operator", PLAIN),
-        ("keyword", keyword),
-        ("storage", keyword),
-        ("entity.name", name),
-        ("support", ACCENT),
-        ("markup.inserted", GOOD),
-        ("markup.deleted", BAD),
-        ("meta.diff", ACCENT),
+/// What a piece of code is, by the start of its scope. The first that fits counts.
+static ROLES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
+    let roles = [
+        ("comment", "comment"),
+        ("string", "string"),
+        ("constant", "constant"),
+        ("keyword.operator", ""),
+        ("keyword", "keyword"),
+        ("storage", "keyword"),
+        ("entity.name", "name"),
+        ("support", "library"),
+        ("markup.inserted", "string"),
+        ("markup.deleted", "deleted"),
+        ("meta.diff", "library"),
     ];
-    styles.into_iter().filter_map(|(scope, style)| Some((Scope::new(scope).ok()?, style))).collect()
+    roles.into_iter().filter_map(|(scope, role)| Some((Scope::new(scope).ok()?, role))).collect()
 });
+
+/// From the terminal's own palette, so that it suits any theme.
+fn style_of(role: &str) -> Style {
+    match role {
+        "comment" => DIM,
+        "string" => GOOD,
+        "constant" => NOTICE,
+        "keyword" => AnsiColor::Magenta.on_default(),
+        "name" => AnsiColor::Blue.on_default(),
+        "library" => ACCENT,
+        "deleted" => BAD,
+        _ => PLAIN,
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Highlighter {
@@ -46,29 +60,42 @@ impl Highlighter {
             "shell" | "zsh" | "console" => "sh",
             other => other,
         };
-        let syntax = (has_colour() && !language.is_empty())
-            .then(|| SYNTAXES.find_syntax_by_token(language))
-            .flatten();
+        let syntax =
+            (!language.is_empty()).then(|| SYNTAXES.find_syntax_by_token(language)).flatten();
         Self { state: syntax.map(|syntax| (ParseState::new(syntax), ScopeStack::new())), lines: 0 }
     }
 
+    pub fn for_terminal(info: &str) -> Self {
+        Self::new(if has_colour() { info } else { "" })
+    }
+
     pub fn row(&mut self, line: &str) -> Row {
+        let mut row = Row::default();
+        self.parts(line).into_iter().for_each(|(role, text)| row.push(style_of(role), text));
+        row
+    }
+
+    /// The next line's pieces, each with its role, which is empty for plain text.
+    pub fn parts<'a>(&mut self, line: &'a str) -> Vec<(&'static str, &'a str)> {
         self.lines += 1;
         let state =
             self.state.as_mut().filter(|_| line.len() <= LONGEST_LINE && self.lines <= MOST_LINES);
         let Some((Ok(changes), scopes)) =
             state.map(|(parser, scopes)| (parser.parse_line(line, &SYNTAXES), scopes))
         else {
-            return Row::of(PLAIN, line);
+            return vec![("", line)];
         };
-        let mut row = Row::default();
+        let role_of = |scope: &Scope| {
+            ROLES.iter().find(|(known, _)| known.is_prefix_of(*scope)).map(|(_, role)| *role)
+        };
+        let (mut parts, mut rest) = (Vec::new(), line);
         for (text, change) in ScopeRegionIterator::new(&changes, line) {
             scopes.apply(change).ok();
-            let style_of = |scope: &Scope| {
-                STYLES.iter().find(|(known, _)| known.is_prefix_of(*scope)).map(|(_, style)| *style)
-            };
-            row.push(scopes.as_slice().iter().rev().find_map(style_of).unwrap_or(PLAIN), text);
+            let role = scopes.as_slice().iter().rev().find_map(role_of).unwrap_or_default();
+            let (part, behind) = rest.split_at(text.len());
+            parts.push((role, part));
+            rest = behind;
         }
-        row
+        parts
     }
 }

@@ -23,11 +23,15 @@ struct Writer {
     table: Vec<Vec<Row>>,
 }
 
-pub fn rows(source: &str, width: usize) -> Vec<Row> {
-    let mut writer = Writer { width, ..Writer::default() };
+pub fn parser(source: &str) -> Parser<'_> {
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    Parser::new_ext(source, options).for_each(|event| writer.take(event));
+    Parser::new_ext(source, options)
+}
+
+pub fn rows(source: &str, width: usize) -> Vec<Row> {
+    let mut writer = Writer { width, ..Writer::default() };
+    parser(source).for_each(|event| writer.take(event));
     writer.end_line();
     writer.rows
 }
@@ -92,7 +96,7 @@ impl Writer {
             }
             Tag::BlockQuote(_) => self.margins.push((Row::of(DIM, "│ "), Row::of(DIM, "│ "))),
             Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
-                self.code = Some(Highlighter::new(&info))
+                self.code = Some(Highlighter::for_terminal(&info))
             }
             Tag::CodeBlock(CodeBlockKind::Indented) => self.code = Some(Highlighter::default()),
             Tag::List(first) => self.lists.push(first),

@@ -1,6 +1,7 @@
 //! The one view of a transcript: what its entries and updates mean to a reader.
 //! [`terminal`] draws that, and the page is sent it.
 
+pub mod content;
 mod highlight;
 mod markdown;
 pub mod question;
@@ -11,10 +12,12 @@ pub mod terminal;
 
 use std::collections::HashMap;
 
+pub use self::highlight::Highlighter;
+pub use self::markdown::parser as markdown_parser;
 use crate::acp::tool::Tool;
 use crate::acp::{Object, Raw, Update, field, is_context, kind};
 use crate::base::json::TextDecoder;
-use crate::router::journal::{End, Entry};
+use crate::router::journal::{End, Entry, Refusal};
 
 pub enum Item {
     /// A part of what the user has said.
@@ -39,6 +42,7 @@ pub enum Item {
     Plan(Vec<(Status, String)>),
     /// The tower's own words.
     Note(String),
+    Refusal(Refusal),
     End(End),
 }
 
@@ -105,6 +109,7 @@ impl Reader {
             }
             Entry::Agent { name, .. } => Item::Agent(name.to_string()),
             Entry::Note(text) => Item::Note(text.to_string()),
+            Entry::Refusal(refusal) => Item::Refusal(refusal.clone()),
             Entry::End(end) => Item::End(end.clone()),
         };
         self.message = None;

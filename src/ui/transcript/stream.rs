@@ -73,8 +73,9 @@ impl Stream {
             self.owes_gap |= starts_anew;
         }
         self.is_after_blank = false;
-        self.fence = fence
-            .map(|(marks, info)| (marks.into(), (!is_indented).then(|| Highlighter::new(info))));
+        self.fence = fence.map(|(marks, info)| {
+            (marks.into(), (!is_indented).then(|| Highlighter::for_terminal(info)))
+        });
         if fence.is_none() || is_indented {
             self.block.extend([line, "\n"]);
         }

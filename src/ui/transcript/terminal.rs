@@ -116,6 +116,7 @@ impl Drawing {
                 self.plan = steps;
             }
             Item::Note(text) => self.note(&text),
+            Item::Refusal(refusal) => self.note(&refusal.sentence()),
             Item::End(end) => {
                 self.end_turn();
                 TurnRecord::shortfall_of(Some(&end)).into_iter().for_each(|text| self.note(&text));

@@ -2,7 +2,7 @@
 //! watched only while somebody subscribes.
 
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -15,7 +15,9 @@ use crate::base::presence;
 use crate::client::approvals;
 use crate::store::{Cursor, Store};
 
-const PACE: Duration = Duration::from_millis(50);
+/// Asking whether the store has changed costs microseconds. The rest is looked at less often.
+const STORE_PACE: Duration = Duration::from_millis(10);
+const HOSTS_PACE: Duration = Duration::from_millis(50);
 const QUEUED_EVENTS: usize = 256;
 /// A larger batch is only announced, for the subscriber to fetch.
 const BATCH_LIMIT: usize = 64 << 10;
@@ -33,6 +35,7 @@ struct Follower<'a> {
     questions: Vec<String>,
     towers: Vec<presence::HostId>,
     agents: [Option<SystemTime>; 3],
+    hosts_seen: Option<Instant>,
 }
 
 impl Feed {
@@ -53,9 +56,11 @@ impl Feed {
                         .look()
                         .inspect_err(|error| tracing::debug!("{error}"))
                         .unwrap_or(false);
-                    if let Ok(next) =
-                        subscribers.recv_timeout(if has_more { PACE / 50 } else { PACE })
-                    {
+                    if let Ok(next) = subscribers.recv_timeout(if has_more {
+                        STORE_PACE / 10
+                    } else {
+                        STORE_PACE
+                    }) {
                         next.send(Ok(follower.events.subscribe())).ok();
                     }
                 }
@@ -85,6 +90,7 @@ impl<'a> Follower<'a> {
             questions,
             towers,
             agents: [None; 3],
+            hosts_seen: None,
         };
         follower.look().map(|_| follower)
     }
@@ -93,12 +99,11 @@ impl<'a> Follower<'a> {
         to_raw_value(&event).map(|event| self.events.send(event.into())).ok();
     }
 
-    /// Says whether the store has more.
-    fn look(&mut self) -> Result<bool> {
+    fn look_at_hosts(&mut self) {
         let questions = approvals::list(self.home);
         let ids: Vec<_> = questions.iter().map(|question| question.id.clone()).collect();
         if std::mem::replace(&mut self.questions, ids) != self.questions {
-            self.send(json!({"type": "approvals", "approvals": questions}));
+            self.send(json!({"type": "approvals", "approvals": items::questions(&questions)}));
         }
         if std::mem::replace(&mut self.towers, presence::all(self.home)) != self.towers {
             self.send(json!({"type": "towers"}));
@@ -111,7 +116,14 @@ impl<'a> Follower<'a> {
         {
             self.send(json!({"type": "agents"}));
         }
+    }
 
+    /// Says whether the store has more.
+    fn look(&mut self) -> Result<bool> {
+        if self.hosts_seen.is_none_or(|at| at.elapsed() >= HOSTS_PACE) {
+            self.look_at_hosts();
+            self.hosts_seen = Some(Instant::now());
+        }
         let version = Some(self.store.version()?);
         if version == self.version {
             return Ok(false);

@@ -1,13 +1,13 @@
 //! Keeping other sites out, and finding a request's token.
 
-use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
-use hyper::http::uri::Authority;
-use hyper::{Method, StatusCode};
+use axum::extract::Request;
+use axum::http::header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{Method, StatusCode};
 
-use super::Request;
 use super::reply::Refusal;
 
-pub fn header(request: &Request, name: impl hyper::header::AsHeaderName) -> Option<&str> {
+pub fn header(request: &Request, name: impl AsHeaderName) -> Option<&str> {
     request.headers().get(name)?.to_str().ok().map(str::trim)
 }
 
@@ -39,6 +39,21 @@ pub fn check_source(request: &Request) -> Result<(), Refusal> {
         true => Ok(()),
         false => Err(refusal("another site's page may not call this server")),
     }
+}
+
+/// Bridge takes a path with or without one.
+pub fn drop_trailing_slash(request: &mut Request) {
+    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    if path.len() > 1
+        && path.ends_with('/')
+        && let Ok(uri) = format!("/{}?{query}", path.trim_matches('/')).parse()
+    {
+        *request.uri_mut() = uri;
+    }
+}
+
+pub fn is_public(request: &Request) -> bool {
+    request.method() == Method::GET && matches!(request.uri().path(), "/" | "/v1/health")
 }
 
 /// No cookie counts: browsers send those to every port of a host. A link and a browser's WebSocket

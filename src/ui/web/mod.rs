@@ -4,33 +4,31 @@ mod chores;
 mod feed;
 mod guard;
 mod items;
+mod markdown;
 mod methods;
 mod page;
 mod reply;
 mod rest;
+mod routes;
 mod rpc;
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use hyper::body::Incoming;
-use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use serde_json::json;
+use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use self::feed::Feed;
-use self::reply::{Refusal, Response};
 use self::rpc::Rpc;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::features::handoff::Handoffs;
-use crate::store::{Holder, Store, Token};
+use crate::store::{Holder, Store};
 
 const BODY_LIMIT: usize = 1 << 20;
 const CONNECTION_LIMIT: usize = 256;
@@ -38,8 +36,6 @@ const CONNECTION_LIMIT: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(30);
 const LINK_LASTS: Duration = Duration::from_secs(30 * 24 * 3600);
 const KEPT_READERS: usize = 8;
-
-type Request = hyper::Request<Incoming>;
 
 /// What requests work on. Its calls block.
 struct State {
@@ -124,6 +120,7 @@ impl Server {
     /// It never ends by itself.
     pub async fn serve(self) {
         let (server, places) = (Arc::new(self), Arc::new(Semaphore::new(CONNECTION_LIMIT)));
+        let router = routes::router(&server);
         tokio::spawn(chores::run(server.clone()));
         loop {
             let Ok((mut stream, _)) = server.listener.accept().await else {
@@ -131,74 +128,22 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (server, place) = (server.clone(), places.clone().try_acquire_owned());
+            let (router, place) = (router.clone(), places.clone().try_acquire_owned());
             tokio::spawn(async move {
                 match place {
-                    Ok(_place) => server.converse(stream).await,
+                    Ok(_place) => converse(stream, router).await,
                     Err(_) => stream.write_all(reply::TOO_MANY).await.unwrap_or_default(),
                 }
             });
         }
     }
+}
 
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
-        stream.set_nodelay(true).ok();
-        let service = hyper::service::service_fn(move |request| {
-            let server = self.clone();
-            async move {
-                Ok::<_, Infallible>(reply::hardened(
-                    server.answer(request).await.unwrap_or_else(Refusal::into_response),
-                ))
-            }
-        });
-        let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
-        http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok();
-    }
-
-    async fn answer(&self, request: Request) -> Result<Response, Refusal> {
-        guard::check_source(&request)?;
-        let (path, is_get) = (
-            request.uri().path().trim_end_matches('/').to_owned(),
-            request.method() == Method::GET,
-        );
-        if is_get && path == "/v1/health" {
-            return Ok(reply::json(
-                StatusCode::OK,
-                &json!({"ok": true, "service": "bridge-api", "server": "tower"}),
-            ));
-        }
-        let token = guard::secret(&request)
-            .map(|secret| lock(&self.store).token(&secret))
-            .transpose()?
-            .flatten()
-            .and_then(|token| match token.holder {
-                // A browser shows what it has kept to whatever listens on the port, so an earlier link is worth nothing.
-                Holder::Link => {
-                    (token.id == self.link_id).then_some(Token { holder: Holder::Owner, ..token })
-                }
-                _ => Some(token),
-            });
-        match (token, &*path) {
-            (token, "") if is_get => {
-                Ok(page::respond(token.is_some_and(|token| matches!(token.holder, Holder::Owner))))
-            }
-            (None, _) => Err(Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "unauthorized",
-                "give a token from `tower token create`, as a Bearer",
-            )),
-            (Some(token), "/rpc") => match token.holder {
-                Holder::Owner | Holder::Link => self.rpc.answer(request, token.id).await,
-                Holder::Agent { .. } => Err(Refusal::new(
-                    StatusCode::FORBIDDEN,
-                    "forbidden",
-                    "an agent's token reaches only its handoffs",
-                )),
-            },
-            (Some(token), _) => {
-                rest::answer(self.state.clone(), token.holder, &path, request).await
-            }
-        }
-    }
+/// axum's own `serve` would wait for a request's head without end.
+async fn converse(stream: TcpStream, router: axum::Router) {
+    stream.set_nodelay(true).ok();
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
+    let service = TowerToHyperService::new(router);
+    http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok();
 }

@@ -2,26 +2,36 @@
 
 use std::sync::LazyLock;
 
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, HeaderValue};
+use axum::response::Response;
 use base64::Engine;
-use hyper::StatusCode;
-use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 use sha2::{Digest, Sha256};
 
-use super::reply::{self, Response};
+use super::reply;
 
 const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
     "'use strict';\n",
     include_str!("page/dom.js"),
+    include_str!("page/buttons.js"),
+    include_str!("page/wording.js"),
     include_str!("page/connection.js"),
+    include_str!("page/content.js"),
+    include_str!("page/split.js"),
+    include_str!("page/composer.js"),
     include_str!("page/approvals.js"),
+    include_str!("page/blocks.js"),
     include_str!("page/transcript.js"),
+    include_str!("page/queue.js"),
     include_str!("page/sessions.js"),
+    include_str!("page/attempts.js"),
     include_str!("page/tasks.js"),
+    include_str!("page/start.js"),
     include_str!("page/handoffs.js"),
+    include_str!("page/notes.js"),
     include_str!("page/agents.js"),
     include_str!("page/panes.js"),
-    include_str!("page/composer.js"),
     include_str!("page/main.js"),
 );
 

@@ -1,13 +1,12 @@
 //! Responses, and errors in the shape that Bridge's clients know.
 
-use hyper::StatusCode;
-use hyper::header::{self, HeaderValue};
-use jsonrpsee::server::HttpBody;
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::{self, HeaderValue};
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use crate::base::error::{Error, Kind};
-
-pub type Response = hyper::Response<HttpBody>;
 
 pub const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 Too Many Connections\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
@@ -25,7 +24,13 @@ impl Refusal {
         Self { status, error, detail: detail.into() }
     }
 
-    pub fn into_response(self) -> Response {
+    pub fn no_such_endpoint() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", "no such endpoint; changes take POST")
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
         json(self.status, &self)
     }
 }
@@ -45,7 +50,7 @@ impl From<Error> for Refusal {
     }
 }
 
-pub fn with_body(status: StatusCode, kind: &'static str, body: impl Into<HttpBody>) -> Response {
+pub fn with_body(status: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));

@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use hyper::StatusCode;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::Response;
 use jsonrpsee::server::{
     BatchRequestConfig, Methods, ServerConfig, ServerHandle, TowerServiceBuilder, stop_channel,
 };
@@ -16,8 +19,8 @@ use tokio::sync::broadcast::error::RecvError;
 use tower_layer::Identity;
 use tower_service::Service;
 
-use super::reply::{Refusal, Response};
-use super::{BODY_LIMIT, CONNECTION_LIMIT, Request, State, lock, methods};
+use super::reply::Refusal;
+use super::{BODY_LIMIT, CONNECTION_LIMIT, State, lock, methods};
 use crate::acp::code;
 use crate::base::error::{Error, Kind, Result};
 
@@ -123,7 +126,7 @@ impl Rpc {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             lock(&self.sockets).push((token, handle));
         }
-        Ok(response)
+        Ok(response.map(Body::new))
     }
 
     /// Closes the sockets whose token is no longer among these.

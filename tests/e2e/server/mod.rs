@@ -1,6 +1,5 @@
 //! `tower serve`: its two APIs.
 
-mod browser;
 pub mod client;
 mod guards;
 mod page;

@@ -91,7 +91,7 @@ impl Turn {
                         Some(ToolOutput::Whole(text)) => {
                             output.0 = vec![keep(self.texts.get_mut(), text.trim())?]
                         }
-                        Some(ToolOutput::More(text)) => {
+                        Some(ToolOutput::Streamed(text) | ToolOutput::Data(text)) => {
                             output.0.push(keep(self.texts.get_mut(), &text)?)
                         }
                         None => {}

@@ -1,8 +1,11 @@
 //! The control API's methods. `docs/server.md` lists them.
 
+mod agents;
+mod handoffs;
+mod notes;
 mod panes;
-mod records;
-mod work;
+mod sessions;
+mod tasks;
 
 use std::path::PathBuf;
 
@@ -34,6 +37,12 @@ fn screenful() -> usize {
     50
 }
 
+fn not_blank(text: String) -> Result<String> {
+    Some(text)
+        .filter(|text| !text.trim().is_empty())
+        .ok_or(Error::usage("the text is empty", "say what you want"))
+}
+
 impl State {
     fn folder(&self, given: Option<PathBuf>) -> Result<PathBuf> {
         let given = given.map(|path| crate::base::files::expand_home(&path.to_string_lossy()));
@@ -43,7 +52,10 @@ impl State {
 }
 
 pub fn register(module: &mut Module) {
-    work::register(module);
-    records::register(module);
+    agents::register(module);
+    sessions::register(module);
+    tasks::register(module);
+    handoffs::register(module);
+    notes::register(module);
     panes::register(module);
 }

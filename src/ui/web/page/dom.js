@@ -26,32 +26,6 @@ function byId(id, kind) {
   return node;
 }
 
-/** It stays until the next action. @param {unknown} error */
-function showFailure(error) {
-  const failure = byId("failure", HTMLElement);
-  failure.textContent = error instanceof Error ? error.message : String(error);
-  failure.hidden = false;
-}
-
-/** @param {() => unknown} action */
-async function attempt(action) {
-  byId("failure", HTMLElement).hidden = true;
-  try {
-    await action();
-  } catch (error) {
-    showFailure(error);
-  }
-}
-
-/** @param {string} label @param {() => unknown} action */
-function button(label, action, classes = "") {
-  const node = el("button", classes, label);
-  node.type = "button";
-  // The second half of a double click would land on whatever has moved under the pointer.
-  node.addEventListener("click", (event) => event.detail < 2 && attempt(action));
-  return node;
-}
-
 /** @param {string} href @param {Child[]} children */
 function link(href, ...children) {
   const node = el("a", "", ...children);
@@ -61,28 +35,11 @@ function link(href, ...children) {
 
 /** @type {Record<string, string[]>} */
 const TONES = {
-  good: [
-    "live",
-    "ready",
-    "verified",
-    "passing",
-    "completed",
-    "passed",
-    "done",
-    "running",
-    "working",
-    "applied",
-  ],
-  wait: [
-    "waiting",
-    "resting",
-    "blocked",
-    "needs_review",
-    "unverified",
-    "needs_sign_in",
-    "interrupted",
-  ],
-  bad: ["disconnected", "signed_out", "failed", "broken", "cut_off", "not_installed"],
+  good: "live ready verified passing completed passed done running working applied".split(" "),
+  wait: "waiting resting blocked needs_review unverified needs_sign_in interrupted expired".split(
+    " ",
+  ),
+  bad: "disconnected signed_out failed broken cut_off not_installed denied".split(" "),
 };
 
 /** @param {string} word */
@@ -103,7 +60,7 @@ function when(time) {
   return CLOCK.format(new Date(time));
 }
 
-/** @param {(string | null | false)[]} parts */
+/** @param {(string | null | undefined | false)[]} parts */
 function facts(...parts) {
   return el("div", "faint", parts.filter(Boolean).join(" · "));
 }
@@ -113,17 +70,37 @@ function count(number, noun) {
   return `${number} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-/** @param {string} text */
-function diffOf(text) {
-  const runs = text.match(/(?:^\+.*\n?)+|(?:^-.*\n?)+|(?:^(?![+-]).*\n?)+/gm) ?? [];
-  const tone = (/** @type {string} */ run) =>
-    ({ "+": "added", "-": "removed" })[run.charAt(0)] ?? "";
-  return el(
-    "pre",
-    "",
-    ...runs.slice(0, 5000).map((run) => el("span", tone(run), run)),
-    runs.slice(5000).join(""),
-  );
+/** A project's name. @param {string} path */
+function lastPart(path) {
+  return path.split("/").findLast(Boolean) ?? path;
+}
+
+/** @param {string} text @param {HTMLElement} control */
+function labelled(text, control) {
+  return el("label", "", el("span", "faint", text), control);
+}
+
+/** A part that opens on request. @param {boolean} isOpen @param {Child[]} title @param {Child[]} parts */
+function folded(isOpen, title, ...parts) {
+  const node = el("details", "", el("summary", "", ...title), el("div", "column", ...parts));
+  node.open = isOpen;
+  return node;
+}
+
+/** Lets the keyboard scroll it. @template {HTMLElement} T @param {T} node @param {string} name */
+function scrollable(node, name, role = "region") {
+  return Object.assign(node, { tabIndex: 0, role, ariaLabel: name });
+}
+
+/** Makes these the children, and moves none that is in its place. @param {HTMLElement} parent @param {Element[]} nodes */
+function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const node of [...parent.children]) if (!wanted.has(node)) node.remove();
+  let next = parent.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 /** @type {WeakMap<Element, string>} */
@@ -142,84 +119,17 @@ function show(parent, items, draw, empty = "") {
   const nodes = items.map((item) => {
     const source = JSON.stringify(item);
     const node = old.get(source) ?? draw(item);
+    old.delete(source);
     drawnFrom.set(node, source);
     return node;
   });
   if (empty && !nodes.length) nodes.push(el("p", "empty", empty));
-  const kept = new Set(nodes);
-  for (const node of [...parent.children]) if (!kept.has(node)) node.remove();
-  nodes.forEach((node, at) => {
-    if (parent.children[at] !== node) parent.insertBefore(node, parent.children[at] ?? null);
-  });
-  if (focused instanceof HTMLAnchorElement && focused !== document.activeElement) {
-    [...parent.querySelectorAll("a")].find((own) => own.href === focused.href)?.focus();
-  }
-}
-
-/**
- * Asks in a dialog. With `value` it asks for words. Gives null when the user goes back.
- * @param {string} question @param {string} verb @param {string} [value]
- * @returns {Promise<string | null>}
- */
-function ask(question, verb, value) {
-  const [dialog, words] = [byId("dialog", HTMLDialogElement), byId("words", HTMLInputElement)];
-  byId("question", HTMLElement).textContent = question;
-  byId("accept", HTMLElement).textContent = verb;
-  byId("decline", HTMLElement).onclick = () => dialog.close();
-  words.hidden = value === undefined;
-  words.value = value ?? "";
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === "yes" ? words.value : null);
-  });
-}
-
-/**
- * @typedef {object} View
- * @property {HTMLElement} node
- * @property {string[]} follows The types of event after which it is refreshed.
- * @property {(id: string) => Promise<void>} refresh `id` is what the address has chosen.
- */
-
-/**
- * A list beside the chosen item. At a phone's width only one of them shows.
- * @param {string} name
- */
-function splitView(name) {
-  const [rows, detail] = [el("div", ""), el("div", "detail")];
-  const back = link(`#${name}`, `‹ All ${name}`);
-  back.className = "back";
-  const view = {
-    limit: 50,
-    node: el("div", "split"),
-    /** @param {string} id @param {string[][]} items Each is its id, title, state and facts. @param {string} empty */
-    list(id, items, empty) {
-      view.node.classList.toggle("open", id !== "");
-      more.hidden = items.length < view.limit;
-      show(
-        rows,
-        items,
-        ([own, title, state, ...rest]) =>
-          link(
-            `#${name}/${own}`,
-            el("div", "line", el("strong", "", title), badge(state ?? "")),
-            facts(...rest),
-          ),
-        empty,
-      );
-      for (const row of rows.querySelectorAll("a"))
-        row.ariaCurrent = row.hash === `#${name}/${id}` ? "true" : null;
-    },
-    /** @param {HTMLElement[]} parts */
-    detail(...parts) {
-      if (parts[0] !== detail.children[1]) detail.replaceChildren(back, ...parts);
-    },
-  };
-  const more = button("Show older ones", () => {
-    view.limit *= 2;
-    refresh();
-  });
-  view.node.append(el("div", "list", rows, more), detail);
-  return view;
+  arrange(parent, nodes);
+  if (!focused || focused === document.activeElement) return;
+  // The focus never passes to another button, which a second key press would then hit.
+  const sameLink = [...parent.querySelectorAll("a")].find(
+    (one) => focused instanceof HTMLAnchorElement && one.href === focused.href,
+  );
+  const next = sameLink ?? parent.closest("[tabindex]");
+  if (next instanceof HTMLElement) next.focus({ preventScroll: true });
 }

@@ -7,17 +7,9 @@ const VIEWS = new Map([
   ["handoffs", handoffsView()],
   ["agents", agentsView()],
   ["panes", panesView()],
+  ["notes", notesView()],
+  ["new", startView()],
 ]);
-const BETWEEN_REFRESHES_MS = 30;
-/** @type {Record<string, string>} */
-const TROUBLES = {
-  disconnected: "The server does not answer, so this may be out of date. Trying again.",
-  signed_out: "You are not signed in. Open the link that tower serve printed when it last started.",
-};
-
-let isLive = false;
-let isRefreshing = false;
-let isStale = false;
 
 /** The view's name, and the id of what is chosen in it. @returns {[string, string]} */
 function address() {
@@ -25,84 +17,71 @@ function address() {
   return VIEWS.has(name) ? [name, id] : ["sessions", ""];
 }
 
-/** One refresh runs at a time, however fast the events come. */
-async function refresh() {
-  isStale = true;
-  if (isRefreshing) return;
-  isRefreshing = true;
-  while (isStale && isLive) {
-    isStale = false;
-    const [name, id] = address();
-    try {
-      await VIEWS.get(name)?.refresh(id);
-    } catch (error) {
-      if (socket?.readyState === WebSocket.OPEN) showFailure(error);
-    }
-    await new Promise((resolve) => setTimeout(resolve, BETWEEN_REFRESHES_MS));
-  }
-  isRefreshing = false;
+/** A view that is out of sight hears nothing, and catches up when it shows. @param {LiveEvent} event */
+function tellView(event) {
+  if (!document.hidden) VIEWS.get(address()[0])?.hear(event);
 }
 
 function navigate() {
-  const [name] = address();
+  const [name, id] = address();
   const [main, view] = [byId("view", HTMLElement), VIEWS.get(name)];
   for (const tab of byId("views", HTMLElement).querySelectorAll("a"))
     tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
+  // A dialog belongs to what was drawn when it opened.
+  byId("dialog", HTMLDialogElement).close("");
   if (view && main.firstChild !== view.node) main.replaceChildren(view.node);
-  byId("failure", HTMLElement).hidden = true;
-  refresh();
+  view?.choose?.(id);
+  if (name === "new") main.querySelector("textarea")?.focus();
+  tell("");
+  tellView({ type: "all" });
 }
 
 function catchUp() {
-  attempt(async () => {
-    showApprovals(await call("approvals.list"));
-    await Promise.all([refresh(), fillComposer()]);
-  });
+  tellView({ type: "all" });
+  attempt(async () => showApprovals(await call("approvals.list")));
 }
 
 /** @param {LiveEvent} event */
 function onEvent(event) {
   if (event.type === "lagged") catchUp();
-  if (event.type === "agents") fillComposer().catch(() => {});
   if (event.approvals) showApprovals(event.approvals);
-  if (!document.hidden && VIEWS.get(address()[0])?.follows.includes(event.type)) refresh();
+  tellView(event);
 }
 
 /** @param {string} state */
 function onState(state) {
-  const [trouble, content] = [byId("trouble", HTMLElement), byId("signed-in", HTMLElement)];
-  isLive = state === "live";
-  Object.assign(byId("link", HTMLElement), {
-    className: badge(state).className,
-    textContent: badge(state).textContent,
-  });
-  trouble.textContent = TROUBLES[state] ?? "";
-  trouble.hidden = isLive;
-  if (state !== "disconnected") content.hidden = !isLive;
-  document.body.classList.toggle("offline", !isLive);
-  if (isLive) catchUp();
+  const { className, textContent } = badge(state);
+  Object.assign(byId("link", HTMLElement), { className, textContent });
+  byId("trouble", HTMLElement).hidden = state !== "disconnected";
+  byId("signed-out", HTMLElement).hidden = state !== "signed_out";
+  if (state !== "disconnected") byId("signed-in", HTMLElement).hidden = state !== "live";
+  if (state === "live") catchUp();
 }
 
-/** `/` goes to the box, and a digit to that view. @param {KeyboardEvent} event */
+/** @param {KeyboardEvent} event */
 function onKey(event) {
-  const isTyping =
-    event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const name = [...VIEWS.keys()][Number(event.key) - 1];
+  const { target, key } = event;
+  const field = target instanceof HTMLElement && target.closest("input, textarea, select, dialog");
+  if (field && key === "Escape" && !byId("dialog", HTMLDialogElement).open)
+    byId("view", HTMLElement).focus();
+  if (field || event.ctrlKey || event.metaKey || event.altKey) return;
+  const name = key === "n" ? "new" : [...VIEWS.keys()][Number(key) - 1];
+  const box = document.querySelector("main textarea");
   if (name) location.hash = name;
-  if (event.key === "/") {
-    event.preventDefault();
-    byId("text", HTMLElement).focus();
-  }
+  else if (key === "q") byId("approvals", HTMLElement).focus();
+  else if (key === "/" && box instanceof HTMLElement) box.focus();
+  else if (key === "/") location.hash = "new";
+  else return;
+  event.preventDefault();
 }
 
 for (const name of VIEWS.keys())
   byId("views", HTMLElement).append(link(`#${name}`, name.charAt(0).toUpperCase() + name.slice(1)));
 addEventListener("hashchange", navigate);
 addEventListener("keydown", onKey);
-document.addEventListener("visibilitychange", refresh);
-setInterval(onEvent, 1000, { type: "second" });
-setInterval(onEvent, 60000, { type: "minute" });
-setUpComposer();
+document.addEventListener("visibilitychange", () => tellView({ type: "all" }));
+setInterval(tellView, 1000, { type: "second" });
+watchCarefulButtons();
+offerNotifications();
 navigate();
-connect(onState, onEvent);
+takeToken().then(() => connect(onState, onEvent));

@@ -1,9 +1,11 @@
+// Herdr's panes.
+
 /** @typedef {{pane_id: string, terminal_id: string, workspace_id: string, label?: string, agent: string | null, agent_status: string, owned: boolean, cwd?: string}} Pane */
 /** @typedef {{workspaces: {workspace_id: string, label: string}[], panes: Pane[]}} Layout */
 
 /** @returns {View} */
 function panesView() {
-  const node = el("div", "cards wide scroll");
+  const node = scrollable(el("div", "cards wide scroll"), "Panes");
   /** By terminal. @type {Map<string, HTMLElement>} */
   let screens = new Map();
 
@@ -49,45 +51,43 @@ function panesView() {
     screen.scrollTop = screen.scrollHeight;
   }
 
-  return {
-    node,
-    follows: ["second"],
-    async refresh() {
-      /** @type {Promise<Layout>} */
-      const listing = call("panes.list");
-      const layout = await listing.catch((/** @type {Error} */ error) => error);
-      if (layout instanceof Error) return show(node, [], drawPane, layout.message);
-      const { workspaces, panes } = layout;
-      screens = new Map(
-        panes.map(({ terminal_id }) => [
-          terminal_id,
-          screens.get(terminal_id) ?? el("pre", "screen"),
-        ]),
-      );
-      // Herdr's own counters would have each card drawn anew with each key.
-      const shown = panes.map(
-        ({ pane_id, terminal_id, workspace_id, label, agent, agent_status, owned, cwd }) => ({
-          pane_id,
-          terminal_id,
-          workspace_id,
-          label,
-          agent,
-          agent_status,
-          owned,
-          cwd,
-        }),
-      );
-      const items = workspaces.flatMap(({ workspace_id, label }) => [
-        `${label} (${workspace_id})`,
-        ...shown.filter((pane) => pane.workspace_id === workspace_id),
-      ]);
-      show(
-        node,
-        items,
-        (item) => (typeof item === "string" ? el("h2", "", item) : drawPane(item)),
-        "Herdr has no panes.",
-      );
-      await Promise.all(panes.map(preview));
-    },
-  };
+  async function fill() {
+    /** @type {Promise<Layout>} */
+    const listing = call("panes.list");
+    const layout = await listing.catch((/** @type {Error} */ error) => error);
+    if (layout instanceof Error) return show(node, [], drawPane, explain(layout));
+    const { workspaces, panes } = layout;
+    screens = new Map(
+      panes.map(({ terminal_id, pane_id }) => [
+        terminal_id,
+        screens.get(terminal_id) ?? scrollable(el("pre", "screen"), `The screen of ${pane_id}`),
+      ]),
+    );
+    // Herdr's own counters would have each card drawn anew with each key.
+    const shown = panes.map(
+      ({ pane_id, terminal_id, workspace_id, label, agent, agent_status, owned, cwd }) => ({
+        pane_id,
+        terminal_id,
+        workspace_id,
+        label,
+        agent,
+        agent_status,
+        owned,
+        cwd,
+      }),
+    );
+    const items = workspaces.flatMap(({ workspace_id, label }) => [
+      `${label} (${workspace_id})`,
+      ...shown.filter((pane) => pane.workspace_id === workspace_id),
+    ]);
+    show(
+      node,
+      items,
+      (item) => (typeof item === "string" ? el("h2", "", item) : drawPane(item)),
+      "Herdr has no panes.",
+    );
+    await Promise.all(panes.map(preview));
+  }
+  const refresh = paced(fill, 0, () => {});
+  return { node, hear: ({ type }) => ["all", "second"].includes(type) && refresh() };
 }

@@ -1,147 +1,192 @@
-// One session's transcript. Only its end is in the document, so a long one costs no more to show.
+// One session's transcript. Only a stretch of it is in the document, so a long one costs no more to show.
 
-/** @typedef {{type: string, id?: string | null, name?: string | null, status?: string | null, text: string | null}} Item */
 /** @typedef {{key: number, items: Item[]}} Batch */
-/** @typedef {{session: Session, batches: Batch[], more: boolean}} Page */
-/** @typedef {Item & {node?: HTMLElement}} Block */
+/** @typedef {{session: Session, context: [number, number] | null, batches: Batch[], more: boolean}} Page */
+/** @typedef {"start" | "end" | "earlier" | "later"} Move */
 
 const SHOWN_BLOCKS = 200;
-/** A longer text goes on in a new block, so that a chunk lays out only the last. */
-const BLOCK_LENGTH = 8000;
-
-/** @param {Block} block */
-function drawBlock({ type, name, status, text }) {
-  if (type === "agent")
-    return el("div", "faint", el("strong", "", name), text && ` was chosen: ${text}`);
-  if (type === "end") return el("div", "bad words", text ?? `The turn stopped early: ${status}`);
-  if (type !== "tool") return el("div", `${type} words`, text);
-  const line = [badge(status ?? "pending"), ` ${name ?? "a tool call"}`];
-  return text
-    ? el("details", "tool", el("summary", "", ...line), el("pre", "", text))
-    : el("div", "tool", ...line);
-}
+/** How many more pages are fetched so that a message is drawn from its start. */
+const PAGES_BACK = 4;
 
 class Transcript {
-  /** @type {Batch[]} */
+  /** Those that have been fetched, with no gap. @type {Batch[]} */
   batches = [];
-  /** @type {Block[]} */
-  blocks = [];
-  /** @type {Map<string, Block>} */
-  tools = new Map();
-  /** The first block that is in the document. */
+  blocks = new Blocks();
+  /** The blocks from `first` to before `end` are in the document. */
   first = 0;
+  end = Infinity;
+  /** The store has batches before those that have been fetched. */
   hasEarlier = false;
   /** The reader is at the end, and stays there as it grows. */
   follows = true;
-  earlier = button("Show earlier", () => this.showEarlier());
-  node = el("div", "transcript stack scroll", this.earlier);
+  /** @type {Move | undefined} */
+  move = "end";
+  earlier = button("Show earlier", () => this.go("earlier"));
+  later = button("Show later", () => this.go("later"));
+  shown = el("div", "column");
+  node = scrollable(
+    el("div", "transcript stack scroll", this.earlier, this.shown, this.later),
+    "Transcript",
+    "log",
+  );
 
-  /** @param {string} id */
-  constructor(id) {
+  /** @param {string} id @param {() => void} refresh It has `update` called, one call at a time. */
+  constructor(id, refresh) {
     this.id = id;
-    this.node.tabIndex = 0;
-    this.node.role = "log";
+    this.refresh = refresh;
+    this.earlier.hidden = this.later.hidden = true;
     let before = 0;
     this.node.addEventListener("scroll", () => {
       const { scrollHeight, scrollTop, clientHeight } = this.node;
-      this.follows =
-        scrollHeight - scrollTop - clientHeight < 40 || (this.follows && scrollTop >= before);
+      const isAtEnd = scrollHeight - scrollTop - clientHeight < 40;
+      this.follows = this.end === Infinity && (isAtEnd || (this.follows && scrollTop >= before));
       before = scrollTop;
     });
-    new ResizeObserver(() => this.keepToEnd()).observe(this.node);
+    const resizes = new ResizeObserver(() => this.keepToEnd());
+    for (const part of [this.node, this.shown]) resizes.observe(part);
+    // Whoever opens a tool call wants to read it from its top.
+    this.node.addEventListener("click", ({ target }) => {
+      if (target instanceof Element && target.closest("summary")) this.follows = false;
+    });
+  }
+
+  /** @param {Move} move */
+  go(move) {
+    this.move = move;
+    this.refresh();
   }
 
   keepToEnd() {
     if (this.follows) this.node.scrollTop = this.node.scrollHeight;
   }
 
-  /** Fetches what is new, and gives the session as it now is. */
+  /** @param {{before?: number, after?: number}} place @returns {Promise<Page>} */
+  fetch(place) {
+    return call("sessions.transcript", { id: this.id, ...place });
+  }
+
+  /** Makes the move that was asked for, or else fetches what is new. Gives the last page fetched. */
   async update() {
-    const after = this.batches.at(-1)?.key;
-    /** @type {Page} */
-    const page = await call("sessions.transcript", { id: this.id, after });
-    if (!page.batches.length) return page.session;
-    if (after === undefined) this.hasEarlier = page.more;
-    else if (page.more) refresh();
-    this.batches.push(...page.batches);
-    for (const batch of page.batches) for (const item of batch.items) this.take(item);
-    // A reader who has scrolled up keeps their place, unless a flood has left it far behind.
-    this.draw(Math.max(this.first, this.blocks.length - (this.follows ? 1 : 25) * SHOWN_BLOCKS));
-    this.keepToEnd();
-    return page.session;
-  }
-
-  /** @param {Item} item */
-  take(item) {
-    const [last, tool] = [
-      this.blocks.at(-1),
-      item.type === "tool" ? this.tools.get(item.id ?? "") : undefined,
-    ];
-    const isSameText =
-      ["text", "thought"].includes(item.type) && last?.type === item.type && last.id === item.id;
-    if (
-      isSameText &&
-      last.text &&
-      (last.text.length < BLOCK_LENGTH || !last.text.endsWith("\n")) &&
-      last.text.length < 4 * BLOCK_LENGTH
-    ) {
-      last.text += item.text;
-      last.node?.append(item.text ?? "");
-    } else if (tool) {
-      Object.assign(tool, {
-        name: item.name ?? tool.name,
-        status: item.status ?? tool.status,
-        text: item.text || tool.text,
-      });
-      const old = tool.node;
-      if (old) tool.node = drawBlock(tool);
-      old?.replaceWith(tool.node ?? "");
-    } else if (item.type !== "end" || item.status !== "end_turn") {
-      const block = { ...item };
-      if (item.type === "prompt") this.tools.clear();
-      if (item.type === "tool") this.tools.set(item.id ?? "", block);
-      this.blocks.push(block);
-    }
-  }
-
-  /** Has the blocks from `first` on in the document. @param {number} first */
-  draw(first) {
-    for (const block of this.blocks.slice(this.first, first)) {
-      block.node?.remove();
-      block.node = undefined;
-    }
-    /** @type {HTMLElement} */
-    let before = this.earlier;
-    for (const block of this.blocks.slice(first)) {
-      if (!block.node) {
-        block.node = drawBlock(block);
-        before.after(block.node);
-      }
-      before = block.node;
-    }
-    this.first = first;
-    this.earlier.hidden = first === 0 && !this.hasEarlier;
-  }
-
-  async showEarlier() {
-    this.follows = false;
+    const move = this.move;
     const fromEnd = this.node.scrollHeight - this.node.scrollTop;
-    if (this.first === 0) {
-      /** @type {Page} */
-      const page = await call("sessions.transcript", { id: this.id, before: this.batches[0]?.key });
-      if (page.batches[0]?.key === this.batches[0]?.key) return;
-      const shown = this.blocks.length;
-      this.node.replaceChildren(this.earlier);
+    const page = await (move ? this.moves[move]() : this.fetchNew());
+    if (this.move === move) this.move = undefined;
+    if (
+      page.session.state === "cut_off" &&
+      this.blocks.isInTurn &&
+      this.end === Infinity &&
+      !page.more
+    )
+      this.blocks.take({ type: "end", status: "cut_off" });
+    // A reader who has scrolled up keeps their place, unless a flood has left it far behind.
+    const kept = (this.follows ? 1 : 25) * SHOWN_BLOCKS;
+    await this.draw(Math.max(this.first, Math.min(this.end, this.blocks.all.length) - kept));
+    if (move === "start") this.node.scrollTop = 0;
+    if (move === "earlier") this.node.scrollTop = this.node.scrollHeight - fromEnd;
+    this.keepToEnd();
+    return page;
+  }
+
+  /** @type {Record<Move, () => Promise<Page>>} */
+  moves = {
+    start: async () => {
+      const page = await this.fetch({ after: 0 });
+      this.restart(page.batches, false);
+      const isAll = !page.more && this.blocks.all.length <= SHOWN_BLOCKS;
       Object.assign(this, {
-        batches: [...page.batches, ...this.batches],
-        blocks: [],
-        hasEarlier: page.more,
+        follows: false,
+        end: isAll ? Infinity : Math.min(SHOWN_BLOCKS, this.blocks.all.length),
       });
-      this.tools.clear();
-      for (const batch of this.batches) for (const item of batch.items) this.take(item);
-      this.first = Math.max(0, this.blocks.length - shown);
+      return page;
+    },
+    end: async () => {
+      const page = await this.fetchBack();
+      this.restart(page.batches, page.more);
+      Object.assign(this, { follows: true, end: Infinity });
+      return { ...page, more: false };
+    },
+    earlier: async () => {
+      this.follows = false;
+      if (this.first === 0) {
+        const [page, known] = [await this.fetchBack(this.batches[0]?.key), this.blocks.all.length];
+        this.restart([...page.batches, ...this.batches], page.more);
+        this.first = Math.max(0, this.blocks.all.length - known);
+        this.end += this.first;
+      }
+      this.first = Math.max(0, this.first - SHOWN_BLOCKS);
+      return this.fetchNew();
+    },
+    later: async () => {
+      const page = await this.fetch({ after: this.batches.at(-1)?.key ?? 0 });
+      this.add(page.batches);
+      const known = this.blocks.all.length;
+      const isAll = !page.more && this.end + SHOWN_BLOCKS >= known;
+      this.end = isAll ? Infinity : Math.min(this.end + SHOWN_BLOCKS, known);
+      return page;
+    },
+  };
+
+  async fetchNew() {
+    // A reader at an earlier place needs only the session's state.
+    if (this.end !== Infinity) return this.fetch({ before: 0 });
+    const page = await this.fetch({ after: this.batches.at(-1)?.key ?? 0 });
+    this.add(page.batches);
+    if (page.more) this.refresh();
+    return page;
+  }
+
+  /** @param {number} [before] */
+  async fetchBack(before) {
+    let page = await this.fetch({ before });
+    const startsInShownMessage = () => {
+      const blocks = new Blocks();
+      for (const item of page.batches.flatMap((batch) => batch.items)) blocks.take(item);
+      return blocks.all[0]?.type === "text" && blocks.all.length < SHOWN_BLOCKS;
+    };
+    for (let left = PAGES_BACK; left && page.more && startsInShownMessage(); left--) {
+      const earlier = await this.fetch({ before: page.batches[0]?.key });
+      page = { ...earlier, batches: [...earlier.batches, ...page.batches] };
     }
-    this.draw(Math.max(0, this.first - SHOWN_BLOCKS));
-    this.node.scrollTop = this.node.scrollHeight - fromEnd;
+    return page;
+  }
+
+  /** @param {Batch[]} batches @param {boolean} hasEarlier */
+  restart(batches, hasEarlier) {
+    Object.assign(this, { batches: [], blocks: new Blocks(), first: 0, hasEarlier });
+    this.add(batches);
+  }
+
+  /** @param {Batch[]} batches */
+  add(batches) {
+    for (const batch of batches) {
+      this.batches.push(batch);
+      for (const item of batch.items) this.blocks.take(item);
+    }
+  }
+
+  /** Has the blocks from `first` on in the document, each as it now is. @param {number} first */
+  async draw(first) {
+    for (const block of this.blocks.all.slice(this.first, first))
+      Object.assign(block, { node: undefined, settledTo: 0, lastNodes: [] });
+    this.first = first;
+    const blocks = this.blocks.all.slice(first, this.end);
+    const due = blocks.filter((block) => block.isStale || !block.node);
+    const messages = due.filter((block) => block.type === "text");
+    const parsed = await parseAll(
+      messages.map(({ text, settledTo }) => text?.slice(settledTo) ?? ""),
+    );
+    for (const block of due) {
+      const part = block.type === "text" ? parsed.shift() : undefined;
+      Object.assign(block, {
+        node: part ? growMessage(block, part) : drawBlock(block),
+        isStale: false,
+      });
+    }
+    arrange(
+      this.shown,
+      blocks.flatMap((block) => block.node ?? []),
+    );
+    this.earlier.hidden = first === 0 && !this.hasEarlier;
+    this.later.hidden = this.end === Infinity;
   }
 }

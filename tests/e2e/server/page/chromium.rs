@@ -5,20 +5,21 @@ use std::process::{ChildStdin, ChildStdout, Stdio};
 
 use base64::Engine;
 
+use super::browser::Browser;
 use crate::support::*;
 
-pub struct Browser {
+pub struct Chromium {
     _process: Running,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     tab: Value,
     last_id: u64,
     /// The exceptions that the page has thrown, and what its content policy has blocked.
-    pub faults: Vec<Value>,
+    faults: Vec<Value>,
 }
 
-impl Browser {
-    pub fn start(world: &World) -> Self {
+impl Chromium {
+    pub fn launch(world: &World) -> Self {
         let mut command = world.program("/bin/sh");
         command.args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"]);
         command.args(["--headless", "--remote-debugging-pipe", "--disable-gpu", "--no-first-run"]);
@@ -79,10 +80,6 @@ impl Browser {
         }
     }
 
-    pub fn go(&mut self, url: &str) {
-        self.call("Page.navigate", json!({"url": url}));
-    }
-
     pub fn resize(&mut self, width: u32, height: u32, scheme: &str) {
         self.call("Emulation.setDeviceMetricsOverride", json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}));
         self.call(
@@ -91,48 +88,12 @@ impl Browser {
         );
     }
 
-    pub fn evaluate(&mut self, script: &str) -> Value {
-        self.call(
-            "Runtime.evaluate",
-            json!({"expression": script, "returnByValue": true, "awaitPromise": true}),
-        )["result"]["value"]
-            .take()
-    }
-
-    pub fn text(&mut self, selector: &str) -> String {
-        self.evaluate(&format!("document.querySelector({})?.innerText", json!(selector)))
-            .as_str()
-            .unwrap_or_default()
-            .into()
-    }
-
-    #[track_caller]
-    pub fn sees(&mut self, selector: &str, text: &str) {
-        println!("looking for {text:?} in {selector}");
-        eventually(|| self.text(selector).contains(text));
-    }
-
-    /// With the mouse, on the button or link that starts with this text.
-    #[track_caller]
-    pub fn click(&mut self, text: &str) {
-        let find = format!(
-            "(() => {{
-                const all = [...(document.querySelector('dialog[open]') ?? document).querySelectorAll('button, a')];
-                const node = all.find((own) => own.checkVisibility() && own.innerText.startsWith({}));
-                node?.scrollIntoView({{block: 'nearest'}});
-                const box = node?.getBoundingClientRect();
-                return box && [box.x + box.width / 2, box.y + box.height / 2];
-            }})()",
-            json!(text)
-        );
-        let mut place = Value::Null;
-        eventually(|| {
-            place = self.evaluate(&find);
-            place.is_array()
-        });
-        for kind in ["mousePressed", "mouseReleased"] {
-            self.call("Input.dispatchMouseEvent", json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1}));
-        }
+    /// Returns once the new document is there.
+    pub fn reload(&mut self) {
+        self.evaluate("window.isOld = true");
+        self.call("Page.reload", json!({}));
+        eventually(|| self.evaluate("window.isOld").is_null());
+        self.sees("#link", "live");
     }
 
     /// `modifiers` is 2 for Ctrl.
@@ -140,6 +101,7 @@ impl Browser {
         let (code, text) = match key {
             "Enter" => (13, "\r"),
             "Tab" => (9, ""),
+            "Escape" => (27, ""),
             key => (0, key),
         };
         for (kind, text) in [("keyDown", text), ("keyUp", "")] {
@@ -147,38 +109,75 @@ impl Browser {
         }
     }
 
-    pub fn write(&mut self, text: &str) {
-        self.call("Input.insertText", json!({"text": text}));
-    }
-
-    /// Checks the view at both widths. With `TOWER_SHOTS` set to a folder, it saves both there.
+    /// Checks the view with axe, at two widths and in both themes. With `TOWER_SHOTS` set to a
+    /// folder, it saves a picture of each there.
     pub fn look(&mut self, name: &str) {
-        for (size, width, height, scheme) in
-            [("narrow", 375, 800, "dark"), ("wide", 1200, 760, "light")]
-        {
+        let axe =
+            format!("{}/node_modules/axe-core/axe.min.js", std::env::var("TOWER_RIG").unwrap());
+        if self.evaluate("typeof axe") == "undefined" {
+            self.evaluate(&std::fs::read_to_string(axe).unwrap());
+        }
+        let looks = [
+            ("phone", 375, 740, "dark"),
+            ("wide", 1200, 760, "dark"),
+            ("wide", 1200, 760, "light"),
+        ];
+        for (size, width, height, scheme) in looks {
             self.resize(width, height, scheme);
-            assert_eq!(
-                self.evaluate("document.documentElement.scrollWidth"),
-                width,
-                "{name} scrolls sideways"
+            let faults = self.evaluate(
+                "axe.run().then(({violations}) => violations.flatMap(
+                    ({id, nodes}) => nodes.map((node) => `${id}: ${node.html.slice(0, 200)} ${node.failureSummary}`)))",
             );
             if let Ok(folder) = std::env::var("TOWER_SHOTS") {
                 let shot = self.call("Page.captureScreenshot", json!({}));
                 let png = base64::engine::general_purpose::STANDARD
-                    .decode(shot["data"].as_str().unwrap())
+                    .decode(shot["data"].as_str().unwrap());
+                std::fs::write(format!("{folder}/{name}-{size}-{scheme}.png"), png.unwrap())
                     .unwrap();
-                std::fs::write(format!("{folder}/{name}-{size}.png"), png).unwrap();
             }
+            assert_eq!(faults, json!([]), "{name}, {size} and {scheme}");
+            let overflow =
+                "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+            assert_eq!(self.evaluate(overflow), 0, "{name} scrolls sideways");
         }
     }
 }
 
-impl Drop for Browser {
+impl Browser for Chromium {
+    fn go(&mut self, url: &str) {
+        self.call("Page.navigate", json!({"url": url}));
+    }
+
+    fn evaluate(&mut self, script: &str) -> Value {
+        self.call(
+            "Runtime.evaluate",
+            json!({"expression": script, "returnByValue": true, "awaitPromise": true}),
+        )["result"]["value"]
+            .take()
+    }
+
+    fn write(&mut self, text: &str) {
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
+    fn click_at(&mut self, place: &Value) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            self.call("Input.dispatchMouseEvent", json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1}));
+        }
+    }
+}
+
+impl Drop for Chromium {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            println!("the page shows:\n{}\n{:?}", self.text("body"), self.faults);
+            println!(
+                "the page shows: {}\n{:?}",
+                self.text("main").replace('\n', " | "),
+                self.faults
+            );
         }
         write!(self.input, "{}\0", json!({"id": 0, "method": "Browser.close"})).ok();
         std::io::copy(&mut self.output, &mut std::io::sink()).ok();
+        assert!(std::thread::panicking() || self.faults.is_empty(), "{:?}", self.faults);
     }
 }

@@ -1,4 +1,4 @@
-//! Handoffs and notes.
+//! Handoffs.
 
 use std::path::PathBuf;
 
@@ -6,11 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Id, screenful};
-use crate::base::error::Result;
 use crate::base::permissions::{Permissions, Policy};
-use crate::features::handoff::{Change, Filter, Status};
-use crate::features::memory::{Draft, Memory, NoteKind, USER};
-use crate::ui::web::State;
+use crate::features::handoff::{Change, Filter, Request, Status, Terms};
 use crate::ui::web::rpc::Module;
 
 #[derive(Deserialize)]
@@ -43,36 +40,12 @@ struct Run {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Search {
+struct Create {
+    request: Request,
     cwd: Option<PathBuf>,
-    query: Option<String>,
-    #[serde(default = "screenful")]
-    limit: usize,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Add {
-    cwd: Option<PathBuf>,
-    text: String,
+    policy: Option<Policy>,
     #[serde(default)]
-    kind: NoteKind,
-    #[serde(default)]
-    tags: Vec<String>,
-    #[serde(default)]
-    global: bool,
-    supersedes: Option<i64>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Forget {
-    cwd: Option<PathBuf>,
-    id: i64,
-}
-
-fn memory(state: &State, cwd: Option<PathBuf>) -> Result<Memory> {
-    Memory::open(&state.home, &state.folder(cwd)?)
+    record_only: bool,
 }
 
 pub fn register(module: &mut Module) {
@@ -98,13 +71,9 @@ pub fn register(module: &mut Module) {
             })
         })
     });
-
-    module.add("memory.search", |state, Search { cwd, query, limit }| match query {
-        Some(query) => memory(state, cwd)?.search(&query, limit),
-        None => memory(state, cwd)?.list(limit, false),
+    module.add("handoffs.create", |state, Create { request, cwd, policy, record_only }| {
+        let permissions = Permissions::new(state.folder(cwd)?, policy.unwrap_or(Policy::Reads));
+        let terms = Terms::of_user(permissions);
+        state.write(|handoffs| handoffs.hand_over(request, None, terms, record_only))
     });
-    module.add("memory.add", |state, Add { cwd, text, kind, tags, global, supersedes }| {
-        memory(state, cwd)?.add(Draft { kind, tags, global, supersedes, ..Draft::new(USER, &text) })
-    });
-    module.add("memory.forget", |state, Forget { cwd, id }| memory(state, cwd)?.forget(id));
 }

@@ -1,72 +1,79 @@
 //! The handoff API, with the paths and names of Bridge's.
 
+mod record;
+
 use std::sync::Arc;
 
-use http_body_util::{BodyExt, Limited};
-use hyper::header::{ETAG, HeaderValue, IF_MATCH};
-use hyper::{Method, StatusCode};
+use axum::Extension;
+use axum::extract::{self, Path, Request};
+use axum::http::StatusCode;
+use axum::http::header::{ETAG, HeaderValue, IF_MATCH};
+use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::reply::{self, Refusal, Response};
-use super::{BODY_LIMIT, PATIENCE, Request, State, guard};
+use self::record::Record;
+use super::reply::{self, Refusal};
+use super::{BODY_LIMIT, PATIENCE, State, guard};
 use crate::base::error::{Error, Result};
 use crate::base::permissions::{Permissions, Policy};
 use crate::base::runtime::blocking;
 use crate::features::handoff::{self, Change, Filter, Handoff, Status, Terms};
-use crate::store::Holder;
+use crate::store::{Holder, Token};
 
-pub async fn answer(
-    state: Arc<State>,
-    holder: Holder,
-    path: &str,
+type Shared = extract::State<Arc<State>>;
+
+/// `None` for the owner.
+fn party(token: Token) -> Option<String> {
+    match token.holder {
+        Holder::Agent { agent, .. } => Some(agent),
+        Holder::Owner | Holder::Link => None,
+    }
+}
+
+pub async fn get(
+    extract::State(state): Shared,
+    Extension(token): Extension<Token>,
+    Path(id): Path<String>,
+) -> Result<Response, Refusal> {
+    let handoff = state.read(|handoffs| handoffs.get(whole(&id)))?;
+    party(token).iter().try_for_each(|agent| handoff.check_party(agent))?;
+    Ok(respond(StatusCode::OK, &handoff))
+}
+
+pub async fn create(
+    extract::State(state): Shared,
+    Extension(token): Extension<Token>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let parts: Vec<_> = path.split('/').skip(1).collect();
-    let agent = match &holder {
-        Holder::Agent { agent, .. } => Some(agent.clone()),
-        Holder::Owner | Holder::Link => None,
-    };
-    let (status, handoff) = match (request.method(), &parts[..]) {
-        (&Method::GET, ["v1", "handoffs"]) => return list(state, agent, &request).await,
-        (&Method::GET, ["v1", "handoffs", id]) => {
-            let handoff = state.read(|handoffs| handoffs.get(whole(id)))?;
-            agent.iter().try_for_each(|agent| handoff.check_party(agent))?;
-            (StatusCode::OK, handoff)
-        }
-        (&Method::POST, ["v1", "handoffs"]) => {
-            let key = request
-                .headers()
-                .get("idempotency-key")
-                .map(|key| String::from_utf8_lossy(key.as_bytes()).into());
-            let body = body(request).await?;
-            (StatusCode::CREATED, blocking(move || create(&state, holder, key, body)).await?)
-        }
-        (&Method::POST, ["v1", "handoffs", id, action])
-            if *action == "status" || status_after(action).is_some() =>
-        {
-            let revision = guard::header(&request, IF_MATCH)
-                .map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned());
-            let (id, change) =
-                (whole(id).to_owned(), change(action, agent, revision, &body(request).await?)?);
-            (
-                StatusCode::OK,
-                blocking(move || state.write(|handoffs| handoffs.announce(&id, &change))).await?,
-            )
-        }
-        _ => {
-            return Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                "not_found",
-                "no such endpoint; changes take POST",
-            ));
-        }
-    };
-    let mut response = reply::json(status, &Record::of(&handoff));
+    let key = request.headers().get("idempotency-key");
+    let key = key.map(|key| String::from_utf8_lossy(key.as_bytes()).into());
+    let body = body(request).await?;
+    let handoff = blocking(move || hand_over(&state, token.holder, key, body)).await?;
+    Ok(respond(StatusCode::CREATED, &handoff))
+}
+
+pub async fn change(
+    extract::State(state): Shared,
+    Extension(token): Extension<Token>,
+    Path((id, action)): Path<(String, String)>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    if action != "status" && status_after(&action).is_none() {
+        return Err(Refusal::no_such_endpoint());
+    }
+    let revision = guard::header(&request, IF_MATCH)
+        .map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned());
+    let change = read_change(&action, party(token), revision, &body(request).await?)?;
+    let announce = move || state.write(|handoffs| handoffs.announce(whole(&id), &change));
+    Ok(respond(StatusCode::OK, &blocking(announce).await?))
+}
+
+fn respond(status: StatusCode, handoff: &Handoff) -> Response {
+    let mut response = reply::json(status, &Record::of(handoff));
+    let tag = HeaderValue::try_from(format!("\"{}\"", handoff.revision));
+    response.headers_mut().extend(tag.map(|tag| (ETAG, tag)));
     response
-        .headers_mut()
-        .extend(HeaderValue::try_from(format!("\"{}\"", handoff.revision)).map(|tag| (ETAG, tag)));
-    Ok(response)
 }
 
 /// The start of an id finds nothing here, or a token could feel its way to other parties' ids.
@@ -91,9 +98,8 @@ fn mistake(cause: impl ToString) -> Error {
 
 /// An object, less its fields that are `null` or empty.
 async fn body(request: Request) -> Result<Value, Refusal> {
-    let read =
-        tokio::time::timeout(PATIENCE, Limited::new(request.into_body(), BODY_LIMIT).collect())
-            .await;
+    let read = axum::body::to_bytes(request.into_body(), BODY_LIMIT);
+    let read = tokio::time::timeout(PATIENCE, read).await;
     let read = read.map_err(|_| {
         Refusal::new(StatusCode::REQUEST_TIMEOUT, "bad_request", "the body did not come in time")
     })?;
@@ -104,8 +110,7 @@ async fn body(request: Request) -> Result<Value, Refusal> {
             "the body is cut short, or larger than 1 MiB",
         )
     };
-    let text =
-        crate::base::files::decode(read.map_err(too_large)?.to_bytes().into()).map_err(mistake)?;
+    let text = crate::base::files::decode(read.map_err(too_large)?.into()).map_err(mistake)?;
     let mut fields: serde_json::Map<_, _> = match text.trim() {
         "" => Default::default(),
         text => serde_json::from_str(text)
@@ -115,7 +120,12 @@ async fn body(request: Request) -> Result<Value, Refusal> {
     Ok(fields.into())
 }
 
-fn create(state: &State, holder: Holder, key: Option<String>, mut body: Value) -> Result<Handoff> {
+fn hand_over(
+    state: &State,
+    holder: Holder,
+    key: Option<String>,
+    mut body: Value,
+) -> Result<Handoff> {
     #[derive(Deserialize)]
     struct Extras {
         idempotency_key: Option<String>,
@@ -165,7 +175,7 @@ fn create(state: &State, holder: Holder, key: Option<String>, mut body: Value) -
     })
 }
 
-fn change(
+fn read_change(
     action: &str,
     actor: Option<String>,
     if_match: Option<String>,
@@ -206,21 +216,22 @@ fn change(
     })
 }
 
-async fn list(
-    state: Arc<State>,
-    agent: Option<String>,
-    request: &Request,
+pub async fn list(
+    extract::State(state): Shared,
+    Extension(token): Extension<Token>,
+    request: Request,
 ) -> Result<Response, Refusal> {
     #[derive(Serialize)]
     struct Listing<'a> {
         actor: &'a str,
         items: Vec<Record<'a>>,
     }
-    let wants_all = guard::query(request, "active_only")
+    let wants_all = guard::query(&request, "active_only")
         .is_some_and(|word| ["0", "false", "no", "off"].contains(&&*word.trim().to_lowercase()));
-    let limit = guard::query(request, "limit")
+    let limit = guard::query(&request, "limit")
         .map_or(Ok(usize::MAX), |count| count.parse())
         .map_err(|_| mistake("`limit` takes a whole number"))?;
+    let agent = party(token);
     let statuses = if wants_all { Vec::new() } else { Status::ACTIVE.into() };
     let filter = Filter { inbox: agent.clone(), outbox: agent.clone(), statuses, limit };
     let listed = blocking(move || {
@@ -233,87 +244,4 @@ async fn list(
         Ok(reply::json(StatusCode::OK, &listing))
     });
     Ok(listed.await?)
-}
-
-/// Bridge's fields, and then the tower's own.
-#[derive(Serialize)]
-struct Record<'a> {
-    handoff_id: &'a str,
-    status: Status,
-    revision: u32,
-    schema_version: u32,
-    created_at: &'a str,
-    updated_at: &'a str,
-    acknowledged_at: &'a str,
-    acknowledgment_source: &'a str,
-    sender: &'a str,
-    recipient: &'a str,
-    issue_type: &'a str,
-    handoff_kind: &'a str,
-    priority: &'a str,
-    risk_level: &'a str,
-    due_at: &'a str,
-    approval_needed: &'a str,
-    approval_context: &'a str,
-    resolution_summary: &'a str,
-    subject: &'a str,
-    response_format: &'a str,
-    related_paths: &'a [String],
-    body: String,
-    correlation_id: &'a Option<String>,
-    causation_id: &'a Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    archive_path: Option<String>,
-    requested_action: &'a str,
-    minimal_context: &'a str,
-    outcome: &'a Option<String>,
-    reason: &'a Option<String>,
-    sent_at: &'a Option<String>,
-}
-
-impl<'a> Record<'a> {
-    fn of(handoff: &'a Handoff) -> Self {
-        let (request, or_none) =
-            (&handoff.request, |text: &'a Option<String>| text.as_deref().unwrap_or("none"));
-        let constraints =
-            if request.constraints.is_empty() { "- none" } else { &request.constraints };
-        let result =
-            handoff.outcome.as_deref().or(handoff.reason.as_deref()).unwrap_or("- pending");
-        Self {
-            handoff_id: &handoff.id,
-            status: handoff.status,
-            revision: handoff.revision,
-            schema_version: 2,
-            created_at: &handoff.created_at,
-            updated_at: &handoff.updated_at,
-            acknowledged_at: or_none(&handoff.acknowledged_at),
-            acknowledgment_source: or_none(&handoff.acknowledgment_source),
-            sender: &request.sender,
-            recipient: &request.recipient,
-            issue_type: &request.issue_type,
-            handoff_kind: &request.handoff_kind,
-            priority: &request.priority,
-            risk_level: &request.risk_level,
-            due_at: or_none(&request.due_at),
-            approval_needed: if request.approval_needed { "yes" } else { "no" },
-            approval_context: or_none(&request.approval_context),
-            resolution_summary: handoff.summary(),
-            subject: &request.subject,
-            response_format: or_none(&request.response_format),
-            related_paths: &request.related_paths,
-            body: format!(
-                "## Requested Action\n{}\n\n## Minimal Context\n{}\n\n## Constraints\n{constraints}\n\n## Outcome\n{result}\n",
-                request.requested_action, request.minimal_context
-            ),
-            correlation_id: &request.correlation_id,
-            causation_id: &request.causation_id,
-            archive_path: (handoff.status == Status::Archived)
-                .then(|| format!("/v1/handoffs/{}", handoff.id)),
-            requested_action: &request.requested_action,
-            minimal_context: &request.minimal_context,
-            outcome: &handoff.outcome,
-            reason: &handoff.reason,
-            sent_at: &handoff.sent_at,
-        }
-    }
 }
