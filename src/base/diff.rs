@@ -24,6 +24,21 @@ pub fn of_overwriting(path: &Path, after: &str) -> String {
     }
 }
 
+/// For an agent's edit, which may give only a stretch of the file. Where both stretches end in
+/// the middle of a line, that says nothing about the file's end.
+pub fn of_edit(before: &str, after: &str) -> String {
+    match [before, after].iter().all(|text| !text.is_empty() && !text.ends_with('\n')) {
+        true => hunks(&format!("{before}\n"), &format!("{after}\n")),
+        false => hunks(before, after),
+    }
+}
+
+/// For a file's whole new text, where it is not known what the file held before.
+pub fn of_writing(after: &str) -> String {
+    let added = hunks("", after);
+    format!("\\ The file's whole text\n{}", added.split_once('\n').unwrap_or_default().1)
+}
+
 /// Each line starts with `@@`, `+`, `-`, a space or `\`.
 pub fn hunks(before: &str, after: &str) -> String {
     let patch = diffy::PatchFormatter::new()

@@ -272,7 +272,7 @@ impl Question {
             let (path, new) = (content.text("path")?, content.text(field::NEW_TEXT)?);
             // Claude gives no old text when it overwrites a file.
             let hunks = match content.text(field::OLD_TEXT) {
-                Some(old) => crate::base::diff::hunks(&old, &new),
+                Some(old) => crate::base::diff::of_edit(&old, &new),
                 None => crate::base::diff::of_overwriting(std::path::Path::new(&*path), &new),
             };
             Some(format!("=== {}\n{hunks}", crate::base::text::reveal(&path)))

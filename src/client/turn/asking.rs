@@ -1,5 +1,7 @@
 //! The agent's permission requests: the policy decides, or they are put to someone, one at a time.
 
+use std::time::Instant;
+
 use serde_json::json;
 
 use super::Turn;
@@ -57,6 +59,7 @@ impl Turn<'_> {
             .unwrap_or_default();
         let params =
             Raw::trusted(&ask).fields().with(&[(field::SESSION_ID, Some(&quote(self.session)))]);
+        self.expires = patience.map(|patience| Instant::now() + patience);
         self.shared = Some(self.connection.request(ASK, params));
     }
 
@@ -79,6 +82,11 @@ impl Turn<'_> {
         self.shared = None;
         match (allowed, &self.asks) {
             (None, Asks::Person(_)) => return,
+            // The host has taken it back before its time, so the turn is being cancelled.
+            (None, _) if self.expires.is_some_and(|at| Instant::now() < at) => {
+                let questions = std::mem::take(&mut self.questions);
+                return questions.iter().for_each(|request| self.dismiss(request));
+            }
             (None, _) => return self.deny_all(),
             (Some(allowed), Asks::Person(_)) => {
                 self.view.question_withdrawn();

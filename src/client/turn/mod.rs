@@ -41,6 +41,8 @@ struct Turn<'a> {
     ahead: Option<usize>,
     /// A person has denied one of its questions.
     was_told_no: bool,
+    /// When the question that is out counts as denied.
+    expires: Option<std::time::Instant>,
     asks: Asks,
     approval_wait: Option<std::time::Duration>,
     /// The request with which the first question was put to the other clients too.
@@ -164,6 +166,7 @@ pub async fn run(
             prompt,
             ahead: None,
             was_told_no: false,
+            expires: None,
             others: OthersQuestions::default(),
             asks: job.asks.clone(),
             approval_wait,

@@ -107,7 +107,11 @@ impl Task {
         on: Option<&str>,
         message: Option<String>,
     ) -> Result<(Self, Vec<PathBuf>)> {
-        self.change(home, |task| branch::commit(home, task, on, message))
+        self.change(home, |task| {
+            let left = branch::commit(home, task, on, message)?;
+            task.commit_branch = on.map(String::from);
+            Ok(left)
+        })
     }
 
     /// The task that is to run on these words: this one or, once this one is applied, a new one
@@ -128,6 +132,8 @@ impl Task {
         branch::remove(&mut task);
         task.revise_note(home, task.note(), None);
         task.journal(home).forget();
+        // The commit stays, but it no longer holds the task's work.
+        (task.commit, task.commit_branch) = (None, None);
         task.replies.push(hidden.clone());
         (task.outcome.reply, task.unhidden, task.outcome.verdict) =
             (Some(hidden), Some(text), None);

@@ -199,8 +199,9 @@ pub struct Task {
     pub review: Option<Review>,
     pub branch: Option<String>,
     pub branch_commit: Option<String>,
-    /// From `tower task commit`.
+    /// From `tower task commit`, with the branch that it has made for that, if any.
     pub commit: Option<String>,
+    pub commit_branch: Option<String>,
     /// The user's files were compared with what they had been, and were the same.
     pub untouched: bool,
     pub is_landing: bool,

@@ -68,7 +68,9 @@ impl Content {
             let Some(new) = part.text(field::NEW_TEXT) else {
                 return Some(Self::of_block(&part.get("content")?.fields()));
             };
-            let hunks = diff::hunks(&part.text(field::OLD_TEXT).unwrap_or_default(), &new);
+            // Claude gives no old text when it overwrites a file.
+            let old = part.text(field::OLD_TEXT);
+            let hunks = old.map_or_else(|| diff::of_writing(&new), |old| diff::of_edit(&old, &new));
             let path = part.text("path")?.into();
             Some(Self::Change(Change { path, hunks: clip(&hunks, TEXT_LIMIT) }))
         };

@@ -4,6 +4,15 @@
 
 const ANOTHER_FOLDER = "another";
 
+/** By the key under which each is stored. @type {Map<string, Control>} */
+const keptTexts = new Map();
+
+// Tabs share their drafts, so each shows what another types. Else it would store its own over that.
+addEventListener("storage", ({ key, newValue }) => {
+  const control = keptTexts.get(key ?? "");
+  if (control) control.value = newValue ?? "";
+});
+
 /** @param {string} key @param {string} value */
 function keep(key, value) {
   try {
@@ -23,6 +32,7 @@ function keptAs(key) {
 function kept(key, control) {
   control.value = keptAs(key) || control.value;
   control.addEventListener("input", () => keep(key, control.value));
+  if (!(control instanceof HTMLSelectElement)) keptTexts.set(`draft ${key}`, control);
   return control;
 }
 

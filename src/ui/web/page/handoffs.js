@@ -102,10 +102,13 @@ function drawHandoffActions({ id, status, revision, mayRun, policy }, box) {
   if (["closed", "cancelled"].includes(status))
     return el("div", "actions", move("Archive", "archived", false));
   if (status === "archived") return el("div", "");
+  const permissions = choice(POLICIES);
   return el(
     "div",
     "actions",
-    mayRun && careful("Run", () => call("handoffs.run", { id, policy }), "primary"),
+    mayRun && Object.assign(permissions, { ariaLabel: "Permissions for Run", value: policy }),
+    mayRun &&
+      careful("Run", () => call("handoffs.run", { id, policy: permissions.value }), "primary"),
     ["open", "blocked"].includes(status) && move("Acknowledge", "acknowledged", false),
     move("Close", "closed"),
     status !== "blocked" && move("Block", "blocked"),

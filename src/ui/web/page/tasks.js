@@ -11,6 +11,7 @@
  * @property {string | null} doing
  * @property {string | null} question
  * @property {string | null} commit
+ * @property {string | null} commit_branch
  * @property {string | null} branch
  * @property {string | null} follows
  * @property {{in_place: boolean, policy: string}} options
@@ -54,12 +55,18 @@ async function land(method, params) {
     tell(`These stay, since they may be your own work: ${landed.left.join(", ")}`);
 }
 
-/** @param {string} id @param {"message" | "branch"} field @param {string} question @param {string} value */
-async function commit(id, field, question, value) {
-  const given = await ask(question, "Commit", value);
+/** @param {string} id @param {"message" | "branch"} field @param {string} question @param {string} value @returns {Promise<void>} */
+async function commit(id, field, question, value, problem = "") {
+  const given = await ask([problem, question].join("\n\n").trim(), "Commit", value);
   if (!given) return;
-  /** @type {Landed} */
-  const { left } = await call("tasks.commit", { id, [field]: given });
+  /** @type {string[]} */
+  let left;
+  try {
+    ({ left } = /** @type {Landed} */ (await call("tasks.commit", { id, [field]: given })));
+  } catch (error) {
+    // It asks again, so that what was typed is not lost.
+    return commit(id, field, question, given, explain(error));
+  }
   if (left.length)
     tell(`The commit lacks these, which are ignored or may be your own work: ${left.join(", ")}`);
 }
@@ -78,7 +85,7 @@ function abilitiesOf(task) {
     mayApply: hasWork && !isIn,
     mayUndo: hasWork && isIn,
     mayUndoRest: state === "undone" && uncertain.length > 0,
-    mayCommit: hasWork && !task.commit,
+    mayCommit: hasWork && (!task.commit || task.commit_branch !== null),
   };
 }
 
@@ -124,7 +131,8 @@ function drawTaskHead(task) {
       agent,
       POLICIES[options.policy],
       branch && `on the branch ${branch}`,
-      task.commit && `committed as ${task.commit.slice(0, 8)}`,
+      task.commit &&
+        `committed as ${task.commit.slice(0, 8)} on ${task.commit_branch ?? "your branch"}`,
       id,
     ),
     el(

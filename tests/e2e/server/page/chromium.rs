@@ -151,7 +151,7 @@ impl Browser for Chromium {
     fn evaluate(&mut self, script: &str) -> Value {
         self.call(
             "Runtime.evaluate",
-            json!({"expression": script, "returnByValue": true, "awaitPromise": true}),
+            json!({"expression": script, "userGesture": true, "returnByValue": true, "awaitPromise": true}),
         )["result"]["value"]
             .take()
     }

@@ -53,9 +53,25 @@ fn follow_ups_wait_in_sight_and_can_be_withdrawn(world: &World) {
 
     browser.click("Send");
     // The page's prompt runs in the sandbox, so in a process of its own.
-    assert_has(stage.opened().answers("from the page"), r"third\n\nfourth\n\nsecond");
+    let mut agent = stage.opened();
+    assert_has(agent.answers("from the page"), r"third\n\nfourth\n\nsecond");
     editor.until(|message| message["params"]["update"]["content"]["text"] == "from the page");
     assert_eq!(world.json(&["session", "list"]).as_array().unwrap().len(), 1);
+
+    browser.reply("fifth");
+    let prompt = agent.prompt();
+    let question = agent.ask(command("1", "make"));
+    browser.sees("#approvals", "make");
+    browser.click("Cancel the turn");
+    assert_eq!(agent.answer(&question)["result"]["outcome"]["outcome"], "cancelled");
+    agent.end(&prompt, "cancelled");
+    eventually(|| world.json(&["status"])["queued"] == json!([]));
+
+    browser.evaluate("window.other = window.open(location.href); 0");
+    let others_box = "other.document.querySelector('.composer textarea')?.value";
+    eventually(|| browser.evaluate(others_box) == "");
+    browser.evaluate("enter(document.querySelector('textarea'), 'in both tabs')");
+    eventually(|| browser.evaluate(others_box) == "in both tabs");
 }
 
 fn a_new_conversation_goes_to_the_chosen_project(world: &World) {

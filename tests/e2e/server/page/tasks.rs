@@ -73,6 +73,15 @@ fn each_attempt_has_its_own_diff_and_checks(world: &World) {
     browser.sees(".detail", "committed as");
     assert_eq!(world.read("project/app.txt"), "fixed\n");
     assert!(!browser.text("#view").to_lowercase().contains("not applied"));
+
+    browser.click("Undo");
+    browser.sees(".list", "undone");
+    browser.fill("Answer the agent", "once more");
+    browser.click("Reply");
+    browser.sees(".detail", "running");
+    assert!(!browser.text(".detail").contains("committed as"));
+    browser.click("Cancel");
+    browser.sees(".list", "cancelled");
 }
 
 fn a_stopped_task_shows_its_work_and_its_cause(world: &World) {
