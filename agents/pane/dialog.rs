@@ -1,5 +1,6 @@
 //! A TUI's dialog as an ACP permission request.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use agent_client_protocol::v1::schema::{
@@ -11,7 +12,9 @@ use super::Session;
 use super::turn::said;
 use crate::agents::conversation::{allowing, rejecting};
 use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::base::text::one_line;
+use crate::catalog::Level;
 use crate::catalog::tui::{Dialog, DialogKind, State, unframed};
 use crate::features::herdr::handle::Pane;
 use crate::features::herdr::owned::new_token;
@@ -21,8 +24,9 @@ use crate::features::herdr::wait::PACE;
 const TIME_TO_CLOSE: Duration = Duration::from_secs(3);
 
 impl Session {
-    /// Returns once the dialog, or the screen that the tower does not know, has gone.
-    pub(super) fn settle(&mut self, pane: &mut Pane, state: &State) -> Result<()> {
+    /// Returns once the dialog, or the screen that the tower does not know, has gone. Says whether it
+    /// was allowed, unless that was decided in the pane.
+    pub(super) fn settle(&mut self, pane: &mut Pane, state: &State) -> Result<Option<bool>> {
         let place = pane.info.pane_id.clone();
         let dialog = match state {
             State::Dialog(dialog) => dialog.clone(),
@@ -31,6 +35,7 @@ impl Session {
                 Dialog {
                     kind: DialogKind::Other,
                     text,
+                    subject: "a screen that the tower does not know".into(),
                     paths: Vec::new(),
                     allow: Vec::new(),
                     reject: Vec::new(),
@@ -55,13 +60,13 @@ impl Session {
         let call = self.tool_call(&dialog, &id, &place);
         self.conversation.update(SessionUpdate::ToolCall(call.clone()));
         let decide = move |allowed| decided.send(allowed).unwrap_or(());
-        let question =
-            if self.plans && dialog.kind != DialogKind::Trust && !dialog.reject.is_empty() {
-                decide(false);
+        let question = match self.answer_by_mode(&dialog) {
+            Some(is_allowed) => {
+                decide(is_allowed);
                 None
-            } else {
-                Some(self.conversation.ask(call.into(), options(&dialog), decide))
-            };
+            }
+            None => Some(self.conversation.ask(call.into(), options(&dialog), decide)),
+        };
         let is_there = |pane: &mut Pane| {
             Ok::<_, Error>(pane.look()?.view.is_some_and(|view| view.state == *state))
         };
@@ -90,10 +95,11 @@ impl Session {
                 ending
             },
         );
-        let Some(is_allowed) = chosen else { return Ok(()) };
-        self.was_denied |= !is_allowed;
+        let Some(is_allowed) = chosen else { return Ok(None) };
         let keys = if is_allowed { &dialog.allow } else { &dialog.reject };
-        if keys.is_empty() {
+        if *state == State::Unknown {
+            return Err(pane.unknown_screen());
+        } else if keys.is_empty() {
             let hint = match dialog.kind {
                 DialogKind::Trust => format!("run {kind} in that folder once, and answer it there"),
                 _ => "answer it in the pane".into(),
@@ -128,7 +134,34 @@ impl Session {
         while pressed.elapsed() < TIME_TO_CLOSE && is_there(pane)? {
             std::thread::sleep(PACE / 4);
         }
-        Ok(())
+        Ok(chosen)
+    }
+
+    /// `None` leaves it to the client.
+    fn answer_by_mode(&self, dialog: &Dialog) -> Option<bool> {
+        // Hidden files hold git's hooks and the agents' own settings.
+        let is_plain_file_here = |path: PathBuf| {
+            let (real, folder) = (files::real_path(&path)?, files::real_path(&self.cwd)?);
+            let mut parts = real.strip_prefix(folder).ok()?.iter();
+            Some(!parts.any(|part| part.as_encoded_bytes().starts_with(b".")))
+        };
+        let edits_here = || {
+            !dialog.paths.is_empty()
+                && self.paths(dialog).all(|path| is_plain_file_here(path) == Some(true))
+        };
+        let is_allowed = match (dialog.kind, self.mode) {
+            (DialogKind::Trust, _) => return None,
+            (DialogKind::TowerTool, _) | (_, Level::Full) => true,
+            (_, Level::Plan) => false,
+            (DialogKind::Edit, Level::Edit | Level::Auto) if edits_here() => true,
+            _ => return None,
+        };
+        let keys = if is_allowed { &dialog.allow } else { &dialog.reject };
+        (!keys.is_empty()).then_some(is_allowed)
+    }
+
+    fn paths(&self, dialog: &Dialog) -> impl Iterator<Item = PathBuf> {
+        dialog.paths.iter().map(|path| self.cwd.join(files::expand_home(path)))
     }
 
     fn tool_call(&self, dialog: &Dialog, id: &str, place: &str) -> ToolCall {
@@ -137,13 +170,14 @@ impl Session {
             DialogKind::Execute => ToolKind::Execute,
             _ => ToolKind::Other,
         };
-        let locations = dialog.paths.iter().map(|path| {
-            ToolCallLocation::new(self.cwd.join(crate::base::files::expand_home(path)))
-        });
+        let subject = match dialog.paths.is_empty() {
+            true => one_line(&dialog.subject, 500),
+            false => format!("Edit {}", dialog.paths.join(", ")),
+        };
         let shown: String = dialog.text.lines().map(|row| format!("    {row}\n")).collect();
-        ToolCall::new(id.to_owned(), format!("{place}: {}", one_line(&dialog.text, 2000)))
+        ToolCall::new(id.to_owned(), format!("{subject} (in {place})"))
             .kind(kind)
-            .locations(locations.collect())
+            .locations(self.paths(dialog).map(ToolCallLocation::new).collect())
             .content(vec![shown.into()])
     }
 }

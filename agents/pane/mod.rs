@@ -12,9 +12,10 @@ use std::sync::mpsc::{self, Sender};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
     AgentCapabilities, CancelNotification, CloseSessionRequest, InitializeRequest,
-    InitializeResponse, NewSessionRequest, NewSessionResponse, PromptRequest, ResumeSessionRequest,
-    ResumeSessionResponse, SessionCapabilities, SessionCloseCapabilities, SessionId, SessionMode,
-    SessionModeState, SessionResumeCapabilities, SetSessionModeRequest, SetSessionModeResponse,
+    InitializeResponse, McpServer, NewSessionRequest, NewSessionResponse, PromptRequest,
+    ResumeSessionRequest, ResumeSessionResponse, SessionCapabilities, SessionCloseCapabilities,
+    SessionId, SessionMode, SessionModeState, SessionResumeCapabilities, SetSessionModeRequest,
+    SetSessionModeResponse,
 };
 use agent_client_protocol::{Agent, on_receive_notification, on_receive_request};
 use dashmap::DashMap;
@@ -25,8 +26,10 @@ use crate::acp::code;
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
-use crate::catalog::{PANE_MODES, Registry};
+use crate::catalog::{Level, PANE_MODES, Registry};
 use crate::features::herdr::owned::new_token;
+use crate::features::mcp::relay::Address;
+use crate::router::TICKET;
 
 /// The `code` of an error that is a TUI's own words, and of one for a conversation that is lost.
 const SAID: &str = "said";
@@ -48,16 +51,30 @@ fn rpc_error(error: Error) -> agent_client_protocol::Error {
     }
 }
 
+/// The router's own server is the one with a ticket, and its last argument is the socket.
+fn tools_among(servers: &[McpServer]) -> Option<Address> {
+    servers.iter().find_map(|server| {
+        let McpServer::Stdio(server) = server else { return None };
+        let ticket = server.env.iter().find(|variable| variable.name == TICKET)?.value.clone();
+        Some(Address {
+            program: server.command.clone(),
+            socket: server.args.last()?.into(),
+            ticket,
+        })
+    })
+}
+
 pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Result<()>> {
     let config = Config::load(home)?;
     let agent = Registry::load(home, &config).usable(name)?.clone();
     let sessions = DashMap::<SessionId, Sender<Event>>::new();
     // Each session's thread holds a sender.
     let (running, mut all_ended) = tokio::sync::mpsc::channel::<()>(1);
-    let open = |conversation: Conversation, cwd: PathBuf, is_begun: bool| {
+    let open = |conversation: Conversation, cwd: PathBuf, servers: &[McpServer], is_begun: bool| {
         let ((sender, events), id, running) =
             (mpsc::channel(), conversation.id.clone(), running.clone());
-        let session = Session::open(&agent, &config, conversation, cwd, is_begun, events)
+        let tools = tools_among(servers);
+        let session = Session::open(&agent, &config, conversation, cwd, tools, is_begun, events)
             .map_err(rpc_error)?;
         sessions.insert(id.clone(), sender);
         std::thread::spawn(move || {
@@ -69,7 +86,7 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
     let modes = || {
         let all = PANE_MODES.map(|(id, level)| SessionMode::new(id, level.name()));
         (!agent.manifest.modes.is_empty())
-            .then(|| SessionModeState::new(PANE_MODES[1].0, all.into()))
+            .then(|| SessionModeState::new(Level::Ask.id(), all.into()))
     };
     let pass_on = |id: &SessionId, event: Event| -> agent_client_protocol::Result<()> {
         match sessions.get(id) {
@@ -98,6 +115,7 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
                 let opened = open(
                     Conversation { client, id: SessionId::new(new_token()) },
                     request.cwd,
+                    &request.mcp_servers,
                     false,
                 );
                 responder.respond_with_result(
@@ -108,8 +126,12 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
         )
         .on_receive_request(
             async |request: ResumeSessionRequest, responder, client| {
-                let opened =
-                    open(Conversation { client, id: request.session_id }, request.cwd, true);
+                let opened = open(
+                    Conversation { client, id: request.session_id },
+                    request.cwd,
+                    &request.mcp_servers,
+                    true,
+                );
                 responder.respond_with_result(
                     opened.map(|_| ResumeSessionResponse::new().modes(modes())),
                 )
@@ -130,7 +152,9 @@ pub async fn serve(home: &Home, name: &str) -> Result<agent_client_protocol::Res
         )
         .on_receive_request(
             async |request: SetSessionModeRequest, responder, _| {
-                pass_on(&request.session_id, Event::Plans(&*request.mode_id.0 == PANE_MODES[0].0))?;
+                let mode = PANE_MODES.into_iter().find(|(id, _)| *id == &*request.mode_id.0);
+                let (_, level) = mode.ok_or_else(agent_client_protocol::Error::invalid_params)?;
+                pass_on(&request.session_id, Event::Mode(level))?;
                 responder.respond(SetSessionModeResponse::new())
             },
             on_receive_request!(),

@@ -11,14 +11,16 @@ use super::{lost, rpc_error};
 use crate::agents::conversation::Conversation;
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
-use crate::catalog::{Agent, PANE_ASKS};
+use crate::base::files;
+use crate::catalog::{Agent, Level};
 use crate::features::herdr::owned::{self, Owned};
-use crate::features::herdr::{Herdr, Pane, PaneInfo};
+use crate::features::herdr::{Delivery, Herdr, Pane, PaneInfo, Refusal};
+use crate::features::mcp::relay::Address;
 
 pub enum Event {
     Prompt(String, Responder<PromptResponse>),
     Cancel,
-    Plans(bool),
+    Mode(Level),
     Close(Responder<CloseSessionResponse>),
 }
 
@@ -27,7 +29,7 @@ impl Event {
         match self {
             Self::Prompt(_, responder) => responder.respond_with_error(rpc_error(error)).ok(),
             Self::Close(responder) => responder.respond_with_error(rpc_error(error)).ok(),
-            Self::Cancel | Self::Plans(_) => None,
+            Self::Cancel | Self::Mode(_) => None,
         };
     }
 }
@@ -38,13 +40,11 @@ pub struct Session {
     pub agent: Arc<Agent>,
     pub config: Config,
     pub herdr: Herdr,
-    pub asks: bool,
-    /// It may change nothing, so no dialog is allowed.
-    pub plans: bool,
+    /// By which its dialogs are answered.
+    pub mode: Level,
+    tools: Option<Address>,
     /// It has had a prompt, so a TUI that has to be started again has lost a conversation.
     pub is_begun: bool,
-    /// A dialog of this turn was rejected, after which some agents end it without a word.
-    pub was_denied: bool,
     events: Receiver<Event>,
     /// A `session/close` that came during a turn.
     closing: Option<Responder<CloseSessionResponse>>,
@@ -57,28 +57,32 @@ impl Session {
         config: &Config,
         conversation: Conversation,
         cwd: PathBuf,
+        tools: Option<Address>,
         is_begun: bool,
         events: Receiver<Event>,
     ) -> Result<Self> {
         let session = Self {
             is_begun,
-            was_denied: false,
             conversation,
             cwd,
             agent: agent.clone(),
             config: config.clone(),
             herdr: Herdr::connect()?,
-            asks: std::env::var_os(PANE_ASKS).is_some(),
-            plans: false,
+            mode: Level::Ask,
+            tools,
             events,
             closing: None,
         };
         if agent.manifest.pane.is_some() {
-            session.users_pane()?;
-        } else if session.is_begun && session.own_pane()?.is_none_or(|(_, is_running)| !is_running)
-        {
+            let mut pane = session.users_pane()?;
+            if pane.look()?.view.is_none() {
+                return Err(pane.refusal(&Delivery::Refused(Refusal::Dead)).unwrap_or_else(lost));
+            }
+        } else if session.is_begun && session.own_pane()?.is_none() {
             session.reclaim()?;
             return Err(lost());
+        } else if session.is_begun {
+            session.offer_tools()?;
         }
         Ok(session)
     }
@@ -89,18 +93,11 @@ impl Session {
         {
             match event {
                 Event::Prompt(text, responder) => {
-                    let stop_reason = self.turn(&text).or_else(|error| {
-                        if error.kind == Kind::Cancelled {
-                            Ok(StopReason::Cancelled)
-                        } else {
-                            Err(error)
-                        }
+                    let response = self.turn(&text).or_else(|error| match error.kind {
+                        Kind::Cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
+                        _ => Err(rpc_error(error)),
                     });
-                    responder
-                        .respond_with_result(
-                            stop_reason.map(PromptResponse::new).map_err(rpc_error),
-                        )
-                        .ok();
+                    responder.respond_with_result(response).ok();
                 }
                 Event::Close(responder) => {
                     responder
@@ -110,7 +107,7 @@ impl Session {
                         .ok();
                     return;
                 }
-                Event::Plans(plans) => self.plans = plans,
+                Event::Mode(level) => self.mode = level,
                 Event::Cancel => {}
             }
         }
@@ -127,30 +124,55 @@ impl Session {
             "register it again, as with `tower router register {} --pane ID`",
             self.agent.name
         );
-        pane.refresh().map_err(|error| Error::new(Kind::NotDelivered, error.message, hint))?;
+        if let Err(error) = pane.refresh() {
+            pane =
+                self.restored_pane().ok_or(Error::new(Kind::NotDelivered, error.message, hint))?;
+        }
         pane.expect(&self.agent);
         Ok(pane)
     }
 
-    /// With whether the agent that this session started, as strict as it now has to be, still runs.
+    /// After a restart, Herdr starts the agents again whose own session it knows, in their old panes.
+    fn restored_pane(&self) -> Option<Pane> {
+        let manifest = &self.agent.manifest;
+        let pane = self.herdr.pane(manifest.pane.as_ref()?).ok()?;
+        let PaneInfo { agent, more, .. } = pane.info();
+        let is_restored = agent.as_deref() == Some(self.agent.kind())
+            && more.get("agent_session").is_some_and(|session| !session.is_null())
+            && more.get("cwd")?.as_str() == Some(manifest.pane_folder.as_ref()?);
+        is_restored.then_some(pane)
+    }
+
+    pub fn has_to_ask(&self) -> bool {
+        self.mode < Level::Auto && !self.agent.manifest.modes.is_empty()
+    }
+
+    /// If the agent that this session started still runs. With whether it was started so that it asks.
     pub fn own_pane(&self) -> Result<Option<(Pane, bool)>> {
         let Some(mut own) = owned::by_token(&self.herdr.home, &self.conversation.id.0) else {
             return Ok(None);
         };
         let Some(mut pane) = own.find(&self.herdr)? else { return Ok(None) };
         pane.expect(&self.agent);
-        let is_running = pane.look()?.view.is_some() && (own.asks || !self.asks);
-        Ok(Some((pane, is_running)))
+        Ok(pane.look()?.view.map(|_| (pane, own.asks)))
+    }
+
+    fn offer_tools(&self) -> Result<()> {
+        let file = owned::file(&self.herdr.home, &self.conversation.id.0, owned::TOOLS);
+        let write = |address| files::write_private(&file, &serde_json::json!(address).to_string());
+        self.tools.as_ref().map_or(Ok(()), write)
     }
 
     pub fn open_pane(&self) -> Result<Pane> {
         let mut own = Owned {
             token: self.conversation.id.to_string(),
             kind: self.agent.kind().into(),
-            asks: self.asks,
+            asks: self.has_to_ask(),
+            tools_program: self.tools.as_ref().map(|tools| tools.program.clone()),
             ..Owned::default()
         };
         let mut pane = self.herdr.open(&mut own, &self.cwd)?;
+        self.offer_tools()?;
         pane.launch(&self.agent, &own, &self.cwd).map(|()| pane)
     }
 
@@ -175,8 +197,8 @@ impl Session {
                 ));
                 return Ok(());
             }
-            Ok(Event::Plans(plans)) => {
-                self.plans = plans;
+            Ok(Event::Mode(level)) => {
+                self.mode = level;
                 return Ok(());
             }
             Ok(Event::Close(responder)) => self.closing = Some(responder),

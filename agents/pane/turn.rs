@@ -1,106 +1,92 @@
-//! One prompt to a pane, from delivery to the answer.
+//! One prompt to a pane, relayed from its delivery to its end.
 
 use std::time::{Duration, Instant};
 
 use agent_client_protocol::v1::schema::{
-    SessionUpdate, StopReason, ToolCall, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
+    ContentChunk, MessageId, PromptResponse, SessionUpdate, StopReason, ToolCall, ToolCallStatus,
+    ToolCallUpdate, ToolCallUpdateFields, Usage,
 };
+use serde_json::Value;
 
 use super::{SAID, Session, lost};
 use crate::base::error::{Error, Kind, Result};
-use crate::catalog::tui::{Answer, State, View};
+use crate::base::text::one_line;
+use crate::catalog::tui::State;
+use crate::catalog::tui::record::Fact;
 use crate::features::herdr::deliver::{shows, typeable};
 use crate::features::herdr::handle::Pane;
+use crate::features::herdr::turn::{CALM, RECORD_PACE, Step, Turn};
 use crate::features::herdr::wait::PACE;
-
-/// A TUI looks idle for a moment after Enter, and between the steps of a turn.
-const CALM: Duration = Duration::from_millis(450);
-/// For a turn that shows no sign of having run, as a repeated prompt on a full screen may not.
-const CALM_WITHOUT_SIGNS: Duration = Duration::from_secs(6);
-/// How long a screen that the tower does not know stays before the user is shown it.
-const STRANGE: Duration = Duration::from_secs(2);
+use crate::features::herdr::{Ending, owned};
+use crate::router::extension::{DELIVERED, FROM_SCREEN};
 
 pub(super) fn said(words: &str) -> Error {
     Error { code: Some(SAID.into()), ..Error::new(Kind::Failed, words, "") }
 }
 
 impl Session {
-    pub(super) fn turn(&mut self, text: &str) -> Result<StopReason> {
-        let prompt = typeable(text)?;
-        self.was_denied = false;
+    pub(super) fn turn(&mut self, text: &str) -> Result<PromptResponse> {
+        typeable(text)?;
         let mut pane = self.ready_pane()?;
         let _hold = pane.hold()?;
         self.pause(Duration::ZERO)?;
-        let (call, place, mut before) = (
-            format!("pane-{}", crate::features::herdr::owned::new_token()),
-            pane.info.pane_id.clone(),
-            None,
-        );
+        let (call, place) = (format!("pane-{}", owned::new_token()), pane.info.pane_id.clone());
+        let (title, mut is_typed) = (format!("{} in the pane {place}", self.agent.kind()), false);
         // From this tool call on, the router neither repeats the prompt nor takes silence for a stall.
-        let delivery = pane.deliver(&prompt, false, |view| {
-            before = Some(view.clone());
-            let title = format!("{} in the pane {place}", self.agent.kind());
-            self.conversation.update(SessionUpdate::ToolCall(
-                ToolCall::new(call.clone(), title).status(ToolCallStatus::InProgress),
-            ));
+        let begun = pane.begin(text, false, || {
+            is_typed = true;
+            let call = ToolCall::new(call.clone(), &title).status(ToolCallStatus::InProgress);
+            self.conversation.update(SessionUpdate::ToolCall(call));
         })?;
-        self.is_begun |= before.is_some();
-        let (None, Some(before)) = (delivery.error(&place), before) else {
-            return Err(delivery.error(&place).unwrap_or_else(lost));
-        };
+        self.is_begun |= is_typed;
+        let mut turn = begun.map_err(|delivery| pane.refusal(&delivery).unwrap_or_else(lost))?;
+        self.mark(&call, DELIVERED, ToolCallUpdateFields::new());
 
-        let delivered = serde_json::Map::from_iter([("delivered".into(), true.into())]);
-        self.conversation.update(SessionUpdate::ToolCallUpdate(
-            ToolCallUpdate::new(call.clone(), ToolCallUpdateFields::new()).meta(delivered),
-        ));
-
-        let answer = match self.follow(&mut pane, &prompt, &before) {
+        let ending = match self.follow(&mut pane, &mut turn) {
             Err(error) if matches!(error.kind, Kind::Cancelled | Kind::Stalled) => {
-                self.call_off(&mut pane, &prompt).unwrap_or_else(|error| tracing::warn!("{error}"));
+                self.call_off(&mut pane, &mut turn)
+                    .unwrap_or_else(|error| tracing::warn!("{error}"));
+                self.relay(turn.read());
                 return Err(error);
             }
             followed => followed?,
         };
-        let Answer { text, error, stopped, is_whole, .. } = answer;
-        if error.is_none() {
-            self.conversation
-                .update_tool(&call, ToolCallUpdateFields::new().status(ToolCallStatus::Completed));
+        turn.until_drawn(&mut pane);
+        if turn.is_from_screen() {
+            let title = format!("{title}; its answer was read from the screen");
+            self.mark(&call, FROM_SCREEN, ToolCallUpdateFields::new().title(title));
         }
-        if !text.is_empty() {
-            self.conversation.say(&text);
+        if let Ending::Failed(words) = &ending {
+            return Err(said(words));
         }
-        match error {
-            _ if self.was_denied && text.is_empty() => Ok(StopReason::EndTurn),
-            Some(error) => Err(said(&error)),
-            None if stopped && !self.was_denied => Ok(StopReason::Cancelled),
-            None if prompt.starts_with('/') => Ok(StopReason::EndTurn),
-            None if text.is_empty() => Err(Error::new(
-                Kind::EmptyTurn,
-                format!("no answer showed in {place}"),
-                "look at the pane",
-            )),
-            None if !is_whole => {
-                let message = format!(
-                    "the answer's start is missing: it is further back in {place} than can be read"
-                );
-                Err(Error::new(
-                    Kind::CutShort,
-                    message,
-                    "ask for less, or for the answer in a file",
-                ))
-            }
-            None => Ok(StopReason::EndTurn),
-        }
+        turn.shortfall(&ending, &place).map_or(Ok(()), Err)?;
+        self.mark(&call, DELIVERED, ToolCallUpdateFields::new().status(ToolCallStatus::Completed));
+        let is_cancelled = ending == Ending::Stopped && !turn.was_denied;
+        let usage = turn.tokens().map(|[input, output]| Usage::new(input + output, input, output));
+        Ok(PromptResponse::new(if is_cancelled {
+            StopReason::Cancelled
+        } else {
+            StopReason::EndTurn
+        })
+        .usage(usage))
+    }
+
+    /// Tells the tower's own clients something about the turn, on its tool call.
+    fn mark(&self, call: &str, word: &str, fields: ToolCallUpdateFields) {
+        let meta = serde_json::Map::from_iter([(word.into(), true.into())]);
+        let update = ToolCallUpdate::new(call.to_owned(), fields).meta(meta);
+        self.conversation.update(SessionUpdate::ToolCallUpdate(update));
     }
 
     fn ready_pane(&mut self) -> Result<Pane> {
         if self.agent.manifest.pane.is_some() {
             return self.users_pane();
         }
-        let mut pane = match self.own_pane()? {
-            Some((pane, true)) if self.is_begun => return Ok(pane),
-            Some((pane, true)) => pane,
-            _ => {
+        let running = self.own_pane()?.filter(|(_, asks)| *asks || !self.has_to_ask());
+        let mut pane = match running {
+            Some((pane, _)) if self.is_begun => return Ok(pane),
+            Some((pane, _)) => pane,
+            None => {
                 self.reclaim()?;
                 if self.is_begun {
                     return Err(lost());
@@ -112,73 +98,63 @@ impl Session {
         loop {
             match pane.until_started(timeout, &mut |time| self.pause(time))?.state {
                 State::Ready => return Ok(pane),
-                state => self.settle(&mut pane, &state)?,
+                state => drop(self.settle(&mut pane, &state)?),
             }
         }
     }
 
-    /// Herdr's `idle` and `done` prove nothing, so the screen is watched until it is at rest.
-    fn follow(&mut self, pane: &mut Pane, prompt: &str, before: &View) -> Result<Answer> {
-        let reader = pane.reader().ok_or_else(lost)?;
-        let (mut shown, mut since, mut has_worked) = (String::new(), Instant::now(), false);
+    fn follow(&mut self, pane: &mut Pane, turn: &mut Turn) -> Result<Ending> {
         loop {
-            let place = pane.info.pane_id.clone();
-            let ended = |what: String| {
-                Error::new(Kind::Crashed, what, "the agent may have done part of the work")
-            };
-            let view = pane.look().map_err(|error| ended(error.message))?.view;
-            let view = view.ok_or_else(|| {
-                ended(format!("the agent in {place} ended in the middle of the turn"))
-            })?;
-            let is_idle = matches!(view.state, State::Ready | State::Draft(_));
-            let now = format!("{is_idle}{}", &view.text[..view.above]);
-            if now != shown {
-                (shown, since) = (now, Instant::now());
-            }
-            match &view.state {
-                _ if is_idle => {
-                    let answer = reader.answer(&reader.page(&view), prompt);
-                    let is_new = view.text[..view.above] != before.text[..before.above];
-                    let has_run =
-                        has_worked || (is_new && (answer.has_begun || prompt.starts_with('/')));
-                    if since.elapsed() >= if has_run { CALM } else { CALM_WITHOUT_SIGNS } {
-                        // A command may leave no echo, and the last answer is then an earlier turn's.
-                        if prompt.starts_with('/') && !has_worked && !reader.has_echo(&view, prompt)
-                        {
-                            return Ok(Answer::default());
-                        }
-                        return pane.whole_answer(&reader, view, prompt);
-                    }
+            match turn.step(pane)? {
+                Step::Said(facts) => self.relay(facts),
+                Step::Asks(state) => turn.was_denied |= self.settle(pane, &state)? == Some(false),
+                Step::Ended(ending) => return Ok(ending),
+                Step::Waiting if turn.quiet_for() > self.config.stall_after => {
+                    let time = humantime::format_duration(self.config.stall_after);
+                    let message =
+                        format!("nothing has changed in {} for {time}", pane.info.pane_id);
+                    let hint = "look at the pane, or raise stall_after in config.toml";
+                    return Err(Error::new(Kind::Stalled, message, hint));
                 }
-                State::Unknown if since.elapsed() < STRANGE => {}
-                State::Dialog(_) | State::Unknown => {
-                    self.settle(pane, &view.state)?;
-                    (has_worked, since) = (true, Instant::now());
+                Step::Waiting => self.pause(RECORD_PACE)?,
+            }
+        }
+    }
+
+    fn relay(&self, facts: Vec<Fact>) {
+        let chunk = |id: String, text: String| {
+            ContentChunk::new(text.into()).message_id((!id.is_empty()).then(|| MessageId::new(id)))
+        };
+        for fact in facts {
+            self.conversation.update(match fact {
+                Fact::Text { id, text } => SessionUpdate::AgentMessageChunk(chunk(id, text)),
+                Fact::Thought { id, text } => SessionUpdate::AgentThoughtChunk(chunk(id, text)),
+                // It has no kind: its dialog is a call of its own, so a policy would take it for an unasked edit.
+                Fact::Call { id, name, input } => SessionUpdate::ToolCall(
+                    ToolCall::new(id, one_line(&name, 200))
+                        .status(ToolCallStatus::InProgress)
+                        .raw_input(as_object(input)),
+                ),
+                Fact::Result { id, text, has_failed } => {
+                    let status =
+                        if has_failed { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
+                    let content = Vec::from_iter((!text.is_empty()).then(|| text.into()));
+                    let fields = ToolCallUpdateFields::new().status(status).content(content);
+                    SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields))
                 }
-                _ => has_worked = true,
-            }
-            if since.elapsed() > self.config.stall_after {
-                let message = format!(
-                    "nothing has changed in {place} for {}",
-                    humantime::format_duration(self.config.stall_after)
-                );
-                return Err(Error::new(
-                    Kind::Stalled,
-                    message,
-                    "look at the pane, or raise stall_after in config.toml",
-                ));
-            }
-            self.pause(PACE)?;
+                _ => continue,
+            });
         }
     }
 
     /// Each key goes only to the screen that it is meant for.
-    fn call_off(&self, pane: &mut Pane, prompt: &str) -> Result<()> {
+    fn call_off(&self, pane: &mut Pane, turn: &mut Turn) -> Result<()> {
         let reader = pane.reader().ok_or_else(lost)?;
         let (deadline, mut keys) =
             (Instant::now() + self.config.cancel_grace * 3 / 5, reader.tui.cancel.iter());
         let mut calm_since = None;
         let outcome = loop {
+            self.relay(turn.read());
             let state = pane.look()?.view.map(|view| view.state);
             let calm = if state == Some(State::Ready) {
                 calm_since.get_or_insert_with(Instant::now).elapsed()
@@ -187,6 +163,8 @@ impl Session {
                 Duration::ZERO
             };
             match state {
+                // What runs now is the user's own turn.
+                Some(State::Working { .. } | State::Dialog(_)) if turn.is_over() => {}
                 Some(State::Working { .. }) => {
                     keys.next().map_or(Ok(()), |key| pane.press(std::slice::from_ref(key)))?
                 }
@@ -196,7 +174,7 @@ impl Session {
                 }
                 // Claude puts a prompt that it had not begun on back into the composer.
                 Some(State::Draft(draft))
-                    if shows(&reader, &draft, prompt) && !reader.tui.clear.is_empty() =>
+                    if shows(&reader, &draft, turn.prompt()) && !reader.tui.clear.is_empty() =>
                 {
                     break pane.press(&reader.tui.clear);
                 }
@@ -204,14 +182,25 @@ impl Session {
                 _ => break Ok(()),
             }
             if Instant::now() >= deadline {
-                break Err(Error::new(
+                let stuck = Error::new(
                     Kind::Timeout,
                     "the pane's agent did not stop",
                     "stop it in the pane",
-                ));
+                );
+                break if turn.is_over() { Ok(()) } else { Err(stuck) };
             }
             std::thread::sleep(PACE / 3);
         };
         self.herdr.audited("cancel", &pane.info.pane_id, outcome)
+    }
+}
+
+/// Clients look for a command or a path among an input's fields.
+fn as_object(input: Value) -> Value {
+    match input {
+        Value::Array(words) => {
+            serde_json::json!({"command": shell_words::join(words.iter().filter_map(Value::as_str))})
+        }
+        input => input,
     }
 }

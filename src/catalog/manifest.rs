@@ -103,6 +103,8 @@ pub struct Manifest {
     /// Herdr's ids for a pane that the user opened.
     pub pane: Option<String>,
     pub terminal: Option<String>,
+    /// Its folder, by which it is known again after a restart of Herdr.
+    pub pane_folder: Option<String>,
     /// The agent whose TUI this is.
     #[serde(skip)]
     pub stands_in_for: Option<String>,

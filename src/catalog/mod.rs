@@ -27,7 +27,7 @@ use std::sync::Arc;
 pub use agent::{Agent, Source, lay_over, merge_json};
 pub use known::BRANDS;
 pub use manifest::{Channel, Manifest};
-pub use panes::{PANE_ASKS, PANE_MODES};
+pub use panes::PANE_MODES;
 pub use profile::{Health, Profile, Quota, Rest, Status};
 pub use programs::SearchPath;
 pub use registered::{checked_name, register, unregister};

@@ -1,17 +1,24 @@
 //! Agents that are reached through a Herdr pane.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::known::BRANDS;
 use super::manifest::{Ask, Channel};
-use super::{Agent, Level, Manifest, SearchPath, Source};
+use super::{Agent, Level, Manifest, SearchPath, Source, lay_over};
+use crate::acp::quote;
 use crate::base::error::{Error, Kind, Result};
 use crate::process::{Launch, own_program};
 
-/// Set for the pane's ACP side when the TUI has to be started so that it asks.
-pub const PANE_ASKS: &str = "TOWER_PANE_ASKS";
-/// The modes of a pane that can be made to ask. In the first, the tower rejects each of its dialogs.
-pub const PANE_MODES: [(&str, Level); 2] = [("plan", Level::Plan), ("work", Level::Auto)];
+/// The modes of a pane that can be made to ask. The tower answers its dialogs by them. From `work`
+/// on, the TUI is started with the user's own settings.
+pub const PANE_MODES: [(&str, Level); 5] = [
+    ("plan", Level::Plan),
+    ("ask", Level::Ask),
+    ("edit", Level::Edit),
+    ("work", Level::Auto),
+    ("full", Level::Full),
+];
 /// A TUI comes after every ACP agent of the catalog.
 const STAND_IN_PRIORITY: i32 = -10;
 
@@ -67,11 +74,9 @@ impl Agent {
         let tui = manifest.tui.get_or_insert_default();
         manifest.tui_ask = std::mem::take(&mut manifest.ask);
         let can_ask = tui.ask_args.is_some() && manifest.pane.is_none();
-        if can_ask {
-            manifest.ask = Ask { env: [(PANE_ASKS.into(), "1".into())].into(), ..Ask::default() };
-        }
         manifest.by_name_only |= !can_ask;
         manifest.never_repeat = true;
+        manifest.signs.retain(|sign| !sign.is_in_answers());
         (manifest.modes, manifest.accepts, manifest.sign_in, manifest.adapts, manifest.install) =
             Default::default();
         (manifest.plan_option, manifest.signals) = Default::default();
@@ -93,6 +98,25 @@ impl Agent {
                 "start it with `herdr`",
             ),
         }
+    }
+
+    /// `address` is the file that says where the tower's tools are.
+    pub fn add_tools(&self, launch: &mut Launch, program: &Path, address: &Path) {
+        let Some(tui) = &self.manifest.tui else { return };
+        let [program, address] = [program, address].map(|path| quote(&path.to_string_lossy()));
+        let fill =
+            |text: &String| text.replace("{program}", &program).replace("{address}", &address);
+        launch.args.extend(tui.tools_args.iter().map(fill));
+        for (name, value) in &tui.tools_env {
+            let value = lay_over(launch.variable(name).as_deref(), &fill(value));
+            launch.env.insert(name.clone(), Some(value));
+        }
+    }
+
+    /// The tower starts its TUI, and knows how to give that its tools.
+    pub fn pane_takes_tools(&self) -> bool {
+        let tui = self.manifest.tui.as_ref().filter(|_| self.manifest.pane.is_none());
+        tui.is_some_and(|tui| !tui.tools_args.is_empty() || !tui.tools_env.is_empty())
     }
 
     pub fn tui_launch(&self, asks: bool) -> Result<Launch> {

@@ -124,9 +124,12 @@ impl Health {
     pub fn after(error: &Error, seen: i64) -> Option<Self> {
         let status = match error.kind {
             Kind::SignIn => Status::NeedsSignIn,
-            Kind::StartFailed | Kind::Crashed | Kind::Timeout | Kind::Failed | Kind::Config => {
-                Status::Broken
-            }
+            Kind::StartFailed
+            | Kind::Crashed
+            | Kind::Timeout
+            | Kind::Failed
+            | Kind::Config
+            | Kind::NotDelivered => Status::Broken,
             _ => return None,
         };
         Some(Self { seen, ..Self::bad(status, error.clone()) })

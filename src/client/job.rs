@@ -117,6 +117,9 @@ pub struct Report {
     /// The project's files that the turn has changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<String>,
+    /// The answer is what a pane's TUI drew, and not the agent's own record.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_screen: bool,
     /// It was only handed in, with `--no-wait`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,

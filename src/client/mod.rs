@@ -34,3 +34,6 @@ pub use terminal::Keyboard;
 pub use turn::{alone, run, warm};
 pub use view::Style;
 pub use witness::{MakeWitness, Witness};
+
+pub const SCREEN_NOTE: &str =
+    "the answer was read from the screen, so it is wrapped and may hold parts of the TUI's frame";

@@ -65,6 +65,10 @@ impl Router {
             binding.ceiling = None;
             let only_asks = |setting: &Setting| matches!(setting, Setting::Mode(mode) if agent.level(mode) == Some(Level::Ask));
             binding.kept.retain(|own| !only_asks(own));
+            // A pane asks by default, and Codex's TUI then fails a write without asking.
+            if agent.is_pane() && !agent.manifest.modes.is_empty() {
+                (binding.ceiling, binding.rises_to_ceiling) = (Some(Level::Auto), true);
+            }
         }
         Ok(())
     }

@@ -93,6 +93,10 @@ pub struct Attempt {
     pub error: Option<Error>,
 }
 
+/// In the `_meta` of a pane's tool call: its agent has the prompt, and its answer is only what was drawn.
+pub const DELIVERED: &str = "delivered";
+pub const FROM_SCREEN: &str = "from_screen";
+
 pub const READY: &str = "_tower/ready";
 
 /// Output on the agent's stderr that may tell of a write which the sandbox blocked: `{"text"}`.
@@ -283,7 +287,15 @@ impl Question {
         let changes: String = parts.into_iter().filter_map(change).collect();
         let input =
             call.get(field::RAW_INPUT).filter(|_| changes.is_empty() && tool.command.is_none());
-        let detail = crate::base::clip::clip(input.map_or(&changes, Raw::json), DETAIL_LIMIT);
+        // A pane's dialog has only its text. No line of that may pass for the name of a file.
+        let texts = call
+            .items("content")
+            .into_iter()
+            .filter_map(|part| part.get("content")?.get("text")?.text());
+        let texts: String = texts.filter(|_| tool.command.is_none()).collect();
+        let texts: String = texts.lines().map(|line| format!(" {line}\n")).collect();
+        let detail = input.map_or(if changes.is_empty() { &*texts } else { &changes }, Raw::json);
+        let detail = crate::base::clip::clip(detail, DETAIL_LIMIT);
         let Tool { title, kind, paths, command, folder, .. } = tool;
         Self {
             title,

@@ -172,12 +172,14 @@ impl Router {
         if turn.prompt.terms.probe || self.stage == super::Stage::Stopping {
             return Some(cause);
         }
-        let (facts, meaning, name, now) = (
+        let (mut facts, meaning, name, now) = (
             self.facts(key, turn),
             Meaning::of(&cause),
             turn.decision.agent.name.clone(),
             self.unix_time,
         );
+        // A pane's agent that reports a limit has stopped, so the work cannot be done twice.
+        facts.is_final &= !cause.kind.is_limit();
         let (course, binding, handover_size) = (
             facts.course_after(meaning),
             turn.binding,

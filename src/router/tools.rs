@@ -57,7 +57,7 @@ impl Router {
             self.config.tools
                 && !binding.has_refused_tools
                 && process.agent.source != Source::Builtin
-                && !process.agent.is_pane()
+                && (!process.agent.is_pane() || process.agent.pane_takes_tools())
         };
         let Some((server, process)) = self.tool_server.as_ref().zip(process.filter(wanted)) else {
             return setup.clone();

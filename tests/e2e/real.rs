@@ -15,7 +15,11 @@ pub fn in_rig(name: &str, test: impl FnOnce(&mut World)) {
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rig/run"));
         command.args(["exec", &rig, "--", "env", &format!("TOWER_RIG={rig}")]);
         let passed = |name| std::env::var(name).map(|value| format!("{name}={value}")).ok();
-        command.args(["HERDR_BIN", "TOWER_SHOTS", "ALL_FAILURES"].into_iter().filter_map(passed));
+        command.args(
+            ["HERDR_BIN", "TOWER_SHOTS", "ALL_FAILURES", "ALL_ANSWERS"]
+                .into_iter()
+                .filter_map(passed),
+        );
         command.arg(std::env::current_exe().unwrap());
         let output = command
             .args(["--ignored", "--nocapture", "--exact", name.trim_start_matches("e2e::")])

@@ -130,6 +130,13 @@ def report(state: State, params: Json) -> Json:
     return OK
 
 
+def report_session(state: State, params: Json) -> Json:
+    named = {key: params[key] for key in ("source", "agent")}
+    session = named | {"kind": "id", "value": params["agent_session_id"]}
+    state.pane(params["pane_id"]).session = session
+    return OK
+
+
 def release(state: State, params: Json) -> Json:
     pane = state.pane(params["pane_id"])
     if (pane.reporter, pane.agent) == (params["source"], params["agent"]) and fresh(pane, params):

@@ -115,6 +115,7 @@ METHODS: dict[str, Callable[[State, Json], Json]] = {
     "pane.send_keys": send_input,
     "pane.send_input": send_input,
     "pane.report_agent": agents.report,
+    "pane.report_agent_session": agents.report_session,
     "pane.release_agent": agents.release,
     "agent.list": lambda s, _: {"type": "agent_list", "agents": views.agents(s)},
     "agent.get": lambda s, p: {

@@ -52,6 +52,8 @@ class Pane:
     launch: tuple[str, float, float] | None = None
     leaving: bool = False
     reporter: str | None = None
+    # The agent's own session, as its integration has reported it.
+    session: Json | None = None
     report_seqs: dict[str, int] = field(default_factory=dict)
     # Held while a read has the agent's view scrolled away from the present.
     scrolling: threading.Lock = field(default_factory=threading.Lock)

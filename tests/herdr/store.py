@@ -1,4 +1,4 @@
-"""What survives a restart: the layout and directories, but no process or agent name."""
+"""What survives a restart: the layout and directories, and a Claude whose session is known."""
 
 import json
 from dataclasses import asdict
@@ -16,7 +16,7 @@ def save(state: State) -> None:
         "active": state.active_workspace,
         "workspaces": [asdict(workspace) for workspace in state.workspaces],
         "tabs": [[tab.id, tab.workspace.id, tab.label, tab.active_pane] for tab in state.tabs],
-        "panes": [[pane.id, pane.tab.id, pane.directory(), pane.label] for pane in state.panes],
+        "panes": [[it.id, it.tab.id, it.directory(), it.label, it.session] for it in state.panes],
     })
     path = location(state)
     if not path.exists() or path.read_text() != text:
@@ -35,5 +35,8 @@ def restore(state: State) -> None:
     state.workspaces_made = max((int(space.id[1:]) for space in state.workspaces), default=0)
     for tab_id, workspace_id, label, active_pane in saved["tabs"]:
         state.tabs.append(Tab(tab_id, state.workspace(workspace_id), label, active_pane))
-    for pane_id, tab_id, cwd, label in saved["panes"]:
-        state.spawn(state.tab(tab_id), pane_id, usable(cwd), {}).label = label
+    for pane_id, tab_id, cwd, label, session in saved["panes"]:
+        pane = state.spawn(state.tab(tab_id), pane_id, usable(cwd), {})
+        pane.label, pane.session = label, session
+        if session and session["agent"] == "claude":
+            pane.terminal.write(f"claude --resume {session['value']}\r".encode())

@@ -61,7 +61,8 @@ def terminal(state: State, it: Pane) -> Json:
 
 def pane(state: State, it: Pane) -> Json:
     scroll = {"offset_from_bottom": 0, "max_offset_from_bottom": it.history, "viewport_rows": ROWS}
-    return terminal(state, it) | {"scroll": scroll} | present(label=it.label)
+    named = present(label=it.label, agent_session=it.session)
+    return terminal(state, it) | {"scroll": scroll} | named
 
 
 def agent(state: State, it: Pane) -> Json:

@@ -60,6 +60,7 @@ PARAMS: dict[str, Json] = {
     "pane.send_keys": {**PANE, "keys": [str]},
     "pane.send_input": {**PANE, "text?": str, "keys?": [str]},
     "pane.report_agent": {**REPORT, "state": STATES},
+    "pane.report_agent_session": {**REPORT, "agent_session_id": str},
     "pane.release_agent": REPORT,
     "agent.list": {},
     "agent.get": {"target": str},

@@ -29,6 +29,13 @@ pub struct Sign {
     pub(super) without_tokens: bool,
 }
 
+impl Sign {
+    /// It is for an adapter that sends its failures as if the model had said them.
+    pub fn is_in_answers(&self) -> bool {
+        self.answer.is_some() || self.chunk.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Meaning {

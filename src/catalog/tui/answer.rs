@@ -1,6 +1,8 @@
-//! Taking a turn's answer out of what a TUI has drawn.
+//! Taking a turn's answer off the screen, for a TUI whose record does not have the turn.
+//!
+//! It counts only behind the prompt's own echo, and no row of it is left out for how it looks.
 
-use super::reader::{Reader, View, ending, essence};
+use super::reader::{Reader, View, ending, essence, unframed};
 
 /// The end of a prompt is looked for over this many rows.
 const WORDY_ROWS: usize = 48;
@@ -11,94 +13,67 @@ pub struct Answer {
     pub error: Option<String>,
     /// The TUI says that the turn was interrupted.
     pub stopped: bool,
-    /// The turn's start is among the rows, so nothing is missing.
-    pub is_whole: bool,
-    /// The TUI has drawn something after the prompt.
-    pub has_begun: bool,
+    /// What looks like another prompt follows it.
+    pub is_overtaken: bool,
+}
+
+impl Answer {
+    pub fn has_begun(&self) -> bool {
+        *self != Self::default()
+    }
+}
+
+fn rows(view: &View) -> Vec<&str> {
+    view.text[..view.above].lines().collect()
 }
 
 impl Reader {
-    /// The conversation's rows on one screen.
-    pub fn page(&self, view: &View) -> Vec<String> {
-        let mut rows =
-            view.text[..view.above].lines().take_while(|row| !self.scrolled.is_in(row)).peekable();
-        // Codex and Claude pin the prompt to the top row while its answer scrolls beneath.
-        rows.next_if(|row| self.scrolled.0.is_some() && self.echo.is_in(row));
-        rows.map(String::from).collect()
-    }
-
-    pub fn has_echo(&self, view: &View, prompt: &str) -> bool {
-        let last = view.text[..view.above].lines().rev().find_map(|row| self.echo.strip(row));
-        last.is_some_and(|said| said.split_whitespace().next() == prompt.split_whitespace().next())
-    }
-
-    pub fn answer(&self, rows: &[String], prompt: &str) -> Answer {
-        let rows: Vec<&str> = rows.iter().map(String::as_str).collect();
+    /// The last row of each echo of the prompt.
+    fn echoes(&self, rows: &[&str], prompt: &str) -> Vec<usize> {
         let tail = ending(prompt);
-        if !self.knows_screens() {
-            let echo = rows.iter().position(|row| {
-                !tail.is_empty()
-                    && essence(row)
-                        .ends_with(&tail[tail.floor_char_boundary(tail.len().saturating_sub(8))..])
-            });
-            let echo = rows.iter().rposition(|row| echo.is_some_and(|echo| *row == rows[echo]));
-            let text = rows[echo.map_or(0, |at| at + 1)..].join("\n").trim_matches('\n').to_owned();
-            return Answer {
-                has_begun: !text.is_empty(),
-                text,
-                is_whole: echo.is_some(),
-                ..Answer::default()
+        let is_marked = |row: &&&str| self.echo.is_in(row) || self.answer.is_in(row);
+        let is_end = |at: &usize| {
+            let said = || essence(&rows[at.saturating_sub(WORDY_ROWS)..=*at].concat());
+            let ends_with_it = match tail.is_empty() {
+                true => rows[*at].ends_with(prompt.trim()),
+                false => !essence(rows[*at]).is_empty() && said().ends_with(&tail),
             };
-        }
-
-        let echoes = || (0..rows.len()).rev().filter(|at| self.echo.is_in(rows[*at]));
-        let ends_ours = |at: &usize| {
-            let said = essence(&rows[at.saturating_sub(WORDY_ROWS)..=*at].concat());
-            self.pasted.is_in(rows[*at])
-                || (said.ends_with(&tail) && !essence(rows[*at]).is_empty())
+            // An answer may repeat the prompt's last words.
+            ends_with_it
+                && rows[..=*at].iter().rfind(is_marked).is_none_or(|row| self.echo.is_in(row))
         };
-        // Where tools are drawn like prompts, only the words tell them apart.
-        let last = echoes().next();
-        let own = if last.is_some_and(|last| self.other.is_in(rows[last])) {
-            echoes().find(ends_ours)
-        } else {
-            last
-        };
-        let start = own.or(last);
-        let rows = &rows[start.map_or(0, |at| at + 1)..];
-        let first_mark = rows.iter().position(|row| self.answer.is_in(row));
-        let ends_the_echo = !tail.is_empty()
-            && first_mark.is_some_and(|at| essence(&rows[..at].concat()).ends_with(&tail));
-        let is_whole = own.is_some() || ends_the_echo;
+        (0..rows.len()).filter(is_end).collect()
+    }
 
-        let indent = " ".repeat(self.tui.screen.as_ref().map_or(0, |screen| screen.indent));
-        let (mut parts, mut is_answer) = (Vec::new(), start.is_none() && !ends_the_echo);
-        let mut has_begun = false;
-        for row in rows {
-            if self.other.is_in(row) {
-                is_answer = false;
-            } else if let Some(text) = self.answer.strip(row) {
-                if !is_answer && parts.last().is_some_and(|last: &&str| !last.is_empty()) {
-                    parts.push("");
-                }
-                (is_answer, has_begun) = (true, true);
-                parts.push(text);
-            } else if is_answer {
-                parts.push(row.strip_prefix(&indent).unwrap_or(row.trim_start()));
-            }
-        }
+    /// `None` without an echo that is this turn's. One that the screen had `before` is an earlier
+    /// turn's, unless the agent `has_worked` since and may have scrolled that away.
+    pub fn answer(
+        &self,
+        view: &View,
+        before: &View,
+        prompt: &str,
+        has_worked: bool,
+    ) -> Option<Answer> {
+        let (earlier, rows) = (self.echoes(&rows(before), prompt).len(), rows(view));
+        let echoes = self.echoes(&rows, prompt);
+        let is_scrolled = has_worked && !view.text.starts_with(&before.text[..before.above]);
+        let rows = &rows[echoes.get(earlier).or(echoes.last().filter(|_| is_scrolled))? + 1..];
+
         let turn = rows.join("\n").trim_end().to_owned();
         let stopped = self.stopped.is_in(&turn);
         let error =
-            self.error.captures(&turn).filter(|_| !stopped).and_then(|found| found.name("error"));
-        let error = error.map(|error| super::reader::unframed(error.as_str()).replace('\n', " "));
-        let text = parts.join("\n").trim_matches('\n').to_owned();
-        Answer {
-            has_begun: has_begun || stopped || error.is_some(),
-            text,
-            error,
-            stopped,
-            is_whole,
-        }
+            self.error.captures(&turn).filter(|_| !stopped).and_then(|all| all.name("error"));
+        let error = error.map(|error| unframed(error.as_str()).replace('\n', " "));
+
+        // What is left of the echo's own frame has no words.
+        let start = rows.iter().position(|row| self.answer.is_in(row) || !essence(row).is_empty());
+        let rows = &rows[start.unwrap_or(rows.len())..];
+        let end = rows.iter().position(|row| self.echo.is_in(row));
+        let indent = " ".repeat(self.tui.screen.as_ref().map_or(0, |screen| screen.indent));
+        let bare = rows[..end.unwrap_or(rows.len())]
+            .iter()
+            .map(|row| self.answer.strip(row).or(row.strip_prefix(&indent)).unwrap_or(row));
+        let text = Vec::from_iter(bare).join("\n").trim_matches('\n').to_owned();
+        Some(Answer { text, error, stopped, is_overtaken: end.is_some() })
     }
 }

@@ -1,10 +1,11 @@
-//! Reading an interactive agent's screen, by the patterns in its manifest. Pure.
+//! Reading an interactive agent's screen and its record, by its manifest. Pure.
 
 mod answer;
 mod reader;
+pub mod record;
 mod screen;
 mod shapes;
 
 pub use answer::Answer;
 pub use reader::{Dialog, Reader, State, View, ending, essence, unframed};
-pub use shapes::{DialogKind, Paging, Tui};
+pub use shapes::{DialogKind, Tui};

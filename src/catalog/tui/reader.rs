@@ -23,6 +23,8 @@ pub enum State {
 pub struct Dialog {
     pub kind: DialogKind,
     pub text: String,
+    /// The command or the tool, or else the first row.
+    pub subject: String,
     /// Empty unless all of the files can be read off the screen.
     pub paths: Vec<String>,
     /// Empty when there is no safe way to give that answer.
@@ -64,6 +66,7 @@ impl Pattern {
 pub struct Reader {
     pub tui: Tui,
     composer: Pattern,
+    quiet_composer: Pattern,
     gutter: Pattern,
     placeholder: Pattern,
     pub pasted: Pattern,
@@ -71,10 +74,8 @@ pub struct Reader {
     starting: Pattern,
     covered: Pattern,
     edge: Pattern,
-    pub scrolled: Pattern,
     pub(super) echo: Pattern,
     pub(super) answer: Pattern,
-    pub(super) other: Pattern,
     pub(super) error: Pattern,
     pub(super) stopped: Pattern,
     dialogs: Vec<(Pattern, DialogShape)>,
@@ -92,12 +93,14 @@ impl Reader {
             };
             source.filter(|source| !source.is_empty()).map(build).transpose().map(Pattern)
         };
+        compile(tui.record.as_ref().and_then(|record| record.wrapping.as_ref()))?;
         let screen = tui.screen.clone().unwrap_or_default();
         let dialogs =
             tui.dialogs.iter().map(|dialog| Ok((compile(Some(&dialog.shape))?, dialog.clone())));
         Ok(Self {
             tui: tui.clone(),
             composer: compile(Some(&screen.composer))?,
+            quiet_composer: compile(screen.quiet_composer.as_ref())?,
             gutter: compile(screen.gutter.as_ref())?,
             placeholder: compile(screen.placeholder.as_ref())?,
             pasted: compile(screen.pasted.as_ref())?,
@@ -105,10 +108,8 @@ impl Reader {
             starting: compile(screen.starting.as_ref())?,
             covered: compile(screen.covered.as_ref())?,
             edge: compile(screen.edge.as_ref())?,
-            scrolled: compile(screen.scrolled.as_ref())?,
             echo: compile(Some(&screen.echo))?,
             answer: compile(Some(&screen.answer))?,
-            other: compile(screen.other.as_ref())?,
             error: compile(screen.error.as_ref())?,
             stopped: compile(screen.stopped.as_ref())?,
             dialogs: dialogs.collect::<Result<_, String>>()?,
@@ -119,7 +120,7 @@ impl Reader {
         self.tui.screen.is_some()
     }
 
-    /// `status` is Herdr's, and counts only for a TUI whose screens are not known.
+    /// `status` is Herdr's, and counts only where the screen says nothing.
     pub fn view(&self, raw: &str, status: &str) -> View {
         let mut screen = Screen::of(raw);
         let mut text = screen.text();
@@ -128,14 +129,19 @@ impl Reader {
             text = screen.text();
         }
         // The composer comes first: with it at the bottom, a dialog above is only being quoted.
-        let composer = self.composer.captures(&text).filter(|_| !self.covered.is_in(&text));
+        let usual = self.composer.captures(&text);
+        let herdr_sees_work = usual.is_none() && status == "working";
+        let composer = usual.or_else(|| self.quiet_composer.captures(&text));
+        let composer = composer.filter(|_| !self.covered.is_in(&text));
         let status_line = composer
             .as_ref()
             .and_then(|found| found.name("status"))
             .map_or("", |status| status.as_str());
         let state = match (&composer, status) {
             (Some(found), _) => match self.draft(&screen, &text, found) {
-                draft if self.working.is_in(status_line) => State::Working { draft },
+                draft if self.working.is_in(status_line) || herdr_sees_work => {
+                    State::Working { draft }
+                }
                 draft if draft.is_empty() => State::Ready,
                 draft => State::Draft(draft),
             },
@@ -183,9 +189,12 @@ impl Reader {
         let is_on_allow = looks.split_first().is_none_or(|(first, others)| {
             others.iter().all(|other| other != first && *other == others[0])
         });
+        let text = unframed(found.get_match().as_str());
+        let subject = found.name("subject").map(|subject| unframed(subject.as_str()));
         Some(Dialog {
             kind: shape.kind,
-            text: unframed(found.get_match().as_str()),
+            subject: subject.or(text.lines().next().map(String::from)).unwrap_or_default(),
+            text,
             paths,
             allow: if is_on_allow { shape.allow.clone() } else { Vec::new() },
             reject: shape.reject.clone(),

@@ -2,7 +2,11 @@
 //!
 //! Patterns see the screen's rows without their trailing blanks, and no blank rows at the end.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+
+use super::record::Record;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -12,7 +16,7 @@ pub struct Tui {
     /// Beside the manifest's own `ask`. Without it, the TUI cannot be held to a policy.
     pub ask_args: Option<Vec<String>>,
     /// In the place of the manifest's `ask.env`.
-    pub ask_env: Option<std::collections::BTreeMap<String, String>>,
+    pub ask_env: Option<BTreeMap<String, String>>,
     pub cancel: Vec<String>,
     /// Empties the composer.
     pub clear: Vec<String>,
@@ -23,6 +27,12 @@ pub struct Tui {
     /// Without these, Herdr's own status is all that there is to go by.
     pub screen: Option<Screens>,
     pub dialogs: Vec<DialogShape>,
+    /// Without it, answers are read off the screen.
+    pub record: Option<Record>,
+    /// What gives it the tower's tools. `{program}` and `{address}` stand for texts in JSON's form,
+    /// and the server is `{program} mcp --via {address}`.
+    pub tools_args: Vec<String>,
+    pub tools_env: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -30,6 +40,8 @@ pub struct Tui {
 pub struct Screens {
     /// From the composer to the end of the screen, with the groups `text` and `status`.
     pub composer: String,
+    /// The same for a release whose composer shows no sign of work, so that Herdr's status counts.
+    pub quiet_composer: Option<String>,
     /// Taken off each row of `text`.
     pub gutter: Option<String>,
     /// What an empty composer says, and what stands for a long paste.
@@ -42,33 +54,26 @@ pub struct Screens {
     pub covered: Option<String>,
     /// Whatever is to the right of its end is a side bar.
     pub edge: Option<String>,
-    /// How far Page Up goes back, in a TUI that keeps its own history.
-    pub paging: Option<Paging>,
-    /// In the row that says that the view is scrolled.
-    pub scrolled: Option<String>,
-    /// The start of a row that begins the echo of a prompt, a part of the answer, or anything else.
+    /// The start of a row that begins the echo of a prompt, or a part of the answer.
     pub echo: String,
     pub answer: String,
-    pub other: Option<String>,
     /// Of the answer's further rows.
     pub indent: usize,
     /// At the end of a turn's rows; the first has the group `error`.
     pub error: Option<String>,
     pub stopped: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Paging {
-    Half,
-    Whole,
+    /// Manifests of 0.1.0 may have these, and still have to open.
+    paging: Option<String>,
+    scrolled: Option<String>,
+    other: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DialogShape {
     pub kind: DialogKind,
-    /// To the end of the screen. The group `paths` has a file on each row, after any `label`.
+    /// To the end of the screen. The group `paths` has a file on each row, after any `label`,
+    /// and `subject` has a command or a tool.
     pub shape: String,
     #[serde(default)]
     pub label: String,
@@ -87,6 +92,8 @@ pub struct DialogShape {
 pub enum DialogKind {
     Edit,
     Execute,
+    /// One of the tower's own tools, which keep to the turn's permissions by themselves.
+    TowerTool,
     Other,
     Trust,
     SignIn,

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::SCREEN_NOTE;
 use super::attend::{Input, LAST_OUTPUT, Line};
 use super::connection::{self, Connection};
 use super::guard::{Finding, Guard};
@@ -27,7 +28,8 @@ use crate::base::permissions::{Policy, Reach};
 use crate::catalog::Registry;
 use crate::host::Services;
 use crate::router::extension::{
-    Attempt, BLOCKED, DENIED, QUESTION, QUEUED, RECALLED, ROUTED, Routed, Terms, UNSAVED,
+    Attempt, BLOCKED, DELIVERED, DENIED, FROM_SCREEN, QUESTION, QUEUED, RECALLED, ROUTED, Routed,
+    Terms, UNSAVED,
 };
 use crate::store::records::note::Note;
 
@@ -41,6 +43,7 @@ struct Turn<'a> {
     ahead: Option<usize>,
     /// A person has denied one of its questions.
     was_told_no: bool,
+    is_from_screen: bool,
     /// When the question that is out counts as denied.
     expires: Option<std::time::Instant>,
     asks: Asks,
@@ -167,6 +170,7 @@ pub async fn run(
             ahead: None,
             was_told_no: false,
             expires: None,
+            is_from_screen: false,
             others: OthersQuestions::default(),
             asks: job.asks.clone(),
             approval_wait,
@@ -331,8 +335,20 @@ impl Turn<'_> {
         };
         self.tell_witness(|witness, activity| witness.after_call(activity));
         self.count_tool_calls();
+        let is_pane = self.routed.as_ref().is_some_and(|routed| routed.is_pane);
+        let says =
+            |word| is_pane && body.get(field::META).and_then(|meta| meta.get(word)).is_some();
+        let closing_at = self.view.closing_at;
+        if says(FROM_SCREEN) {
+            self.is_from_screen = true;
+            self.view.warn(SCREEN_NOTE);
+        }
         if self.questions.is_empty() {
             self.view.tool(&tool, body.text("status").as_deref());
+        }
+        // The pane's own call spans the turn, so its end is not the agent's last act.
+        if says(FROM_SCREEN) || says(DELIVERED) {
+            self.view.closing_at = closing_at;
         }
         match finding {
             Some(Finding::Breach(error)) => self.stop(error),
@@ -362,7 +378,7 @@ impl Turn<'_> {
         };
         self.is_delivered = match update {
             Some(update) if routed.is_pane => {
-                update.body().get(field::META).and_then(|meta| meta.get("delivered")).is_some()
+                update.body().get(field::META).and_then(|meta| meta.get(DELIVERED)).is_some()
             }
             Some(update) => matches!(
                 update.kind,
@@ -435,6 +451,7 @@ impl Turn<'_> {
             queued: false,
             ahead: self.ahead,
             is_by_choice,
+            from_screen: self.is_from_screen,
             unsaved: self.unsaved,
             text: self.view.text,
             closing_at: self.view.closing_at,

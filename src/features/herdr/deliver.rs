@@ -10,6 +10,7 @@ use super::socket::REQUEST_LIMIT;
 use crate::base::audit;
 use crate::base::error::{Error, Kind, Result};
 use crate::catalog::tui::{Reader, State, View, ending, essence};
+use crate::process::Launch;
 
 const TIME_TO_SHOW: Duration = Duration::from_secs(8);
 /// Codex keeps a prompt in the composer until it has started up.
@@ -101,18 +102,12 @@ pub(crate) fn shows(reader: &Reader, draft: &str, text: &str) -> bool {
 }
 
 impl Pane {
-    /// Pastes `text` into an empty composer, and presses Enter once it is seen there. A prompt
-    /// that ends the agent, such as `/exit`, needs `yes` in a pane that the tower did not open.
-    pub fn send(&mut self, text: &str, yes: bool) -> Result<Delivery> {
-        self.deliver(text, yes, |_| {})
-    }
-
-    /// `typing` gets the screen just before anything is typed.
-    pub(crate) fn deliver(
+    /// `text` is [`typeable`]. Just before it is typed, `typing` gets the screen and the TUI's variables.
+    pub(super) fn deliver(
         &mut self,
         text: &str,
         yes: bool,
-        typing: impl FnOnce(&View),
+        typing: impl FnOnce(&View, Launch),
     ) -> Result<Delivery> {
         let delivery = self.try_to_deliver(text, yes, typing);
         let outcome = match &delivery {
@@ -131,9 +126,8 @@ impl Pane {
         &mut self,
         text: &str,
         yes: bool,
-        typing: impl FnOnce(&View),
+        typing: impl FnOnce(&View, Launch),
     ) -> Result<Delivery> {
-        let text = typeable(text)?;
         let exits = self.reader().map(|reader| reader.tui.exit.clone()).unwrap_or_default();
         let first = text.split_whitespace().next().unwrap_or_default().to_lowercase();
         let is_exit = |word: &str| {
@@ -149,7 +143,7 @@ impl Pane {
             return Ok(Delivery::Refused(Refusal::Dead));
         };
         match view.state {
-            State::Ready => typing(&view),
+            State::Ready => typing(&view, self.environment(before.program)),
             State::Draft(_) => return Ok(Delivery::Refused(Refusal::Draft)),
             State::Working { .. } => return Ok(Delivery::Refused(Refusal::Busy)),
             State::Unknown if self.info.agent_status != "blocked" => {
@@ -169,9 +163,9 @@ impl Pane {
         }
 
         let mut submit = || {
-            let count = |screen: &str| essence(screen).matches(&ending(&text)).count();
+            let count = |screen: &str| essence(screen).matches(&ending(text)).count();
             let has_it = |now: &View| match &now.state {
-                State::Draft(draft) => shows(&reader, draft, &text),
+                State::Draft(draft) => shows(&reader, draft, text),
                 State::Ready => !reader.knows_screens() && count(&now.text) > count(&view.text),
                 _ => false,
             };
@@ -181,6 +175,10 @@ impl Pane {
                 std::thread::sleep(Duration::from_millis(reader.tui.enter_after_ms));
                 pasted = self.watch(before.program, TIME_TO_SHOW, unseen, has_it)?;
             }
+            let in_composer = match &pasted.state {
+                State::Draft(draft) => draft.clone(),
+                _ => String::new(),
+            };
             self.press(&["enter".into()]).map_err(|error| error.message)?;
             let left = self.watch(
                 before.program,
@@ -188,11 +186,13 @@ impl Pane {
                 "it was not seen to leave the composer",
                 |now| match &now.state {
                     State::Ready => reader.knows_screens() || now.text != pasted.text,
-                    State::Working { draft } => draft.is_empty(),
+                    // The user may have begun to type already.
+                    State::Working { draft } | State::Draft(draft) => {
+                        draft.is_empty() || !essence(draft).contains(&essence(&in_composer))
+                    }
                     State::Dialog(_) => true,
                     // A command may open a menu, and an unknown TUI a dialog.
                     State::Unknown => text.starts_with('/') || !reader.knows_screens(),
-                    State::Draft(_) => false,
                 },
             );
             left.map(drop)

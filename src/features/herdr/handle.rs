@@ -1,6 +1,8 @@
 //! One pane, followed by its terminal wherever it is moved.
 
+use std::collections::BTreeMap;
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +29,8 @@ pub struct Pane {
     pub(crate) info: PaneInfo,
     pub(super) kind: Option<String>,
     pub(super) reader: Option<Arc<Reader>>,
+    /// What its manifest adds to the shell's variables.
+    pub(super) env: BTreeMap<String, String>,
     hold: std::sync::Weak<Option<File>>,
 }
 
@@ -75,7 +79,14 @@ impl Herdr {
             owned::all(&self.home).into_iter().find(|own| own.terminal_id == info.terminal_id);
         info.owned = own.is_some();
         let kind = info.agent.clone().or(own.map(|own| own.kind).filter(|kind| !kind.is_empty()));
-        Pane { herdr: self.clone(), info, kind, reader: None, hold: std::sync::Weak::new() }
+        Pane {
+            herdr: self.clone(),
+            info,
+            kind,
+            reader: None,
+            env: BTreeMap::new(),
+            hold: std::sync::Weak::new(),
+        }
     }
 }
 
@@ -83,6 +94,11 @@ impl Pane {
     /// As it was at the last call.
     pub fn info(&self) -> &PaneInfo {
         &self.info
+    }
+
+    /// The kind of agent that runs in it, if any is known to.
+    pub fn kind(&mut self) -> Result<Option<String>> {
+        self.look().map(|_| self.info.agent.clone().or(self.kind.clone()))
     }
 
     /// Says what kind of agent is in the pane, where Herdr does not see it.
@@ -257,6 +273,9 @@ impl Pane {
             .map(|process| &process["name"]);
         let is_first =
             self.info.agent.as_ref().is_some_and(|agent| names.any(|name| name == agent));
+        if self.kind.is_none() && self.info.agent.is_none() {
+            self.kind = script_kind(&processes["foreground_processes"]);
+        }
         let is_another =
             self.info.agent.is_some() && self.kind.is_some() && self.info.agent != self.kind;
         let program =
@@ -264,4 +283,18 @@ impl Pane {
         let (raw, reader) = (raw?, self.reader().filter(|_| program.is_some() && !is_another));
         Ok(Look { program, view: reader.map(|reader| reader.view(&raw, &self.info.agent_status)) })
     }
+}
+
+/// Herdr misses a TUI that is a script under Node 24, such as a Gemini that was started by hand.
+fn script_kind(processes: &Value) -> Option<String> {
+    let name = |word: &Value| Some(Path::new(word.as_str()?).file_name()?.to_str()?.to_owned());
+    let under_node = processes.as_array()?.iter().map(|process| &process["argv"]);
+    let mut scripts = under_node.filter(|words| name(&words[0]).is_some_and(|name| name == "node"));
+    scripts.find_map(|words| {
+        let script = name(&words[1])?;
+        let mut brands = BRANDS.iter();
+        let found =
+            brands.find(|(_, brand)| brand.tui.as_ref().is_some_and(|tui| tui.command == script));
+        found.map(|(kind, _)| (*kind).into())
+    })
 }

@@ -89,6 +89,7 @@ fn pause(time: Duration) -> Result<()> {
 impl Pane {
     pub(crate) fn expect(&mut self, agent: &Agent) {
         self.assume(agent.kind());
+        self.env.clone_from(&agent.manifest.env);
         self.reader =
             agent.manifest.tui.as_ref().and_then(|tui| Reader::new(tui).ok()).map(Arc::new);
     }
@@ -186,10 +187,11 @@ impl Pane {
                 } else {
                     (Kind::NotDelivered, "showed no composer in time")
                 };
-                let name = self.kind.as_deref().unwrap_or("the agent");
+                let (release, name) =
+                    (self.name_and_release(), self.kind.as_deref().unwrap_or("it"));
                 return Err(Error::new(
                     kind,
-                    format!("{name} {what}; its screen ends: {end}"),
+                    format!("{release} {what}; its screen ends: {end}"),
                     format!("run {name} in a terminal to see why"),
                 ));
             }
@@ -248,10 +250,13 @@ impl Pane {
 }
 
 fn write_script(herdr: &Herdr, agent: &Agent, own: &Owned, cwd: &Path) -> Result<PathBuf> {
-    let (launch, quote) =
+    let (mut launch, quote) =
         (agent.tui_launch(own.asks)?, |text: &str| shell_words::quote(text).into_owned());
-    let [script, settings] =
-        ["sh", "toml"].map(|extension| owned::file(&herdr.home, &own.token, extension));
+    let [script, settings, address] = ["sh", "toml", owned::TOOLS]
+        .map(|extension| owned::file(&herdr.home, &own.token, extension));
+    if let Some(program) = &own.tools_program {
+        agent.add_tools(&mut launch, program, &address);
+    }
     launch.file.as_ref().map(|text| files::write_private(&settings, text)).transpose()?;
     let mut lines = vec![
         "/bin/rm -f \"$0\"".to_owned(),

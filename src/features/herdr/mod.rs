@@ -16,19 +16,25 @@
 //! Every call blocks, and is bounded in time. The rule throughout is to look before each key:
 //! Herdr types into whatever is there, and its status is only a guess from the screen.
 
+mod ask;
 pub(crate) mod deliver;
+mod exchange;
 pub(crate) mod handle;
-mod history;
 mod launch;
 pub(crate) mod owned;
+mod program;
 #[cfg(test)]
-mod recorded;
+mod recorded_screens;
 mod report;
 mod room;
 mod socket;
+mod tail;
+pub(crate) mod turn;
 pub(crate) mod wait;
 
+pub use ask::Reply;
 pub use deliver::{Delivery, Refusal};
+pub(crate) use exchange::Ending;
 pub use handle::{Hold, Pane, Source};
 pub use launch::Start;
 pub(crate) use report::Reporter;

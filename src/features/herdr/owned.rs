@@ -23,13 +23,18 @@ pub struct Owned {
     pub asks: bool,
     /// The session whose agent opened it through its tool. A shell has no `kind`.
     pub room: Option<String>,
+    /// The tower that its agent starts for the tools.
+    pub tools_program: Option<PathBuf>,
 }
 
 pub fn new_token() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].into()
 }
 
-/// The record is `json`; beside it are the script and the settings that start the agent.
+pub const TOOLS: &str = "tools";
+
+/// The record is `json`; beside it are the script and the settings that start the agent, and the
+/// address of its [`TOOLS`].
 pub fn file(home: &Home, token: &str, extension: &str) -> PathBuf {
     home.panes().join(format!("{token}.{extension}"))
 }
@@ -55,7 +60,7 @@ impl Owned {
     }
 
     pub fn forget(&self, home: &Home) {
-        for extension in ["json", "sh", "toml"] {
+        for extension in ["json", "sh", "toml", TOOLS] {
             std::fs::remove_file(file(home, &self.token, extension)).ok();
         }
     }

@@ -67,8 +67,17 @@ impl Pane {
         time_left: impl Fn() -> Option<Duration>,
     ) -> Waited {
         let id = self.info.pane_id.clone();
+        // A TUI looks idle for a moment between the steps of a turn.
+        let mut idle_since = None;
         let (reason, line, error) = loop {
-            match self.check(until) {
+            let checked = self.check(until);
+            let is_idle = matches!(checked, Ok(Some((Reason::Matched, None))))
+                && matches!(until, Until::Status(all) if all.iter().all(|one| one == "idle" || one == "done"));
+            idle_since = is_idle.then(|| idle_since.unwrap_or_else(Instant::now));
+            match checked {
+                _ if idle_since.is_some_and(|at| at.elapsed() < PACE) && time_left().is_some() => {
+                    std::thread::sleep(PACE)
+                }
                 Ok(Some((reason, line))) => break (reason, line, None),
                 Ok(None) => match time_left() {
                     Some(left) => std::thread::sleep(PACE.min(left)),

@@ -9,9 +9,10 @@ mod delegate;
 mod handoffs;
 mod input;
 mod panes;
+pub mod relay;
 mod server;
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -27,8 +28,8 @@ use crate::base::home::Home;
 use crate::catalog::Registry;
 use crate::catalog::project::Project;
 use crate::features::herdr::Room;
-use crate::host::{AgentLine, Cleanup, Services, Tools, socket};
-use crate::router::{Caller, TICKET};
+use crate::host::{AgentLine, Cleanup, Services, Tools};
+use crate::router::Caller;
 
 /// For a tower whose agents get the tools.
 pub fn services(home: &Home) -> Services {
@@ -105,29 +106,4 @@ async fn serve(
     tokio::try_join!(serving, reading)?;
     delegates.stop_all().await;
     Ok(())
-}
-
-/// Copies bytes between stdio and the tower that started this agent, until either side ends.
-pub fn relay(socket: &Path) -> Result<()> {
-    let gone = |cause| {
-        Error::new(
-            Kind::NotFound,
-            format!("the tower has gone: {cause}"),
-            "use `tower mcp` without --via",
-        )
-    };
-    let mut from_tower =
-        socket::connect_to_tools(socket, std::env::var(TICKET).unwrap_or_default())
-            .map_err(gone)?;
-    let mut to_tower = from_tower.try_clone().map_err(gone)?;
-    std::thread::spawn(move || {
-        copy(&mut io::stdin(), &mut to_tower).ok();
-        to_tower.shutdown(std::net::Shutdown::Write)
-    });
-    copy(&mut from_tower, &mut io::stdout()).map_err(|cause| Error::output(&cause))
-}
-
-/// `io::copy` splices, and Linux then keeps a pipe locked while it waits for the socket.
-fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
-    io::copy(from, to).map(drop)
 }

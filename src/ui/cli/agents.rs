@@ -10,7 +10,7 @@ use crate::base::home::Home;
 use crate::catalog::install::{self, Index};
 use crate::catalog::{self, Agent, Channel, Manifest, Registry};
 use crate::client;
-use crate::features::herdr::Herdr;
+use crate::features::herdr::{Herdr, Pane};
 use crate::ui::overview::AgentRow as Row;
 
 pub async fn register(home: &Home, register: Register, output: &mut Output) -> Result<()> {
@@ -47,9 +47,9 @@ pub async fn register(home: &Home, register: Register, output: &mut Output) -> R
 }
 
 fn in_pane(kind: Option<String>, pane: Option<String>, manifest: Manifest) -> Result<Manifest> {
-    let pane =
-        pane.map(|id| Herdr::connect()?.pane(&id)).transpose()?.map(|pane| pane.info().clone());
-    let kind = kind.or(pane.as_ref().and_then(|pane| pane.agent.clone()));
+    let mut pane = pane.map(|id| Herdr::connect()?.pane(&id)).transpose()?;
+    let kind = kind.or(pane.as_mut().map(Pane::kind).transpose()?.flatten());
+    let pane = pane.map(|pane| pane.info().clone());
     let tui = Agent::of_tui(&kind.ok_or_else(|| {
         Error::usage("Herdr sees no agent in that pane", "say which it is with --tui KIND")
     })?)?;
@@ -59,6 +59,8 @@ fn in_pane(kind: Option<String>, pane: Option<String>, manifest: Manifest) -> Re
     let description = pane.as_ref().map_or(tui.manifest.description.clone(), |pane| {
         format!("{} in your pane {}", tui.kind(), pane.pane_id)
     });
+    let pane_folder =
+        pane.as_ref().and_then(|pane| pane.more.get("cwd")?.as_str().map(String::from));
     let (pane, terminal) = pane.map(|pane| (pane.pane_id, pane.terminal_id)).unzip();
     Ok(Manifest {
         channel: Channel::Pane,
@@ -66,6 +68,7 @@ fn in_pane(kind: Option<String>, pane: Option<String>, manifest: Manifest) -> Re
         description,
         pane,
         terminal,
+        pane_folder,
         ..manifest
     })
 }

@@ -92,7 +92,7 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Handoff(command) => handoffs::run(&home()?, command, output).await,
         Command::Approve { id, deny } => approve::run(&home()?, id, deny, output),
         Command::Trust { folder, revoke } => permissions::trust(&home()?, folder, revoke, output),
-        Command::Mcp(Mcp { via: Some(socket), .. }) => mcp::relay(&socket),
+        Command::Mcp(Mcp { via: Some(socket), .. }) => mcp::relay::relay(&socket),
         Command::Mcp(mcp) => serve_tools(&home()?, mcp).await,
         Command::Serve { port } => serve::serve(&home()?, port, output).await,
         Command::Token(command) => serve::tokens(&home()?, command, output),

@@ -38,6 +38,11 @@ pub enum Command {
         /// The kind of agent, where Herdr does not see it
         #[arg(long, value_name = "KIND")]
         tui: Option<String>,
+        /// Wait for the turn's end, and print the answer
+        #[arg(long)]
+        wait: bool,
+        #[arg(long, value_name = "TIME", default_value = "10m", value_parser = timeout, requires = "wait")]
+        timeout: Duration,
         /// Allow /exit in a pane that the tower did not open
         #[arg(long)]
         yes: bool,
@@ -117,17 +122,25 @@ pub async fn run(command: Command, output: &mut Output) -> Result<()> {
                 || text.trim_end().into(),
             )
         }
-        Command::Send { pane, prompt, tui, yes } => {
+        Command::Send { pane, prompt, tui, wait, timeout, yes } => {
             let (text, mut pane) = (
                 prompt::text(&prompt, None, prompt.iter().any(|word| word == STDIN))
                     .map(|(text, _)| text)?,
                 herdr.pane(&pane)?,
             );
             tui.inspect(|kind| pane.assume(kind));
-            let delivery = pane.send(&text, yes)?;
-            let (mut document, id) = (json!(delivery), &pane.info().pane_id);
-            (document["pane_id"], document["error"]) = (json!(id), json!(delivery.error(id)));
-            conclude(output, &document, delivery.error(id), "delivered")
+            let (mut document, error, text) = if wait {
+                let reply = pane.ask(&text, yes, timeout)?;
+                if reply.from_screen && !output.json {
+                    output::remark(crate::client::SCREEN_NOTE);
+                }
+                (json!(reply), reply.error, reply.text)
+            } else {
+                let delivery = pane.send(&text, yes)?;
+                (json!(delivery), pane.refusal(&delivery), "delivered".into())
+            };
+            (document["pane_id"], document["error"]) = (json!(pane.info().pane_id), json!(error));
+            conclude(output, &document, error, &text)
         }
         Command::Wait { pane, status, pattern, timeout } => {
             let waited = herdr

@@ -37,7 +37,7 @@ pub fn rows(question: &Question, width: usize) -> Vec<Row> {
     rows.extend(unnamed.map(|path| exactly(DIM, path)));
     let changes = Change::in_question(detail);
     if changes.is_empty() {
-        rows.extend((!["", "{}"].contains(&&**detail)).then(|| exactly(DIM, detail)));
+        rows.extend(detail.lines().filter(|_| detail != "{}").map(|line| exactly(DIM, line)));
     }
     for Change { path, hunks } in changes {
         rows.push(exactly(BOLD, &near(&path)));

@@ -8,6 +8,7 @@ use crate::support::*;
 
 once!(
     a_users_pane_is_typed_into_only_by_name,
+    a_registered_pane_is_found_again_where_herdr_restores_its_agent,
     racing_senders_never_mix,
     no_key_reaches_a_recorded_dialog,
     a_tui_of_unknown_screens_goes_by_herdrs_status,
@@ -53,6 +54,29 @@ fn a_users_pane_is_typed_into_only_by_name(world: &World) {
     let herdr = herdr.restart(world);
     route("hello").exits(10).notes("register it again");
     assert!(!herdr.screen(pane).contains("hello"));
+    assert_has(world.run(&["doctor"]).stdout, "FAIL  mine");
+}
+
+fn a_registered_pane_is_found_again_where_herdr_restores_its_agent(world: &World) {
+    let herdr = settled(world);
+    let pane = users_claude(world, &herdr);
+    world.run(&["router", "register", "mine", "--pane", &pane]).exits(0);
+    let ask = |prompt: &str| world.route(&["--target", "mine", prompt]).finish();
+    ask("remember walrus-5 [[say Noted.]]").exits(0);
+    // As Herdr's integration for Claude does.
+    let records = format!("{}/.claude/projects/*/*.jsonl", std::env::home_dir().unwrap().display());
+    let record = glob::glob(&records).unwrap().next().unwrap().unwrap();
+    let session = record.file_stem().unwrap().to_str();
+    let report = json!({"pane_id": pane, "source": "herdr:claude", "agent": "claude", "agent_session_id": session});
+    herdr.call("pane.report_agent_session", report);
+
+    let _herdr = herdr.restart(world);
+    let mut answer = String::new();
+    eventually(|| {
+        answer = ask("[[recall walrus-5]]").stdout;
+        !answer.is_empty()
+    });
+    assert_eq!(answer, "recall: yes\n");
 }
 
 fn racing_senders_never_mix(world: &World) {
@@ -156,7 +180,8 @@ fn a_tui_of_unknown_screens_goes_by_herdrs_status(world: &World) {
         .route(&["--target", "pi-tui", "count these"])
         .finish()
         .exits(0)
-        .notes("its own settings");
+        .notes("its own settings")
+        .notes("read from the screen");
     assert!(outcome.stdout.starts_with("11 letters"), "{outcome:?}");
 }
 

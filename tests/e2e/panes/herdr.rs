@@ -64,6 +64,15 @@ impl Herdr {
         self.call("pane.send_text", json!({"pane_id": pane, "text": text}));
     }
 
+    /// As a person does: Enter follows once the text shows.
+    pub fn enter(&self, pane: &str, text: &str) {
+        self.call("pane.send_input", json!({"pane_id": pane, "text": text}));
+        eventually(|| self.screen(pane).contains(text));
+        // Gemini takes an Enter that comes right behind a paste for a part of it.
+        std::thread::park_timeout(std::time::Duration::from_millis(200));
+        self.call("pane.send_keys", json!({"pane_id": pane, "keys": ["enter"]}));
+    }
+
     /// The panes that the tower opened.
     pub fn owned(&self, world: &World) -> Vec<String> {
         let panes = world.run(&["pane", "list", "--json"]).exits(0).json();

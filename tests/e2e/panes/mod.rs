@@ -1,7 +1,9 @@
 //! The real TUIs in Herdr's panes, inside the rig.
 
+mod answers;
 mod commands;
 pub mod herdr;
+mod modes;
 mod together;
 
 use std::time::Instant;
@@ -11,7 +13,7 @@ use crate::discover::by_name;
 use crate::real::{for_each_agent, once};
 use crate::support::*;
 
-for_each_agent!(a_prompt_arrives_once_and_its_answer_comes_back, the_policy_binds, a_hundred_sends);
+for_each_agent!(a_prompt_arrives_once_and_its_answer_comes_back, the_policy_binds, many_sends);
 once!(
     a_tui_stands_in_for_a_missing_or_broken_adapter,
     trust_is_for_a_person_to_give,
@@ -69,12 +71,6 @@ fn a_prompt_arrives_once_and_its_answer_comes_back(world: &World, kind: &str) {
         "Again."
     );
     assert_eq!(conversation("narwhal").matches("narwhal").count(), 1);
-    let long: Vec<_> = (1..=70).map(|number| format!("Row {number}.")).collect();
-    let turn = editor.ask(&session, &format!("[[say {}]]", long.join("\n\n")));
-    assert_eq!(
-        (turn.stop(), turn.text().split("\n\n").collect::<Vec<_>>()),
-        ("end_turn", long.iter().map(String::as_str).collect())
-    );
 
     let id = editor.prompt(&session, "[[slow 100]]");
     let pane = herdr.owned(world).remove(0);
@@ -115,28 +111,30 @@ fn the_policy_binds(world: &World, kind: &str) {
     world.run(&["session", "close", "s"]).exits(0);
 }
 
-fn a_hundred_sends(world: &World, kind: &str) {
-    let _herdr = settled(world);
+/// Each wait has to outlast its turn.
+fn many_sends(world: &World, kind: &str) {
+    let count = if std::env::var_os("ALL_ANSWERS").is_some() { 100 } else { 20 };
+    let herdr = settled(world);
     let pane = world.run(&["pane", "start", kind]).exits(0).stdout;
     let mut times = Vec::new();
-    for number in 0..100 {
+    for number in 0..count {
         let (start, prompt) =
             (Instant::now(), format!("send-{number}-end\n[[say done {number}.]]"));
         world.run(&["pane", "send", pane.trim(), &prompt]).exits(0);
         times.push(start.elapsed());
-        world
-            .run(&["pane", "wait", pane.trim(), "--pattern", &format!(r"done {number}\.$")])
-            .exits(0);
         world.run(&["pane", "wait", pane.trim()]).exits(0);
+        let (screen, answer) = (herdr.screen(pane.trim()), format!("done {number}."));
+        assert!(screen.lines().any(|row| row.trim_end().ends_with(&answer)), "{screen}");
     }
-    let conversation = conversation("send-99-end");
+    let conversation = conversation(&format!("send-{}-end", count - 1));
     assert!(
-        (0..100).all(|number| conversation.matches(&format!("send-{number}-end")).count() == 1)
+        (0..count).all(|number| conversation.matches(&format!("send-{number}-end")).count() == 1)
     );
     times.sort();
     println!(
         "measured: {kind} takes a prompt in {:?} (median), {:?} (95th percentile)",
-        times[50], times[94]
+        times[count / 2],
+        times[count * 19 / 20 - 1]
     );
 }
 
@@ -204,6 +202,8 @@ fn a_session_outlives_its_tower_and_herdr(world: &World) {
     crate::journal::reopen(&mut editor, "session/resume", &session);
     let turn = editor.ask(&session, "[[recall walrus-3]]");
     assert_eq!((&*turn.text(), &*turn.notices(), herdr.owned(world)), ("recall: yes", "", pane));
+    // Its tools have followed it to this tower.
+    assert_has(editor.ask(&session, "[[tower list_agents {}]]").text(), "research");
 
     drop(herdr);
     assert_has(editor.ask(&session, "[[say Lost.]]").error(), "Herdr");

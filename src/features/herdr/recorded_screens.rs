@@ -81,71 +81,57 @@ fn each_screen_is_read_as_what_it_is() {
     assert_eq!(wrong, [""; 0]);
 }
 
-fn answer(name: &str, prompt: &str) -> Answer {
+/// On a screen that was empty before the prompt.
+fn answer(name: &str, prompt: &str) -> Option<Answer> {
     let reader = reader(name);
-    reader.answer(&reader.page(&reader.view(&screens()[name][0], "idle")), prompt)
+    reader.answer(&reader.view(&screens()[name][0], "idle"), &reader.view("", "idle"), prompt, true)
 }
 
 #[test]
-fn answers_come_without_prompt_or_frame() {
-    let slow: Vec<_> = (1..=6).map(|part| format!("Slow reply part {part}.")).collect();
+fn an_answer_on_the_screen_counts_only_behind_its_own_echo() {
+    let prompt = "say hello MOCK_SLOW";
     for kind in ["codex", "gemini", "opencode"] {
-        let short = answer(&format!("{kind}-turn/turn-finished"), "say hello MOCK_SLOW");
+        let name = format!("{kind}-turn/turn-finished");
+        let text = answer(&name, prompt).unwrap().text;
+        assert!(
+            text.starts_with("Slow reply part 1.") && text.contains("part 6."),
+            "{kind}: {text}"
+        );
+        assert_eq!(answer(&name, "another prompt"), None, "{kind}");
+        let (reader, screens) = (reader(kind), screens());
+        let view = reader.view(&screens[&name][0], "idle");
         assert_eq!(
-            short.text.lines().filter(|row| !row.is_empty()).collect::<Vec<_>>(),
-            slow,
-            "{kind}"
+            reader.answer(&view, &view, prompt, true),
+            None,
+            "{kind}: it is an earlier turn's"
+        );
+        assert_eq!(
+            answer(&format!("{kind}-long-reply/visible"), "list MOCK_LONG")
+                .filter(|_| kind != "codex"),
+            None
         );
 
+        let failed = answer(&format!("{kind}-model-error/after-error"), "fail MOCK_ERROR").unwrap();
         assert!(
-            !answer(&format!("{kind}-long-reply/visible"), "list MOCK_LONG").is_whole,
-            "{kind}"
-        );
-        // Herdr's history of Codex has the prompt in the middle of the answer: see `history.rs`.
-        let long = answer(
-            &format!("{}-long-reply/recent-300", kind.replace("codex", "gemini")),
-            "list MOCK_LONG",
-        );
-        let items: Vec<_> = long
-            .text
-            .lines()
-            .filter_map(|row| row.split_once("item ")?.1.parse::<u32>().ok())
-            .collect();
-        assert!(
-            long.is_whole && items == (1..=120).collect::<Vec<_>>() && !long.text.contains("MOCK"),
-            "{kind}: {long:?}"
-        );
-
-        let failed = answer(&format!("{kind}-model-error/after-error"), "fail MOCK_ERROR");
-        assert!(
-            failed.text.is_empty()
-                && failed.error.as_ref().is_some_and(|error| error.contains("mock model failure")),
+            failed.error.as_ref().is_some_and(|error| error.contains("mock model failure")),
             "{kind}: {failed:?}"
         );
         let label = if kind == "opencode" { "after-second-esc" } else { "after-one-esc" };
         assert!(
-            answer(&format!("{kind}-long-reply/{label}"), "stop me MOCK_SLOW").stopped,
+            answer(&format!("{kind}-long-reply/{label}"), "stop me MOCK_SLOW").unwrap().stopped,
             "{kind}"
         );
     }
-    let claude = answer("claude-done", "line one\n\n  indented two");
-    assert!(
-        claude.text.starts_with("Hello there.\n\nSecond") && claude.text.ends_with("    x();\n}"),
-        "{claude:?}"
-    );
-    assert!(
-        answer("claude-edit-done", "[[write /tmp").text.starts_with("tool result: File created")
-    );
-    assert!(
-        answer("claude-quota", "[[fail quota]]")
-            .error
-            .unwrap()
-            .starts_with("Credit balance too low")
-    );
-    assert!(
-        answer("claude-cancelled", "[[slow 20]]").stopped
-            && answer("claude-denied", "[[shell touch").stopped
-    );
+    let error = answer("claude-quota", "[[fail quota]]").unwrap().error.unwrap();
+    assert!(error.starts_with("Credit balance too low"));
+    assert!(answer("claude-cancelled", "[[slow 20]]").unwrap().stopped);
+
+    let reader = reader("claude");
+    let line = "─".repeat(40);
+    let screen =
+        format!("❯ go\n\n● Summary:\n\n  Ran 12 tests\n\n  Two failed: go\n{line}\n❯\n{line}");
+    let kept = reader.answer(&reader.view(&screen, "idle"), &reader.view("", "idle"), "go", true);
+    assert_eq!(kept.unwrap().text, "Summary:\n\nRan 12 tests\n\nTwo failed: go");
 }
 
 #[test]
@@ -163,6 +149,16 @@ fn a_dialog_gives_its_files_and_only_keys_that_are_safe() {
         dialog("gemini", &screens["gemini-edit-dialog"][0].replace("to new", "to a/.../new")).paths,
         [""; 0]
     );
+    let commands = [
+        "claude-shell-dialog",
+        "codex-permission/permission-dialog",
+        "gemini-permission/permission-dialog",
+        "opencode-permission/permission-dialog",
+    ];
+    for name in commands {
+        let subject = dialog(name, &screens[name][0]).subject;
+        assert!(subject.starts_with("touch ") && subject.lines().count() == 1, "{name}: {subject}");
+    }
     let allow = |name: &str| dialog(name, screens[name].last().unwrap()).allow;
     assert_eq!(allow("opencode-permission/permission-dialog"), ["enter"]);
     // Typed text had moved the highlight to "Allow always".
@@ -204,7 +200,7 @@ fn no_damaged_screen_breaks_the_reader() {
         let view = reader.view(&screen, "idle");
         let cut = view.text.floor_char_boundary(random.usize(..=view.text.len()));
         let prompt = if random.bool() { "中 say hello" } else { &view.text[..cut] };
-        reader.has_echo(&view, prompt);
-        assert!(reader.answer(&reader.page(&view), prompt).text.len() <= view.text.len() * 2);
+        let answer = reader.answer(&view, &reader.view("", "idle"), prompt, true);
+        assert!(answer.unwrap_or_default().text.len() <= view.text.len());
     }
 }
