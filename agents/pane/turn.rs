@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{SAID, Session, lost};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::text::one_line;
+use crate::catalog::Level;
 use crate::catalog::tui::State;
 use crate::catalog::tui::record::Fact;
 use crate::features::herdr::deliver::{shows, typeable};
@@ -59,7 +60,7 @@ impl Session {
         if let Ending::Failed(words) = &ending {
             return Err(said(words));
         }
-        turn.shortfall(&ending, &place).map_or(Ok(()), Err)?;
+        turn.shortfall(&ending, &place).or(self.denial(&turn, &ending)).map_or(Ok(()), Err)?;
         self.mark(&call, DELIVERED, ToolCallUpdateFields::new().status(ToolCallStatus::Completed));
         let is_cancelled = ending == Ending::Stopped && !turn.was_denied;
         let usage = turn.tokens().map(|[input, output]| Usage::new(input + output, input, output));
@@ -69,6 +70,25 @@ impl Session {
             StopReason::EndTurn
         })
         .usage(usage))
+    }
+
+    /// What has kept the agent from its work without a question to the client.
+    fn denial(&self, turn: &Turn, ending: &Ending) -> Option<Error> {
+        let (kind, tui) = (self.agent.kind(), self.agent.manifest.tui.as_ref()?);
+        if self.mode == Level::Plan && turn.was_denied && *ending != Ending::Done {
+            let message = format!("{kind} stopped when the mode `plan` refused what it asked for");
+            return Some(Error::new(Kind::PermissionDenied, message, "choose another mode"));
+        }
+        let output = turn.last_failure.as_ref().filter(|_| self.has_to_ask())?;
+        tui.blocked.iter().any(|sign| output.contains(sign)).then(|| {
+            let message =
+                format!("{kind}'s own sandbox blocked a write: {}", one_line(output, 200));
+            Error::new(
+                Kind::PermissionDenied,
+                message,
+                "choose the mode `auto`, or pass --approve-all",
+            )
+        })
     }
 
     /// Tells the tower's own clients something about the turn, on its tool call.

@@ -18,6 +18,16 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// A slash command may leave no echo, so all that the screen has gained is its output.
+    pub fn of_command(view: &View, before: &View) -> Self {
+        let known = rows(before);
+        let is_new = |row: &&str| !essence(row).is_empty() && !known.contains(row);
+        Self {
+            text: Vec::from_iter(rows(view).into_iter().filter(is_new)).join("\n"),
+            ..Self::default()
+        }
+    }
+
     pub fn has_begun(&self) -> bool {
         *self != Self::default()
     }

@@ -17,6 +17,8 @@ pub struct Tui {
     pub ask_args: Option<Vec<String>>,
     /// In the place of the manifest's `ask.env`.
     pub ask_env: Option<BTreeMap<String, String>>,
+    /// In a failed tool's output, these show that a sandbox which `ask_args` turn on has stopped it.
+    pub blocked: Vec<String>,
     pub cancel: Vec<String>,
     /// Empties the composer.
     pub clear: Vec<String>,

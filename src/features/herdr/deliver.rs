@@ -98,6 +98,8 @@ pub(crate) fn shows(reader: &Reader, draft: &str, text: &str) -> bool {
     let (seen, whole) = (essence(draft), essence(text));
     // A long text scrolls in the composer, so its end is what shows.
     reader.pasted.strip(draft).is_some()
+        // Claude names a command's arguments behind it.
+        || (text.starts_with('/') && draft.starts_with(text.trim_end()))
         || (whole.ends_with(&seen) && seen.len() >= ending(text).len())
 }
 

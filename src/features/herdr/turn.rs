@@ -61,6 +61,8 @@ pub struct Turn {
     has_worked: bool,
     /// A dialog was rejected, after which some agents end the turn without a word.
     pub was_denied: bool,
+    /// The output of the latest tool call, if that has failed.
+    pub last_failure: Option<String>,
     /// Set once the answer has been read off the screen.
     screen_ending: Option<Ending>,
 }
@@ -111,6 +113,7 @@ impl Pane {
             changed: Instant::now(),
             has_worked: false,
             was_denied: false,
+            last_failure: None,
             screen_ending: None,
         }))
     }
@@ -167,6 +170,11 @@ impl Turn {
                 (*found_at, self.changed) = (found_at.or(Some(Instant::now())), Instant::now());
             }
         }
+        for fact in &news {
+            if let Fact::Result { text, has_failed, .. } = fact {
+                self.last_failure = has_failed.then(|| text.clone());
+            }
+        }
         news
     }
 
@@ -190,8 +198,9 @@ impl Turn {
             (self.shown, self.changed, quiet) = (now, Instant::now(), Duration::ZERO);
         }
         self.looked = Some(Instant::now());
-        // With the record to go by, a menu that the user has opened does no harm.
-        let may_wait = self.exchange().is_some() && pane.info.agent_status != "blocked";
+        // With a record to go by, a screen that is being drawn or a menu of the user's does no harm.
+        let may_wait =
+            self.recorded.is_some() && !self.is_command() && pane.info.agent_status != "blocked";
         match view.state {
             _ if is_idle => return self.at_rest(pane, view, quiet),
             State::Unknown if quiet < if may_wait { LONGEST_CALM } else { STRANGE } => {}
@@ -227,6 +236,9 @@ impl Turn {
             return Ok(Step::Waiting);
         }
         let answer = match answer {
+            _ if self.is_command() && !self.has_worked => {
+                Some(Answer::of_command(&view, &self.before))
+            }
             None if self.has_worked => {
                 find(&reader.view(&pane.rows(Source::Recent, Some(HISTORY_ROWS), "text")?, "idle"))
             }
@@ -234,7 +246,6 @@ impl Turn {
         };
         self.screen_ending = Some(match &answer {
             Some(Answer { stopped: true, .. }) => Ending::Stopped,
-            _ if self.is_command() && !self.has_worked => Ending::Done,
             Some(Answer { error: Some(words), .. }) => Ending::Failed(words.clone()),
             Some(Answer { is_overtaken: true, .. }) => Ending::Overtaken,
             Some(answer) if answer.has_begun() => Ending::Done,

@@ -10,7 +10,11 @@ for_each_agent!(
     no_prompt_gets_another_turns_answer,
     an_older_release_works_in_a_narrow_pane_of_the_users
 );
-once!(without_its_record_the_screen_is_read, an_unknown_screen_is_told_with_the_release);
+once!(
+    a_slash_command_gives_what_it_has_drawn,
+    without_its_record_the_screen_is_read,
+    an_unknown_screen_is_told_with_the_release
+);
 
 const PIECES: [&str; 16] = [
     "```sh\n$ cargo test\n```",
@@ -129,6 +133,17 @@ fn without_its_record_the_screen_is_read(world: &World) {
         world.json(&["ask", "--target", "moved", &format!("[[recite {}]]", file.display())]);
     assert!(report["text"].as_str().unwrap().starts_with(&world.read("answer")), "{report}");
     assert_eq!(report["from_screen"], true);
+}
+
+fn a_slash_command_gives_what_it_has_drawn(world: &World) {
+    let _herdr = settled(world);
+    let pane = world.run(&["pane", "start", "claude"]).exits(0).stdout;
+    let ask =
+        |prompt: &str| world.run(&["pane", "send", "--wait", pane.trim(), prompt]).exits(0).stdout;
+    ask("remember walrus-8");
+    assert_has(ask("/nosuchcommand"), "Unknown command");
+    ask("/clear");
+    assert_eq!(ask("[[recall walrus-8]]"), "recall: no\n");
 }
 
 fn an_unknown_screen_is_told_with_the_release(world: &mut World) {

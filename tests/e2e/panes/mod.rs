@@ -94,7 +94,7 @@ fn the_policy_binds(world: &World, kind: &str) {
     };
     let write = format!("[[write {} hello]]", file.display());
     route(&[&write]).exits(5).notes("--approve-edits");
-    route(&["--approve-edits", &format!("[[shell touch {}]]", file.display())]);
+    route(&["--approve-edits", &format!("[[shell touch {}]]", file.display())]).exits(5);
     assert!(!file.exists());
     route(&["--approve-edits", &write]).exits(0);
     assert_eq!(world.read("project/new.txt"), "hello\n");

@@ -25,7 +25,7 @@ fn it_follows_the_sessions_mode(world: &World, kind: &str) {
         let set = editor.set(&session, "mode", mode);
         editor.answer(&set);
         let turn = editor.ask(&session, &write(name));
-        assert_eq!((turn.stop(), file(name).exists()), ("end_turn", is_written));
+        assert_eq!((turn.answer["error"].is_null(), file(name).exists()), (is_written, is_written));
         // The record's own tool call shows too, beside those of the pane and of its dialog.
         assert!(!is_written || turn.of_kind("tool_call").len() == 3, "{turn:?}");
     }

@@ -25,8 +25,22 @@ pub struct World {
     lacks_landlock: bool,
 }
 
+/// Under `nohup` they would inherit that the signal is ignored. A handler is not inherited.
+#[expect(unsafe_code)]
+fn let_children_hear_hangups() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    // SAFETY: the handler does nothing.
+    ONCE.call_once(|| unsafe {
+        if libc::signal(libc::SIGHUP, libc::SIG_DFL) == libc::SIG_IGN {
+            libc::signal(libc::SIGHUP, ignore as *const () as libc::sighandler_t);
+        }
+    });
+}
+
 impl World {
     pub fn new() -> Self {
+        let_children_hear_hangups();
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let mut env = Vec::new();
