@@ -8,6 +8,7 @@ use crate::base::permissions::Policy;
 use crate::catalog::{Level, Registry};
 use crate::features::task::{Options, Task};
 use crate::router::extension::Thread;
+use crate::store::TaskFilter;
 
 pub enum Order {
     New(Box<Task>),
@@ -88,8 +89,7 @@ pub fn policy_of(thread: &Thread) -> Policy {
 }
 
 pub fn last_task(home: &Home, thread: &Thread) -> Result<Task> {
-    let is_of_thread = |task: &Task| task.thread.as_ref() == Some(&thread.id);
-    Task::list(home, "", 1000)?.into_iter().find(is_of_thread).ok_or_else(|| {
+    Task::list(home, TaskFilter::Thread(&thread.id), 1)?.pop().ok_or_else(|| {
         Error::new(Kind::NotFound, "this conversation has had no task", "start one with /run")
     })
 }

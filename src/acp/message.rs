@@ -40,11 +40,11 @@ pub struct Malformed<'a> {
 
 impl<'a> Message<'a> {
     pub fn parse(line: &'a str) -> Result<Self, Malformed<'a>> {
-        let fields: Object<'a> = serde_json::from_str(line).map_err(|cause| {
+        let fields = Object::parse(line).ok_or_else(|| {
             // The position only: the line may hold secrets.
             let (code, cause) = match serde_json::from_str::<Raw<'_>>(line) {
                 Ok(_) => (code::INVALID_REQUEST, "a message must be one JSON object".into()),
-                Err(_) => (code::PARSE_ERROR, format!("invalid JSON at column {}", cause.column())),
+                Err(at) => (code::PARSE_ERROR, format!("invalid JSON at column {}", at.column())),
             };
             Malformed { code, cause, id: None }
         })?;

@@ -31,5 +31,5 @@ pub use message::{Body, Message, code};
 pub use names::{capability, field, kind, method};
 pub use offer::{Offer, greeting, identity};
 pub use outbox::Outbox;
-pub use update::Update;
-pub use words::{Words, is_context};
+pub use update::{Incoming, Update, UpdateReader};
+pub use words::{Words, is_context, typed};

@@ -4,10 +4,10 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::message::{Body, Message, code};
-use super::update::Update;
+use super::update::{Incoming, Update, UpdateReader};
 use crate::base::json::{Raw, Splice};
 
-/// `FILL` stands for nothing, or for enough text to take the path for long lines.
+/// `FILL` stands for nothing, or for a long text.
 const LINES: [&str; 6] = [
     r#"{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","messageId":"m","content":{"type":"text","text":"aFILL"}}}}"#,
     r#"{"params":{"update":{"content":{"text":"FILL\u00e9\\"},"messageId":"","sessionUpdate":"k"},"sessionId":"s\"1"},"method":"session/update","jsonrpc":"2.0"}"#,
@@ -39,7 +39,8 @@ fn is_json(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
-pub(super) fn check(line: &str) {
+/// The `reader` has read the line as it was before the damage.
+fn check(line: &str, reader: &mut UpdateReader) {
     let message = Message::parse(line);
     let is_refused = message.as_ref().is_err_and(|fault| fault.code == code::PARSE_ERROR);
     assert_eq!(is_refused, !is_json(line), "{line}");
@@ -51,11 +52,12 @@ pub(super) fn check(line: &str) {
         }
         _ => None,
     };
-    let fast = Update::parse(line);
-    if fast.is_some() {
-        assert_eq!(format!("{fast:?}"), format!("{general:?}"), "{line}");
-    }
-    fast.iter().chain(&general).for_each(check_splice);
+    let read = match reader.read(line) {
+        Ok(Incoming::Update(update)) => Some(update),
+        _ => None,
+    };
+    assert_eq!(format!("{read:?}"), format!("{general:?}"), "{line}");
+    read.iter().for_each(check_splice);
     if message.is_ok() {
         check_with(line);
     }
@@ -91,6 +93,8 @@ fn every_path_reads_a_damaged_message_alike() {
     for seed in 0..std::env::var("SEEDS").map_or(4000, |seeds| seeds.parse().unwrap()) {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut line = random.choice(LINES).unwrap().to_owned();
+        let mut reader = UpdateReader::default();
+        reader.read(&line).ok();
         for _ in 0..random.usize(..3) {
             let marks = line.match_indices(['{', '}', ',', ':', '"']).map(|(at, _)| at);
             let edges: Vec<_> = marks.flat_map(|at| [at, at + 1]).chain([line.len()]).collect();
@@ -104,6 +108,6 @@ fn every_path_reads_a_damaged_message_alike() {
             let at = fill.floor_char_boundary(random.usize(..fill.len()));
             fill.insert_str(at, random.choice(PIECES).unwrap());
         }
-        check(&line.replace("FILL", &fill));
+        check(&line.replace("FILL", &fill), &mut reader);
     }
 }

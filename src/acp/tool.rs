@@ -90,12 +90,13 @@ impl Tool {
         {
             self.kind = kind.into();
         }
-        for entry in [update.items("locations"), update.items("content")].concat() {
+        let content = update.items("content");
+        for entry in update.items("locations").iter().chain(&content) {
             self.paths.extend(entry.get("path").and_then(Raw::text).map(String::from));
         }
         if matches!(update.text("status").as_deref(), Some("completed" | "failed")) {
             self.changes = None;
-        } else if update.items("content").iter().any(|part| part.get(field::NEW_TEXT).is_some()) {
+        } else if content.iter().any(|part| part.get(field::NEW_TEXT).is_some()) {
             self.changes = update.get("content").map(|content| content.json().into());
         }
         if let Some(input) = update.get("rawInput") {

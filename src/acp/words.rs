@@ -39,6 +39,11 @@ pub fn is_context(block: Raw<'_>) -> bool {
     block.get("annotations").is_some_and(|annotations| annotations.json() == FOR_THE_AGENT)
 }
 
+/// The blocks of a recorded prompt that are the user's own.
+pub fn typed(blocks: Raw<'_>) -> impl Iterator<Item = Raw<'_>> {
+    blocks.items().into_iter().filter(|block| !is_context(*block))
+}
+
 impl<'a> Words<'a> {
     /// `blocks` is the prompt's JSON.
     pub fn find(blocks: &'a str, editor: Editor) -> Self {

@@ -5,9 +5,13 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
 pub fn client() -> ConfigBuilder<AgentScope> {
-    // The system's roots, so that a company's proxy works.
-    ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+    #[expect(deprecated, reason = "aws-lc adds post-quantum keys, and a tenth to the build's time")]
+    let provider = rustls::crypto::ring::default_provider();
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(provider.into())
+        // The system's roots, so that a company's proxy works.
+        .root_certs(RootCerts::PlatformVerifier);
+    ureq::Agent::config_builder().tls_config(tls.build())
 }
 
 /// What is meant for this machine must not go to a proxy.

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
+use crate::base::error::Error;
 use crate::base::files;
 use crate::base::home::Home;
 
@@ -41,5 +42,23 @@ pub fn start(home: &Home) {
         .finish();
     // Libraries log their peers' messages, which hold prompts.
     let subscriber = subscriber.with(Targets::new().with_target("acp_tower", tracing::Level::INFO));
-    tracing::subscriber::set_global_default(subscriber).ok();
+    if tracing::subscriber::set_global_default(subscriber).is_ok() {
+        log_panics();
+    }
+}
+
+/// For a host, whose stderr may go nowhere.
+pub fn failed_start(error: &Error) {
+    tracing::error!("the tower (process {}) could not start: {error}", std::process::id());
+}
+
+/// An editor may drop its agent's stderr, and a tower in the background has none.
+fn log_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        // The place only: the message may quote a prompt.
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        tracing::error!("process {} has panicked at {place}", std::process::id());
+        report(panic);
+    }));
 }

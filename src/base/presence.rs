@@ -22,18 +22,24 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(15);
 /// Each process looks twice a second whether its files are still there.
 const TIME_TO_ANNOUNCE: Duration = Duration::from_millis(1200);
 const CLIENT_PREFIX: &str = "client-";
+/// An id ends with it, so that a host's release is known without a word with it.
+const RELEASE: &str = concat!("-", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostId(String);
 
 impl HostId {
     pub fn random() -> Self {
-        Self(uuid::Uuid::new_v4().simple().to_string()[..12].into())
+        Self([&uuid::Uuid::new_v4().simple().to_string()[..12], RELEASE].concat())
     }
 
     /// For a client in the background, of which others only need to know that it lives.
     pub fn of_a_client() -> Self {
         Self(format!("{CLIENT_PREFIX}{}", Self::random().0))
+    }
+
+    pub fn is_of_this_release(&self) -> bool {
+        self.0.ends_with(RELEASE)
     }
 
     pub fn as_str(&self) -> &str {
@@ -191,7 +197,10 @@ fn announced(home: &Home) -> impl Iterator<Item = HostId> {
 /// What killed ones have left is removed.
 pub fn all(home: &Home) -> Vec<HostId> {
     let (mut living, dead): (Vec<_>, Vec<_>) = announced(home).partition(|id| lives(home, id));
-    dead.iter().for_each(|id| clear(home, id));
+    for id in dead.iter().filter(|id| lock_file(home, id).exists()) {
+        tracing::warn!("the tower {} was killed, or crashed", id.0);
+        clear(home, id);
+    }
     living.retain(|id| !id.0.starts_with(CLIENT_PREFIX));
     living.sort();
     living
@@ -212,8 +221,7 @@ pub fn in_use() -> Error {
 }
 
 pub fn not_answering() -> Error {
-    let hint =
-        "restart the editor or script that has it, which may be stopped or of another release";
+    let hint = "restart the editor or script that has it, which may be stopped";
     Error::new(Kind::Conflict, "the tower that has this session does not answer", hint)
 }
 

@@ -6,20 +6,27 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::base::error::{Error, Result};
 
-pub struct StopSignals(Vec<Signal>);
+pub struct StopSignals(Vec<(&'static str, Signal)>);
 
 impl StopSignals {
     pub fn new() -> Result<Self> {
-        let hangup = (!ignores_hangups()).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-        let signals = kinds.map(signal).collect::<Result<_, _>>();
+        let hangup = (!ignores_hangups()).then(|| ("SIGHUP", SignalKind::hangup()));
+        let kinds = [("SIGINT", SignalKind::interrupt()), ("SIGTERM", SignalKind::terminate())];
+        let watch = |(name, kind)| signal(kind).map(|signal| (name, signal));
+        let signals = kinds.into_iter().chain(hangup).map(watch).collect::<Result<_, _>>();
         signals.map(Self).map_err(|cause| Error::system("watch for signals", cause))
     }
 
     pub async fn next(&mut self) {
-        std::future::poll_fn(|cx| match self.0.iter_mut().any(|own| own.poll_recv(cx).is_ready()) {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
+        self.next_by_name().await;
+    }
+
+    pub async fn next_by_name(&mut self) -> &'static str {
+        std::future::poll_fn(|cx| {
+            let mut signals = self.0.iter_mut();
+            let came =
+                signals.find_map(|(name, own)| own.poll_recv(cx).is_ready().then_some(*name));
+            came.map_or(Poll::Pending, Poll::Ready)
         })
         .await
     }

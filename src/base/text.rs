@@ -110,6 +110,11 @@ pub fn ago(milliseconds: i64) -> String {
     }
 }
 
+/// The same for a time as [`time`] writes it.
+pub fn age(time: &str) -> String {
+    time.parse().map(|time: jiff::Timestamp| ago(time.as_millisecond())).unwrap_or_default()
+}
+
 pub fn now() -> String {
     time(jiff::Timestamp::now().as_millisecond())
 }

@@ -31,7 +31,9 @@ fn serves(command_line: &str) -> bool {
     let words = command_line.split(|c: char| c.is_whitespace() || "\"'".contains(c));
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     (0..words.len()).any(|at| {
-        words[at].rsplit('/').next() == Some("tower")
+        // `npx` starts it by the name of its package, with or without a version.
+        let name = words[at].rsplit('/').next().and_then(|name| name.split('@').next());
+        matches!(name, Some("tower" | "acp-tower"))
             && matches!(words[at + 1..], ["acp", ..] | ["router", "start", ..])
     })
 }

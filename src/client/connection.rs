@@ -10,7 +10,9 @@ use std::task::{Poll, ready};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, ReadBuf};
 
-use crate::acp::{Body, Frame, Framer, Message, Object, Outbox, Raw, code, field, method, outcome};
+use crate::acp::{
+    Body, Frame, Framer, Message, Object, Outbox, Raw, UpdateReader, code, field, method, outcome,
+};
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
@@ -28,6 +30,7 @@ pub struct Connection {
     pub config: Config,
     /// The MCP servers of the sessions that it opens.
     pub servers: Vec<Value>,
+    pub reader: UpdateReader,
     framer: Framer,
     buffer: Vec<u8>,
     lines: VecDeque<String>,
@@ -61,6 +64,7 @@ impl Connection {
             out: Outbox::default(),
             config,
             servers: Vec::new(),
+            reader: UpdateReader::default(),
             // The host has applied the limit, and mapped ids may have added a few bytes.
             framer: Framer::with_limit(usize::MAX),
             buffer: vec![0; BUFFER],
@@ -72,6 +76,7 @@ impl Connection {
 
     /// `None` when that host does not listen.
     pub fn to(home: &Home, host: &HostId, kind: ClientKind) -> Result<Option<Self>> {
+        host::socket::check_release(home, host)?;
         let config = Config::load(home)?;
         Ok(host::socket::connect(home, host.as_str(), kind)
             .ok()
@@ -169,7 +174,7 @@ impl Connection {
                 }
                 self.framer.feed(part.filled(), |frame| {
                     if let Frame::Line(line) = frame {
-                        self.lines.extend(str::from_utf8(line).map(String::from));
+                        self.lines.extend(simdutf8::basic::from_utf8(line).map(String::from));
                     }
                 });
             }

@@ -195,9 +195,21 @@ impl Scope {
             real_path(&from.join(expand_home(&word.text)))
                 .is_some_and(|real| real.starts_with(&self.permissions.folder))
         };
-        let [program, sources @ .., target] = command else { return false };
-        let mut sources = sources.iter().filter(|word| !word.text.starts_with('-'));
-        program.text == "mv" && sources.any(is_inside) && !is_inside(target)
+        let [program, words @ ..] = command else { return false };
+        let (options, paths): (Vec<_>, Vec<_>) =
+            words.iter().partition(|word| word.text.starts_with('-'));
+        // With `-t`, `-S` or a brace, the target need not be the last of the paths.
+        let takes_a_value = |option: &&Word| match option.text.strip_prefix("--") {
+            Some(name) => name.starts_with(['t', 's']),
+            None => option.text.contains(['t', 'S']),
+        };
+        let is_unclear = options.iter().any(takes_a_value)
+            || words
+                .iter()
+                .any(|word| word.expands && word.text.contains('{') && word.text.contains('/'));
+        let [sources @ .., target] = &paths[..] else { return false };
+        let leaves = sources.iter().any(|source| is_inside(source)) && !is_inside(target);
+        Path::new(&program.text).ends_with("mv") && (is_unclear || leaves)
     }
 
     /// The settings that stand in the working folder now, of any agent.
@@ -259,11 +271,17 @@ fn suggested_pattern(command: &[Word]) -> Option<String> {
     let program = command.first().filter(|word| !word.expands && !word.text.contains('='))?;
     let has_verbs = ["git", "gh", "cargo", "npm", "pnpm", "yarn", "uv", "go", "docker"]
         .contains(&&*program.text);
-    let verb = command.get(1).filter(is_name).filter(|_| has_verbs);
-    Some(format!(
-        "{} *",
-        shell_words::join([program].into_iter().chain(verb).map(|word| &word.text))
-    ))
+    // `python *` would allow any code at all, so the pattern goes on to the module or the script.
+    let runs_code = ["python", "node", "ruby", "perl", "bash", "sh"]
+        .contains(&program.text.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
+    let fixed = match &command[1..] {
+        [verb, ..] if has_verbs && is_name(&verb) => 2,
+        [option, module, ..] if runs_code && option.text == "-m" && !module.expands => 3,
+        [script, ..] if runs_code && !script.text.starts_with('-') && !script.expands => 2,
+        _ if runs_code => return None,
+        _ => 1,
+    };
+    Some(format!("{} *", shell_words::join(command[..fixed].iter().map(|word| &word.text))))
 }
 
 /// What the shell makes of a word. `None` when that cannot be told, or could be taken for an option.
@@ -345,6 +363,18 @@ mod tests {
 
     fn policy_for(scope: &Scope, command: &str) -> Policy {
         need(scope, json!({"kind": "execute", "rawInput": {"command": command}})).policy()
+    }
+
+    #[test]
+    fn a_suggested_pattern_never_allows_any_code_at_all() {
+        for (command, pattern) in [
+            ("cargo test --all", Some("cargo test *")),
+            ("python3.12 -m unittest -v", Some("python3.12 -m unittest *")),
+            ("node build.js --watch", Some("node build.js *")),
+            ("python3 -c 'print(1)'", None),
+        ] {
+            assert_eq!(suggested_pattern(&shell::parse(command).unwrap()[0]).as_deref(), pattern);
+        }
     }
 
     #[test]

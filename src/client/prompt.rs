@@ -25,6 +25,11 @@ pub fn stdin_is_ready() -> bool {
     rustix::io::retry_on_intr(|| rustix::event::poll(&mut events, patience.as_ref())) != Ok(0)
 }
 
+/// The words, with stdin behind them if one is [`STDIN`].
+pub fn of_words(words: &[String]) -> Result<String> {
+    text(words, None, words.iter().any(|word| word == STDIN)).map(|(text, _)| text)
+}
+
 /// The words, then the file, then stdin, a blank line apart. Also says whether stdin had any.
 pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(String, bool)> {
     let read = |name: String, bytes: io::Result<Vec<u8>>| match bytes.and_then(files::decode) {

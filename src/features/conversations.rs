@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::acp::{Raw, SessionId, Splice, is_context, kind};
+use crate::acp::{Raw, SessionId, Splice, kind, typed};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::json::TextDecoder;
 use crate::base::presence::HostId;
@@ -120,7 +120,7 @@ fn each_line(
                     open += &decoder.decode(text)
                 }
                 Entry::Prompt { blocks, .. } => {
-                    let typed = blocks.items().into_iter().filter(|block| !is_context(*block));
+                    let typed = typed(blocks);
                     typed
                         .filter_map(|block| block.get("text").and_then(Raw::text))
                         .for_each(|text| open.extend(["\n", &text, "\n"]));

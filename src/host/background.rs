@@ -76,8 +76,8 @@ pub fn dismiss(home: &Home, store: &mut Store, session: &str, by_force: bool) ->
         {
             return Err(presence::in_use());
         }
-        // It is on its way out already.
-        Err(_) => {}
+        // One of this release is on its way out already.
+        Err(_) => socket::check_release(home, &host)?,
     }
     presence::wait_for_end(home, &host)
 }

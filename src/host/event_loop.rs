@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 use tokio::time::Sleep;
 
+use super::exit::Exit;
 use super::peer::{Peer, Stream};
 use super::services::Services;
 use super::socket::{self, Caller};
@@ -34,13 +35,13 @@ const TIME_TO_BE_USED: Duration = Duration::from_secs(5);
 /// A killed host's socket may close a moment before its lock is free.
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 
-/// Serves until `first` hangs up or `stop` fires. No agent is left when this returns.
+/// Serves until `first` hangs up or `stop` names a signal. No agent is left when this returns.
 pub async fn serve(
     router: Router,
     home: &Home,
     services: Services,
     first: (ClientKind, impl Stream),
-    stop: impl Future<Output = ()>,
+    stop: impl Future<Output = &'static str>,
 ) -> Router {
     let mut host = Host::new(router, home, services);
     let key = host.router.add_client(first.0, false);
@@ -49,12 +50,12 @@ pub async fn serve(
     host.run(stop).await
 }
 
-/// Serves until the router has nothing left to do, or `stop` fires.
+/// Serves until the router has nothing left to do, or `stop` names a signal.
 pub async fn serve_in_background(
     router: Router,
     home: &Home,
     services: Services,
-    stop: impl Future<Output = ()>,
+    stop: impl Future<Output = &'static str>,
 ) {
     Host::new(router, home, services).run(stop).await;
 }
@@ -116,22 +117,30 @@ impl<'a> Host<'a> {
         }
     }
 
-    async fn run(mut self, stop: impl Future<Output = ()>) -> Router {
+    async fn run(mut self, stop: impl Future<Output = &'static str>) -> Router {
         let mut stop = pin!(stop);
         loop {
             let round = poll_fn(|cx| match stop.as_mut().poll(cx) {
-                Poll::Ready(()) => Poll::Ready(None),
+                Poll::Ready(signal) => Poll::Ready(Err(Exit::Signal(signal))),
                 Poll::Pending => self.round(cx),
             });
             match round.await {
-                Some(BUSY_ROUND..) => tokio::task::yield_now().await,
-                Some(_) => {}
-                None => return self.shut_down().await,
+                Ok(BUSY_ROUND..) => tokio::task::yield_now().await,
+                Ok(_) => {}
+                Err(exit) => return self.shut_down(exit).await,
             }
         }
     }
 
-    async fn shut_down(mut self) -> Router {
+    async fn shut_down(mut self, exit: Exit) -> Router {
+        // A script's own host ends with every prompt, which is no news.
+        if let (false, Ok(id)) = (self.router.serves_a_script(), self.services.id()) {
+            tracing::info!(
+                "the tower {} (process {}) ends: {exit}",
+                id.as_str(),
+                std::process::id()
+            );
+        }
         self.router.shut_down();
         self.run_effects();
         self.services.show_questions(0);
@@ -153,15 +162,13 @@ impl<'a> Host<'a> {
         self.router
     }
 
-    /// Gives every peer one turn. Returns the most bytes that one sent, or `None` when it is time to end.
-    fn round(&mut self, cx: &mut Context<'_>) -> Poll<Option<usize>> {
+    /// Gives every peer one turn. Returns the most bytes that one sent, or why it is time to end.
+    fn round(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, Exit>> {
         self.tell_time();
         self.paused.clear();
         let mut has_news = self.admit_callers(cx);
         let received = self.read_clients(cx).max(self.read_relays(cx)).max(self.read_agents(cx));
-        if self.is_over() {
-            return Poll::Ready(None);
-        }
+        self.check_for_exit()?;
         has_news |= self.look_at_timers(cx);
         while let Poll::Ready(Some(reply)) = self.store.poll_reply(cx) {
             self.router.on_stored(reply);
@@ -193,17 +200,18 @@ impl<'a> Host<'a> {
         // Neither a new alarm nor a peer that may be read again has a wake-up yet.
         has_news |= self.router.alarm().is_some_and(|at| self.alarm.deadline() != at.into());
         has_news |= self.paused.iter().any(|source| !self.is_paused(*source));
-        match received.or(has_news.then_some(0)) {
-            _ if self.is_over() => Poll::Ready(None),
-            Some(count) => Poll::Ready(Some(count)),
-            None => Poll::Pending,
-        }
+        self.check_for_exit()?;
+        received.or(has_news.then_some(0)).map_or(Poll::Pending, |count| Poll::Ready(Ok(count)))
     }
 
-    fn is_over(&self) -> bool {
-        let has_lost_first =
-            self.clients.iter().any(|(key, peer)| Some(*key) == self.first && peer.has_ended());
-        has_lost_first || self.is_abandoned || self.router.is_finished()
+    fn check_for_exit(&self) -> Result<(), Exit> {
+        let first = self.clients.iter().find(|(key, _)| Some(*key) == self.first);
+        match first.filter(|(_, peer)| peer.has_ended()) {
+            Some((_, peer)) => Err(peer.failure().map_or(Exit::ClientLeft, Exit::ConnectionFailed)),
+            None if self.is_abandoned => Err(Exit::Abandoned),
+            None if self.router.is_finished() => Err(Exit::Finished),
+            None => Ok(()),
+        }
     }
 
     fn is_paused(&self, source: Source) -> bool {

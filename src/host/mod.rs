@@ -2,6 +2,7 @@
 
 pub mod background;
 mod event_loop;
+mod exit;
 mod peer;
 mod services;
 pub mod socket;

@@ -1,5 +1,6 @@
 //! One ACP connection of a host: to a client, or to another host.
 
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -15,6 +16,7 @@ pub struct Peer<'a> {
     stream: Box<dyn Stream + 'a>,
     framer: Framer,
     state: State,
+    failure: Option<io::ErrorKind>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,11 +29,16 @@ enum State {
 
 impl<'a> Peer<'a> {
     pub fn new(stream: impl Stream + 'a, framer: Framer) -> Self {
-        Self { stream: Box::new(stream), framer, state: State::Open }
+        Self { stream: Box::new(stream), framer, state: State::Open, failure: None }
     }
 
     pub fn has_ended(&self) -> bool {
         self.state == State::Ended
+    }
+
+    /// Why it could not be read or written.
+    pub fn failure(&self) -> Option<io::ErrorKind> {
+        self.failure
     }
 
     pub fn dismiss(&mut self) {
@@ -43,9 +50,11 @@ impl<'a> Peer<'a> {
     /// Reads once, and says how many bytes came. `None` means that a wake-up is due.
     pub fn read(&mut self, buffer: &mut [u8], cx: &mut Context<'_>) -> Option<usize> {
         let mut part = ReadBuf::new(buffer);
-        let is_ready = self.state == State::Open
-            && Pin::new(&mut self.stream).poll_read(cx, &mut part).is_ready();
-        is_ready.then(|| part.filled().len())
+        let is_open = self.state == State::Open;
+        let read = is_open.then(|| Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
+        let Poll::Ready(read) = read else { return None };
+        self.failure = read.err().map(|cause| cause.kind());
+        Some(part.filled().len())
     }
 
     /// No bytes mean the end of the stream.
@@ -63,6 +72,7 @@ impl<'a> Peer<'a> {
         let sent = std::task::ready!(
             outbox.map_or(Poll::Ready(Ok(())), |own| own.poll_send(&mut self.stream, cx))
         );
+        self.failure = self.failure.or(sent.as_ref().err().map(io::Error::kind));
         if sent.is_err() || self.state == State::Dismissed {
             self.state = State::Ended;
         }

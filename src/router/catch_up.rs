@@ -68,9 +68,7 @@ impl Replay {
             Entry::Prompt { blocks, .. } => {
                 self.end_open_turn(out, session);
                 (self.in_turn, self.turns) = (true, self.turns + 1);
-                for block in
-                    blocks.items().into_iter().filter(|block| !crate::acp::is_context(*block))
-                {
+                for block in crate::acp::typed(*blocks) {
                     out.line(update_line(
                         session,
                         OwnUpdate::Prompt { turn: self.turns, block_json: block.json() },

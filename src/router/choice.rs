@@ -29,11 +29,7 @@ pub fn outline(blocks: &str) -> (Cow<'_, str>, Vec<String>) {
 
 /// Its text, with only the ends of a long block: enough to see what it asks for.
 pub fn gist(blocks: &str) -> String {
-    let texts = Raw::trusted(blocks)
-        .items()
-        .into_iter()
-        .filter(|block| !crate::acp::is_context(*block))
-        .filter_map(|block| block.get("text"));
+    let texts = crate::acp::typed(Raw::trusted(blocks)).filter_map(|block| block.get("text"));
     texts.map(|text| crate::base::clip::ends_of(text, GIST)).collect::<Vec<_>>().join("\n")
 }
 

@@ -4,12 +4,13 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::clients::ClientRequest;
+use super::closing::Fate;
 use super::extension::{self, Close, Question, SessionStatus, Status, WaitingPrompt, Withdrawal};
 use super::from_client::Call;
-use super::session::{Fate, Session, Work};
+use super::session::{Session, Work};
 use super::turn::Prompt;
 use super::{ClientKind, Lifetime, Router, SessionKey, Stage};
-use crate::acp::{Raw, code, field, is_context};
+use crate::acp::{Raw, code, field, typed};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::presence;
 use crate::base::text::one_line;
@@ -85,8 +86,7 @@ impl Router {
     ) -> (Vec<ClientRequest>, Vec<WaitingPrompt>) {
         let prompts = session.into_iter().flat_map(|key| self.sessions[key].queue.prompts());
         let describe = |prompt: &Prompt| {
-            let blocks = Raw::trusted(&prompt.blocks).items().into_iter();
-            let texts = blocks.filter(|block| !is_context(*block));
+            let texts = typed(Raw::trusted(&prompt.blocks));
             let text = texts.filter_map(|block| block.get("text")?.text()).collect();
             (prompt.request.clone(), WaitingPrompt { number: prompt.number, text })
         };

@@ -10,12 +10,12 @@ use super::members::{Audience, Tone};
 use super::memory::{self, Recall};
 use super::process::Purpose;
 use super::silence::Silence;
-use super::tools::policy_at;
 use super::turn::{Sent, Turn, TurnState};
 use super::{Router, SessionKey};
 use crate::acp::controls::Setting;
 use crate::acp::{Raw, Words, array, field, method};
 use crate::base::error::{Error, Kind};
+use crate::base::permissions::Policy;
 use crate::router::journal::{Entry, HANDOVER_BUDGET, Listener};
 use crate::router::routing::{Decision, RUN};
 
@@ -74,7 +74,9 @@ impl Router {
             .terms
             .permissions
             .as_ref()
-            .map_or(policy_at(level), |permissions| permissions.policy);
+            .map_or(level.map_or(Policy::Reads, Policy::for_mode), |permissions| {
+                permissions.policy
+            });
         let notes =
             if is_builtin { Vec::new() } else { memory::unseen(found, &binding.recalled, policy) };
         let block = |text| Cow::from(json!({"type": "text", "text": text}).to_string());

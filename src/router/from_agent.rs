@@ -5,7 +5,7 @@ use super::process::Purpose;
 use super::settings::Change;
 use super::{ProcessKey, Router};
 use crate::acp::{
-    Body, Frame, MESSAGE_LIMIT, Message, Object, Raw, Splice, Update, capability, code, field,
+    Body, Frame, Incoming, MESSAGE_LIMIT, Message, Object, Raw, Splice, capability, code, field,
     method, relayed_error,
 };
 use crate::base::error::{Error, Kind, Result};
@@ -34,7 +34,7 @@ impl Router {
         process.heard = self.now;
         match frame {
             // The strict check first: it is many times faster than the lossy one.
-            Frame::Line(line) => match str::from_utf8(line) {
+            Frame::Line(line) => match simdutf8::basic::from_utf8(line) {
                 Ok(line) => self.agent_line(key, line),
                 Err(_) => self.agent_line(key, &String::from_utf8_lossy(line)),
             },
@@ -46,11 +46,9 @@ impl Router {
     }
 
     fn agent_line(&mut self, key: ProcessKey, line: &str) {
-        if let Some(update) = Update::parse(line) {
-            return self.on_update(key, &update);
-        }
-        let message = match Message::parse(line) {
-            Ok(message) => message,
+        let message = match self.reader.read(line) {
+            Ok(Incoming::Update(update)) => return self.on_update(key, &update),
+            Ok(Incoming::Other(message)) => message,
             Err(fault) => {
                 if let Some(message) = behind_terminal_sequences(line) {
                     return self.agent_line(key, message);
@@ -155,12 +153,7 @@ impl Router {
             return self.request_cancelled(key, line, params);
         }
         match method {
-            method::UPDATE => {
-                return match Update::from_params(line, params) {
-                    Some(update) => self.on_update(key, &update),
-                    None => self.skip(key, "an update without a session or kind", line),
-                };
-            }
+            method::UPDATE => return self.skip(key, "an update without a session or kind", line),
             // Only the tower speaks in its own name.
             _ if method.starts_with(super::extension::PREFIX) => return,
             method::QUOTA_STATUS_UPDATE => return self.learn_quota(key, params),

@@ -89,7 +89,7 @@ impl Router {
             ClientRequest { client, id: RequestId::null(), holds: None },
         );
         match frame {
-            Frame::Line(line) => match str::from_utf8(line) {
+            Frame::Line(line) => match simdutf8::basic::from_utf8(line) {
                 Ok(line) => self.client_line(client, line, None),
                 Err(_) => {
                     self.clients.refuse(&nobody, code::PARSE_ERROR, "the message is not UTF-8")

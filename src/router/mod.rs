@@ -11,6 +11,7 @@ mod binding;
 mod catch_up;
 mod choice;
 mod clients;
+mod closing;
 mod commands;
 mod confinement;
 mod control;
@@ -26,6 +27,7 @@ mod members;
 mod memory;
 mod modes;
 mod offers;
+mod opening;
 mod picker;
 mod process;
 mod questions;
@@ -71,7 +73,7 @@ use self::requests::OpenRequests;
 use self::saving::Saving;
 use self::session::Session;
 pub use self::tools::{Caller, TICKET, ToolServer};
-use crate::acp::{Outbox, SessionId};
+use crate::acp::{Outbox, SessionId, UpdateReader};
 use crate::base::audit;
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
@@ -128,6 +130,7 @@ pub struct Router {
     tool_server: Option<ToolServer>,
     /// For prompts that come with permissions. An editor decides by itself what agents may do.
     confiner: Option<Confiner>,
+    reader: UpdateReader,
     clients: Clients,
     requests: OpenRequests,
     relays: Relays,
@@ -166,6 +169,7 @@ impl Router {
             lifetime,
             tool_server: None,
             confiner: None,
+            reader: UpdateReader::default(),
             clients: Clients::default(),
             requests: OpenRequests::default(),
             relays: Relays::default(),
@@ -204,6 +208,10 @@ impl Router {
     /// With all that was learned about the agents.
     pub fn into_registry(self) -> Registry {
         self.registry
+    }
+
+    pub fn serves_a_script(&self) -> bool {
+        self.clients.first().is_some_and(|about| !about.kind.shows_controls())
     }
 
     pub fn is_finished(&self) -> bool {

@@ -9,11 +9,11 @@ use super::binding::has_room;
 use super::clients::ClientRequest;
 use super::from_client::{Call, Deferred, too_many};
 use super::members::{Tone, write_notice};
-use super::session::Opening;
+use super::opening::Opening;
 use super::{ClientKey, Effect, RelayKey, Router};
 use crate::acp::messages::cancel_request;
 use crate::acp::{
-    Body, Frame, Message, Outbox, Raw, RequestId, SessionId, Splice, Update, field, method,
+    Body, Frame, Incoming, Message, Outbox, Raw, RequestId, SessionId, Splice, field, method,
 };
 use crate::base::error::{Error, Kind, Result};
 use crate::base::presence::HostId;
@@ -170,13 +170,13 @@ impl Router {
 
     pub fn on_relay(&mut self, key: RelayKey, frame: Frame<'_>) {
         let Frame::Line(line) = frame else { return };
-        let (Ok(line), number) = (str::from_utf8(line), self.next_serial()) else { return };
+        let (Ok(line), number) = (simdutf8::basic::from_utf8(line), self.next_serial()) else {
+            return;
+        };
         let Some(relay) = self.relays.0.get_mut(key) else { return };
         let Some(out) = self.clients.outbox(relay.joining.client) else { return };
-        let Some(message) =
-            Update::parse(line).is_none().then(|| Message::parse(line).ok()).flatten()
-        else {
-            return out.line(line);
+        let Ok(Incoming::Other(message)) = self.reader.read(line) else {
+            return out.relay(&Splice::new(line));
         };
         match (&message.body, message.id) {
             (Body::Call { .. }, Some(id)) => {

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::catch_up::CatchUp;
 use super::clients::ClientRequest;
+use super::closing::Fate;
 use super::from_client::Call;
 use super::jobs::{Job, Reply};
 use super::members::{Audience, Following};
 use super::relay::Joining;
 use super::saving::Expected;
-use super::session::Fate;
 use super::{Effect, Lifetime, Router, SessionKey, Stage};
 use crate::acp::messages::OwnUpdate;
 use crate::acp::{SessionId, code, field, method};

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::binding::Binding;
 use super::members::Audience;
+use super::opening::Opening;
 use super::process::Process;
 use super::requests::{Asker, CallName, OpenRequest, Topic};
-use super::session::Opening;
 use super::turn::Turn;
 use super::{BindingKey, Effect, Router, SessionKey};
 use crate::acp::messages::{OwnUpdate, permission_request};
@@ -115,7 +115,10 @@ impl Router {
         let (terms, level) = (&turn.prompt.terms, binding.level_in_force());
         let only_plans = level == Some(Level::Plan) || binding.agent.manifest.read_only;
         let permissions = terms.permissions.clone().unwrap_or_else(|| {
-            Permissions::new(cwd.canonicalize().unwrap_or(cwd.clone()), policy_at(level))
+            Permissions::new(
+                cwd.canonicalize().unwrap_or(cwd.clone()),
+                level.map_or(Policy::Reads, Policy::for_mode),
+            )
         });
         Some(Ok(Caller {
             agent: binding.agent.name.clone(),
@@ -228,15 +231,6 @@ impl Router {
                 },
             );
         }
-    }
-}
-
-/// The flag that an editor's mode amounts to.
-pub fn policy_at(level: Option<Level>) -> Policy {
-    match level {
-        Some(Level::Full) => Policy::All,
-        Some(Level::Edit | Level::Auto) => Policy::Edits,
-        _ => Policy::Reads,
     }
 }
 

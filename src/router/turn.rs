@@ -20,7 +20,7 @@ use super::silence::Silence;
 use super::turn_end::Failure;
 use super::{BindingKey, ClientKey, ProcessKey, Router, SessionKey};
 use crate::acp::messages::{CANCELLED, OwnUpdate, naming};
-use crate::acp::{Raw, field, is_context, method};
+use crate::acp::{Raw, field, method, typed};
 use crate::base::error::{Error, Result};
 
 pub struct Prompt {
@@ -211,7 +211,7 @@ impl Router {
         let session = &self.sessions[key];
         if session.members.iter().any(|member| member.client != sender) {
             let turn = session.log.history.turns();
-            for block in blocks.items().into_iter().filter(|block| !is_context(*block)) {
+            for block in typed(blocks) {
                 self.show(
                     key,
                     Audience::NotSender,

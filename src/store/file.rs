@@ -64,7 +64,12 @@ pub fn connect(file: &Path, patience: Duration) -> Result<Connection, Fault> {
     let version: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version as usize > MIGRATIONS.len() {
         let message = format!("the store {} was written by a newer tower", file.display());
-        return Err(Error::new(Kind::Store, message, "update the tower").into());
+        return Err(Error::new(
+            Kind::Store,
+            message,
+            "update the tower, and restart any editor that runs it",
+        )
+        .into());
     } else if (version as usize) < MIGRATIONS.len() {
         let _lock = setup_lock()?;
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;

@@ -27,6 +27,7 @@ pub use self::news::Cursor;
 pub use self::notes::{Index, Indexed};
 pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
+pub use self::tasks::TaskFilter;
 pub use self::tokens::{Holder, Token};
 pub use self::transcripts::{Batch, Mishap, Save, Stored, note_line};
 pub use self::usage::Usage;

@@ -1,10 +1,25 @@
 //! Tasks, and what their verdicts say about each agent.
 
+use std::path::Path;
+
 use rusqlite::params;
 
 use super::{Store, now};
 use crate::base::error::Result;
 use crate::catalog::TrackRecord;
+
+#[derive(Clone, Copy)]
+pub enum TaskFilter<'a> {
+    IdStart(&'a str),
+    /// Those that were started from this conversation.
+    Thread(&'a str),
+    /// Those of a project in one of these folders.
+    Roots(&'a [&'a Path]),
+}
+
+impl TaskFilter<'_> {
+    pub const ALL: Self = Self::IdStart("");
+}
 
 impl Store {
     pub fn save_task(&mut self, id: &str, record: &str) -> Result<()> {
@@ -14,11 +29,23 @@ impl Store {
         self.attempt(|db, _| Ok(db.execute(upsert, params![id, now(), record]).map(drop)?))
     }
 
-    /// The records of those whose id starts with `prefix`, the latest first.
-    pub fn tasks(&mut self, prefix: &str, limit: u32) -> Result<Vec<String>> {
+    /// Their records, the latest first.
+    pub fn tasks(&mut self, filter: TaskFilter<'_>, limit: u32) -> Result<Vec<String>> {
+        let (condition, value) = match filter {
+            TaskFilter::IdStart(start) => ("substr(id, 1, length(?1)) = ?1", start.to_lowercase()),
+            TaskFilter::Thread(thread) => ("record ->> 'thread' = ?1", thread.into()),
+            TaskFilter::Roots(roots) => {
+                let roots: Vec<_> = roots.iter().filter_map(|root| root.to_str()).collect();
+                let condition = "record ->> 'root' IN (SELECT value FROM json_each(?1))";
+                (condition, serde_json::json!(roots).to_string())
+            }
+        };
+        let query =
+            format!("SELECT record FROM tasks WHERE {condition} ORDER BY created DESC LIMIT ?2");
         self.attempt(|db, _| {
-            let mut query = db.prepare("SELECT record FROM tasks WHERE substr(id, 1, length(?1)) = ?1 ORDER BY created DESC LIMIT ?2")?;
-            Ok(query.query_map(params![prefix, limit], |row| row.get(0))?.collect::<Result<_, _>>()?)
+            let mut query = db.prepare(&query)?;
+            let records = query.query_map(params![value, limit], |row| row.get(0))?;
+            Ok(records.collect::<Result<_, _>>()?)
         })
     }
 

@@ -1,5 +1,5 @@
 //! An agent that answers at once. The prompt `flood COUNT SIZE` gets that many chunks of that size,
-//! and `hold` waits for a cancel.
+//! `escapes COUNT SIZE` the same with harder text, and `hold` waits for a cancel.
 
 use std::io::{self, BufRead, BufWriter, Write};
 
@@ -49,11 +49,13 @@ pub fn serve() -> io::Result<()> {
                 if text.starts_with("write a file") {
                     std::fs::write(folder.join("made.txt"), std::process::id().to_string())?;
                 }
-                let flood = text.strip_prefix("flood ").and_then(|rest| rest.split_once(' '));
+                let has_escapes = text.starts_with("escapes ");
+                let flood = text.strip_prefix("flood ").or(text.strip_prefix("escapes "));
+                let flood = flood.and_then(|rest| rest.split_once(' '));
                 let [count, size] = flood.map_or([1, 20], |(count, size)| {
                     [count, size].map(|word| word.parse().unwrap_or(1))
                 });
-                let content = json!({"type": "text", "text": if text == "hold" { "holding".into() } else { prose(size) }});
+                let content = json!({"type": "text", "text": if text == "hold" { "holding".into() } else { code(size, has_escapes) }});
                 let update = json!({"sessionUpdate": "agent_message_chunk", "content": content});
                 let params = json!({"sessionId": params["sessionId"], "update": update});
                 let line = format!(
@@ -77,8 +79,12 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// With the line breaks and quotes that real answers have, since escapes cost a relay time.
-fn prose(size: usize) -> String {
-    let line =
-        "    let answer = relay.send(\"one more line of an ordinary answer\", &mut buffer)?;\n";
-    line.repeat(size / line.len() + 1)[..size].into()
+fn code(size: usize, has_escapes: bool) -> String {
+    let line = if has_escapes {
+        "\tlet 路径 = \"C:\\\\用户\\\\文档\"; // 匹配 r\"\\d+\\s*\"，然后打印 \"\u{1b}[1m完成\\n\"\r\n"
+    } else {
+        "    let answer = relay.send(\"one more line of an ordinary answer\", &mut buffer)?;\n"
+    };
+    let text = line.repeat(size / line.len() + 1);
+    text[..text.floor_char_boundary(size)].into()
 }

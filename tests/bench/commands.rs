@@ -17,6 +17,7 @@ pub type Homes<'a> = [(&'a Bench, String); 2];
 const COMMANDS: &[&str] = &[
     "router list",
     "router discover --capability search",
+    "router models instant",
     "router route --explain why does the login page flicker after the upgrade?",
     "router route --explain --file 10MB",
     "router route --target instant why does the login page flicker?",
@@ -24,10 +25,13 @@ const COMMANDS: &[&str] = &[
     "router register extra -- /bin/cat",
     "session list",
     "session list --json",
+    "session search flicker",
     "session show {long}",
+    "session fork {long}",
     "session export --json {long}",
     "session prune --older-than 1y --dry-run",
     "status",
+    "usage",
     "audit",
     "task list",
     "approve",
@@ -89,9 +93,7 @@ pub fn run(homes: &Homes<'_>) {
     }
 
     println!("\n| ACP, MCP and the library | heavy | fresh | heavy to fresh |\n|---|---|---|---|");
-    let editor = |bench: &Bench| {
-        Editor::connect(&mut bench.command(TOWER, &["router", "start", "--target", "instant"]))
-    };
+    let editor = |bench: &Bench| Editor::connect(&mut bench.relay());
     let acp = |title: &str, method: &str, params: fn(&str) -> Value| {
         row(title, both(), |(bench, long)| {
             let mut editor = editor(bench);

@@ -36,8 +36,8 @@ impl Editor {
     }
 
     /// Joins the session, and from then on reads and drops all that comes.
-    pub fn follow(mut self, session: &Value) -> Self {
-        self.call("session/load", json!({"sessionId": session, "cwd": self.cwd, "mcpServers": []}));
+    pub fn follow(mut self, method: &str, session: &Value) -> Self {
+        self.call(method, json!({"sessionId": session, "cwd": self.cwd, "mcpServers": []}));
         let output = std::os::fd::AsFd::as_fd(self.output.get_ref()).try_clone_to_owned().unwrap();
         std::thread::spawn(move || {
             let (mut output, mut buffer) = (std::fs::File::from(output), vec![0; 256 << 10]);
@@ -52,18 +52,23 @@ impl Editor {
     }
 
     fn send(&mut self, method: &str, params: Value) {
+        let line = self.request_line(method, params);
+        self.write(&line);
+    }
+
+    fn request_line(&mut self, method: &str, params: Value) -> String {
         self.last_id += 1;
-        self.write(
-            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}),
-        );
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        format!("{request}\n")
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
-        self.write(json!({"jsonrpc": "2.0", "method": method, "params": params}));
+        self.write(&format!("{}\n", json!({"jsonrpc": "2.0", "method": method, "params": params})));
     }
 
-    fn write(&mut self, message: Value) {
-        self.input.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+    fn write(&mut self, line: &str) {
+        self.input.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
     }
 
     pub fn ask(&mut self, text: &str) {
@@ -85,8 +90,19 @@ impl Editor {
     }
 
     pub fn prompt(&mut self, text: &str) {
+        let line = self.prompt_line(text);
+        self.write(&line);
+    }
+
+    /// Encoding a large prompt is the editor's own work, and can be done before the clock starts.
+    pub fn prompt_line(&mut self, text: &str) -> String {
         let prompt = json!([{"type": "text", "text": text}]);
-        self.send("session/prompt", json!({"sessionId": self.session, "prompt": prompt}));
+        self.request_line("session/prompt", json!({"sessionId": self.session, "prompt": prompt}))
+    }
+
+    pub fn ask_by_line(&mut self, line: &str) {
+        self.write(line);
+        self.answer();
     }
 
     /// How many updates came, and the result.
@@ -110,30 +126,8 @@ impl Editor {
         start.elapsed()
     }
 
-    /// The peak resident size of the relay's processes, the agent left out. Linux only.
-    pub fn peak_mib(&self) -> f64 {
-        let (mut open, mut kib) = (vec![self.relay.id().to_string()], 0.0);
-        while let Some(pid) = open.pop() {
-            let read = |file: &str| {
-                std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
-            };
-            if read("cmdline").ends_with("\0--be-the-agent\0") {
-                continue;
-            }
-            let status = read("status");
-            let peak = status.lines().find_map(|line| {
-                line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok()
-            });
-            kib += peak.unwrap_or(f64::NAN);
-            for task in
-                std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten()
-            {
-                let children =
-                    std::fs::read_to_string(task.path().join("children")).unwrap_or_default();
-                open.extend(children.split_whitespace().map(String::from));
-            }
-        }
-        kib / 1024.0
+    pub fn pid(&self) -> u32 {
+        self.relay.id()
     }
 }
 

@@ -4,8 +4,8 @@ use acp_tower::handoff::{Change, Handoffs, Request, Status};
 use acp_tower::memory::{Draft, Memory};
 use serde_json::json;
 
+use crate::Bench;
 use crate::editor::Editor;
-use crate::{Bench, TOWER};
 
 /// Prompts that nothing was trained or tuned on.
 pub fn prompts() -> Vec<String> {
@@ -24,21 +24,23 @@ pub fn prompts() -> Vec<String> {
 }
 
 /// Made of developers' sentences, so that most of a prompt's words are in thousands of them.
-pub fn add_notes(bench: &Bench, count: usize) {
+pub fn notes(count: usize) -> impl Iterator<Item = String> {
     let lines = include_str!("../../src/router/routing/examples.tsv").lines();
     let sentences: Vec<_> = lines
         .filter_map(|line| line.split_once('\t'))
         .map(|own| own.1)
         .filter(|own| own.len() < 200)
         .collect();
-    let (mut memory, mut random) = (
-        Memory::open(&bench.tower_home(), bench.home.path()).unwrap(),
-        fastrand::Rng::with_seed(1),
-    );
-    for number in 0..count {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..count).map(move |number| {
         let [first, second] = [(); 2].map(|()| *random.choice(&sentences).unwrap());
-        memory.add(Draft::new("user", &format!("{first}. {second} (ticket {number})"))).unwrap();
-    }
+        format!("{first}. {second} (ticket {number})")
+    })
+}
+
+pub fn add_notes(bench: &Bench, count: usize) {
+    let mut memory = Memory::open(&bench.tower_home(), bench.home.path()).unwrap();
+    notes(count).for_each(|text| drop(memory.add(Draft::new("user", &text)).unwrap()));
 }
 
 pub fn life_cycle(handoffs: &mut Handoffs, bench: &Bench, number: usize) {
@@ -63,8 +65,7 @@ pub fn life_cycle(handoffs: &mut Handoffs, bench: &Bench, number: usize) {
 
 /// Returns the id of a session of `turns` turns.
 pub fn fill(bench: &Bench, sessions: usize, turns: usize, records: usize, agents: usize) -> String {
-    let mut writer =
-        Editor::connect(&mut bench.command(TOWER, &["router", "start", "--target", "instant"]));
+    let mut writer = Editor::connect(&mut bench.relay());
     for _ in 0..sessions {
         writer.time(1, 200);
         writer.call("session/close", json!({"sessionId": writer.session}));

@@ -1,12 +1,15 @@
-//! Times the tower beside a bare pipe, the official conductor and acpx. See docs/performance.md.
+//! Times the tower beside its peers, a bare pipe and another release. See docs/performance.md.
 
 mod agent;
 mod commands;
 mod editor;
 mod heavy;
+mod memory;
 mod real;
 mod relay;
+mod scripts;
 mod server;
+mod sharing;
 mod tasks;
 
 use std::ffi::OsStr;
@@ -15,19 +18,40 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 const ROUNDS: usize = 5;
+const NOTES: usize = 1000;
 const TOWER: &str = env!("CARGO_BIN_EXE_tower");
 
 struct Bench {
     home: tempfile::TempDir,
+    tower: PathBuf,
+    /// The tower that `TOWER_BASELINE` names. It has a home of its own, since its store may be older.
+    baseline: Option<Box<Self>>,
     /// The command line of the instant agent.
     agent: String,
 }
 
 impl Bench {
     fn new() -> Self {
+        Self::of(TOWER.into())
+    }
+
+    fn with_notes_and_baseline() -> Self {
+        let baseline = std::env::var_os("TOWER_BASELINE").map(|tower| Self::of(tower.into()));
+        if let Some(baseline) = &baseline {
+            heavy::notes(NOTES)
+                .for_each(|text| drop(baseline.json(&["memory", "add", "--", &text])));
+        }
+        let bench = Self { baseline: baseline.map(Box::new), ..Self::new() };
+        heavy::add_notes(&bench, NOTES);
+        bench
+    }
+
+    fn of(tower: PathBuf) -> Self {
         let program = std::env::current_exe().unwrap().display().to_string();
         let bench = Self {
             home: tempfile::tempdir().unwrap(),
+            tower,
+            baseline: None,
             agent: shell_words::join([&program, "--be-the-agent"]),
         };
         bench.register("instant", &[]);
@@ -50,7 +74,7 @@ impl Bench {
     }
 
     fn json(&self, args: &[&str]) -> serde_json::Value {
-        let output = self.command(TOWER, &[&["--json"], args].concat()).output().unwrap();
+        let output = self.command(&self.tower, &[&["--json"], args].concat()).output().unwrap();
         assert!(output.status.success(), "{args:?}: {output:?}");
         serde_json::from_slice(&output.stdout).unwrap()
     }
@@ -75,11 +99,17 @@ impl Bench {
         Some(command)
     }
 
-    fn relays(&self) -> [Option<Command>; 3] {
+    /// As an editor starts it.
+    fn relay(&self) -> Command {
+        self.command(&self.tower, &["router", "start", "--target", "instant"])
+    }
+
+    fn relays(&self) -> [Option<Command>; 4] {
         let conductor = which::which("agent-client-protocol-conductor").ok();
         [
-            Some(self.command(TOWER, &["router", "start", "--target", "instant"])),
+            Some(self.relay()),
             conductor.map(|conductor| self.command(conductor, &["agent", &self.agent])),
+            self.baseline.as_deref().map(Self::relay),
             Some(self.command("/bin/sh", &["-c", &format!("cat | {} | cat", self.agent)])),
         ]
     }
@@ -122,6 +152,7 @@ fn print_row<const N: usize>(title: &str, figures: [f64; N]) {
         _ => format!("{figure:.0}"),
     });
     let ratio = match figures[0] / figures[1] {
+        ratio if ratio.is_nan() => String::new(),
         ratio @ 1.0.. => format!("{ratio:.1}x"),
         ratio => format!("1/{:.1}", 1.0 / ratio),
     };
@@ -149,12 +180,11 @@ fn main() {
         _ => {}
     }
     let has = |part: &str| argument(1).is_none_or(|wanted| wanted == part);
-    let bench = Bench::new();
-    heavy::add_notes(&bench, 1000);
+    let bench = Bench::with_notes_and_baseline();
     let parts: [(_, fn(&Bench)); 4] = [
-        ("scripts", relay::scripts),
+        ("scripts", scripts::run),
         ("relay", relay::editors),
-        ("clients", relay::clients),
+        ("clients", sharing::run),
         ("tasks", tasks::run),
     ];
     parts.iter().filter(|(part, _)| has(part)).for_each(|(_, run)| run(&bench));

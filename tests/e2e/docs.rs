@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// Those that build and test the tower itself.
 fn is_for_developers(line: &str) -> bool {
-    ["cargo ", "tests/", "TOWER_RIG=", "SOAK_"].iter().any(|start| line.starts_with(start))
+    ["cargo ", ".ci/", "tests/", "TOWER_RIG=", "SOAK_"].iter().any(|start| line.starts_with(start))
 }
 
 fn run_page(page: &Path) -> usize {
@@ -70,6 +70,6 @@ fn the_examples_run() {
     let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let pages = pages
         .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .chain([root.join("README.md")]);
+        .chain(["README.md", "CONTRIBUTING.md"].map(|name| root.join(name)));
     assert!(pages.map(|page| run_page(&page)).sum::<usize>() > 40);
 }

@@ -2,21 +2,17 @@
 
 mod decoder;
 mod lenient;
-mod members;
+mod scanner;
 pub mod string;
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 use serde_json::value::RawValue;
 
 pub use self::decoder::TextDecoder;
 pub use self::lenient::parse;
-use self::members::members;
-
-/// From this length on, a second look by the parser costs more than it is worth.
-pub const LONG: usize = 4 << 10;
+use self::scanner::{Check, Scanner};
 
 /// The text of one valid JSON value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,23 +58,14 @@ impl<'a> Raw<'a> {
 
     /// Empty for anything but an object.
     pub fn fields(self) -> Object<'a> {
-        if self.0.len() >= LONG && self.is_object() {
-            return Object(
-                members(self.0)
-                    .chunks_exact(2)
-                    .map(|pair| (Self(pair[0]), Self(pair[1])))
-                    .collect(),
-            );
-        }
-        serde_json::from_str(self.0).unwrap_or_default()
+        Object::scan(self.0, Check::Structure).unwrap_or_default()
     }
 
     /// Empty for anything but an array.
     pub fn items(self) -> Vec<Self> {
-        if self.0.len() >= LONG && self.0.starts_with('[') {
-            return members(self.0).into_iter().map(Self).collect();
-        }
-        serde_json::from_str(self.0).unwrap_or_default()
+        let mut items = Vec::new();
+        let add = |key: Option<_>, item| items.extend(key.is_none().then_some(Self(item)));
+        Scanner::new(self.0, Check::Structure).members(add).map(|()| items).unwrap_or_default()
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
@@ -95,29 +82,20 @@ impl<'a> Raw<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Object<'a>(Vec<(Raw<'a>, Raw<'a>)>);
 
-impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
-    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        struct Fields;
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Object<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut fields = Vec::new();
-                while let Some(field) = map.next_entry()? {
-                    fields.push(field);
-                }
-                Ok(Object(fields))
-            }
-        }
-        source.deserialize_map(Fields)
-    }
-}
-
 impl<'a> Object<'a> {
+    /// `None` for anything but one valid JSON object.
+    pub fn parse(json: &'a str) -> Option<Self> {
+        json.trim_ascii_start().starts_with('{').then(|| Self::scan(json, Check::Everything))?
+    }
+
+    fn scan(json: &'a str, check: Check) -> Option<Self> {
+        let mut fields = Vec::new();
+        Scanner::new(json, check).members(|key, value| {
+            fields.extend(key.map(|key| (Raw(key), Raw(value))));
+        })?;
+        Some(Self(fields))
+    }
+
     /// A field, even when it is `null`. Of repeated keys the last counts, as in JavaScript.
     pub fn field(&self, key: &str) -> Option<Raw<'a>> {
         self.0.iter().rev().find(|(own, _)| own.is(key)).map(|(_, value)| *value)

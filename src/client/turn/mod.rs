@@ -20,7 +20,7 @@ use super::view::View;
 use super::witness::{MakeWitness, Witness};
 use crate::acp::messages::cancel_request;
 use crate::acp::tool::Tool;
-use crate::acp::{Body, Message, Raw, Update, field, kind, method, outcome};
+use crate::acp::{Body, Incoming, Raw, Update, field, kind, method, outcome};
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
@@ -247,10 +247,11 @@ impl Turn<'_> {
     }
 
     fn on_line(&mut self, line: &str) {
-        if let Some(update) = Update::parse(line) {
-            return self.on_update(&update);
-        }
-        let Ok(message) = Message::parse(line) else { return };
+        let message = match self.connection.reader.read(line) {
+            Ok(Incoming::Update(update)) => return self.on_update(&update),
+            Ok(Incoming::Other(message)) => message,
+            Err(_) => return,
+        };
         let (method, params) = match &message.body {
             Body::Answer(answer) => return self.on_answer(message.number(), outcome(*answer)),
             Body::Call { method, params } => (&**method, params),
@@ -258,11 +259,6 @@ impl Turn<'_> {
         match (method, message.id) {
             (method::REQUEST_PERMISSION, Some(id)) => self.on_permission(id, params),
             (_, Some(id)) => self.connection.refuse(id),
-            (method::UPDATE, None) => {
-                if let Some(update) = Update::from_params(line, params) {
-                    self.on_update(&update);
-                }
-            }
             (method::CANCEL_REQUEST, None) => {
                 self.on_withdrawal(params.get(field::REQUEST_ID).map_or("", Raw::json))
             }

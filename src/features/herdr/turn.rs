@@ -128,6 +128,11 @@ impl Turn {
         self.prompt.starts_with('/')
     }
 
+    /// A TUI's record has nothing of its own slash commands.
+    fn is_recorded(&self) -> bool {
+        self.recorded.is_some() && !self.is_command()
+    }
+
     /// Once the record has the prompt.
     fn exchange(&self) -> Option<&Exchange> {
         let exchange = &self.recorded.as_ref()?.exchange;
@@ -199,8 +204,7 @@ impl Turn {
         }
         self.looked = Some(Instant::now());
         // With a record to go by, a screen that is being drawn or a menu of the user's does no harm.
-        let may_wait =
-            self.recorded.is_some() && !self.is_command() && pane.info.agent_status != "blocked";
+        let may_wait = self.is_recorded() && pane.info.agent_status != "blocked";
         match view.state {
             _ if is_idle => return self.at_rest(pane, view, quiet),
             State::Unknown if quiet < if may_wait { LONGEST_CALM } else { STRANGE } => {}
@@ -226,7 +230,7 @@ impl Turn {
         let find = |view: &View| reader.answer(view, &self.before, &self.prompt, self.has_worked);
         let answer = find(&view);
         let has_run = self.has_worked || answer.as_ref().is_some_and(Answer::has_begun);
-        let calm = match (has_run, self.recorded.is_some() && !self.is_command()) {
+        let calm = match (has_run, self.is_recorded()) {
             (true, false) => CALM,
             (false, false) | (true, true) => LONG_CALM,
             // After a long prompt, Gemini looks idle for a long time before it records anything.
@@ -259,7 +263,7 @@ impl Turn {
 
     /// So that a wait for `idle` does not take the moment before the turn for its end.
     pub fn until_begun(&mut self, pane: &mut Pane) {
-        let is_recorded = self.recorded.is_some() && !self.is_command();
+        let is_recorded = self.is_recorded();
         let deadline = Instant::now() + if is_recorded { LONGEST_CALM } else { STRANGE };
         while !self.has_worked
             && !self.exchange().is_some_and(Exchange::may_be_over)

@@ -30,8 +30,8 @@ pub fn relay(via: &Path) -> Result<()> {
 /// Copies bytes between stdio and the tower, until either side ends.
 fn relay_to(socket: &Path) -> Result<()> {
     let gone = |cause| {
-        let message = format!("the tower has gone: {cause}");
-        Error::new(Kind::NotFound, message, "use `tower mcp` without --via")
+        let message = format!("the tower has gone, or is of another release: {cause}");
+        Error::new(Kind::NotFound, message, "restart the editor, or use `tower mcp` without --via")
     };
     let ticket = std::env::var(TICKET).unwrap_or_default();
     let mut from_tower = socket::connect_to_tools(socket, ticket).map_err(gone)?;

@@ -17,7 +17,7 @@ use crate::base::home::Home;
 use crate::base::permissions::{Pattern, Policy};
 use crate::base::repository;
 use crate::process::sandbox::Level;
-use crate::store::Store;
+use crate::store::{Store, TaskFilter};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -272,8 +272,8 @@ impl Task {
     }
 
     /// The latest first.
-    pub fn list(home: &Home, prefix: &str, limit: u32) -> Result<Vec<Self>> {
-        let records = Store::open(home)?.tasks(&prefix.to_lowercase(), limit)?;
+    pub fn list(home: &Home, filter: TaskFilter<'_>, limit: u32) -> Result<Vec<Self>> {
+        let records = Store::open(home)?.tasks(filter, limit)?;
         let mut tasks: Vec<Self> =
             records.iter().filter_map(|record| serde_json::from_str(record).ok()).collect();
         for task in tasks.iter_mut().filter(|task| task.state == State::Running || task.is_landing)
@@ -300,18 +300,22 @@ impl Task {
         Ok(())
     }
 
-    /// A repository inside the task's is another project.
-    pub fn is_of(&self, cwd: &Path) -> bool {
-        let mut between = cwd.ancestors().take_while(|folder| *folder != self.root);
-        cwd.starts_with(&self.root) && !between.any(repository::is_repository)
+    /// Those of the project that `cwd` is in. A repository inside a task's folder is another project.
+    pub fn list_at(home: &Home, cwd: &Path, limit: u32) -> Result<Vec<Self>> {
+        let mut roots: Vec<_> = cwd.ancestors().collect();
+        let repository = roots.iter().position(|folder| repository::is_repository(folder));
+        roots.truncate(repository.map_or(roots.len(), |at| at + 1));
+        Self::list(home, TaskFilter::Roots(&roots), limit)
     }
 
     /// By the start of its id. With none, the latest of the project that `cwd` is in.
     pub fn find(home: &Home, id: Option<&str>, cwd: &Path) -> Result<Self> {
-        let mut found = Self::list(home, id.unwrap_or_default(), 1000)?
-            .into_iter()
-            .filter(|task| id.is_some() || task.is_of(cwd));
-        match (found.next(), id.and(found.next())) {
+        let found = match id {
+            Some(start) => Self::list(home, TaskFilter::IdStart(start), 2),
+            None => Self::list_at(home, cwd, 1),
+        };
+        let mut found = found?.into_iter();
+        match (found.next(), found.next()) {
             (Some(task), None) => Ok(task),
             (Some(_), Some(_)) => {
                 Err(Error::usage("several ids start like that", "give more of it"))

@@ -172,7 +172,6 @@ pub struct Event {
     pub schema_version: u32,
 }
 
-/// `code` says which rule it was.
 /// Which handoffs to list. With both an inbox and an outbox, those of either.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {

@@ -87,6 +87,6 @@ pub async fn login(
 ) -> Result<()> {
     let method = client::login::login(home, name, method).await?;
     output.result(&json!({"name": name, "method": method}), || {
-        format!("{name} accepted the sign-in and opens sessions")
+        format!("{name} opens sessions. Only a prompt shows whether its key works: tower ask --target {name} hello")
     })
 }

@@ -66,10 +66,8 @@ pub fn run(home: &Home, command: Command, output: &mut Output) -> Result<()> {
     let mut memory = Memory::open(home, &working_folder(None)?)?;
     match command {
         Command::Add { text, kind, tag, supersedes, global } => {
-            let text = match text.split_last() {
-                Some((last, before)) if last == STDIN => {
-                    prompt::text(&[before.join(" ")], None, true).map(|(text, _)| text)?
-                }
+            let text = match text.last() {
+                Some(last) if last == STDIN => prompt::of_words(&text)?,
                 _ => text.join(" "),
             };
             let draft = Draft { kind, tags: tag, supersedes, global, ..Draft::new(USER, &text) };

@@ -103,7 +103,7 @@ async fn run(command: Command, output: &mut Output) -> Result<()> {
         Command::Completions { shell } => manual::completions(shell, output),
         Command::Man { folder } => manual::man(folder, output),
         Command::Acp(start) | Command::Router(Router::Start(start)) => {
-            serve_editor(&home()?, start).await
+            serve_editor(&home()?, start).await.inspect_err(logging::failed_start)
         }
         Command::Chat(options) => chat::run(&home()?, options).await,
         Command::Diff(turn) => changes::diff(&home()?, &turn, output),
@@ -169,6 +169,6 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
     services.display = Reporter::in_this_pane();
     let editor =
         (ClientKind::Editor { target }, tokio::io::join(&mut stdio.input, &mut stdio.output));
-    host::serve(router, home, services, editor, signals.next()).await;
+    host::serve(router, home, services, editor, signals.next_by_name()).await;
     Ok(())
 }

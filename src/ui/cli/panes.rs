@@ -12,7 +12,7 @@ use crate::base::audit;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::signals::StopSignals;
-use crate::client::prompt::{self, STDIN};
+use crate::client::prompt::{self};
 use crate::features::herdr::{Herdr, PaneInfo, Source, Start, Until};
 
 /// PANE is Herdr's id, such as w1:p2, or an agent's name there
@@ -123,11 +123,7 @@ pub async fn run(command: Command, output: &mut Output) -> Result<()> {
             )
         }
         Command::Send { pane, prompt, tui, wait, timeout, yes } => {
-            let (text, mut pane) = (
-                prompt::text(&prompt, None, prompt.iter().any(|word| word == STDIN))
-                    .map(|(text, _)| text)?,
-                herdr.pane(&pane)?,
-            );
+            let (text, mut pane) = (prompt::of_words(&prompt)?, herdr.pane(&pane)?);
             tui.inspect(|kind| pane.assume(kind));
             let (mut document, error, text) = if wait {
                 let reply = pane.ask(&text, yes, timeout)?;

@@ -207,7 +207,7 @@ fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
         candidates[1..]
             .iter_mut()
             .filter(|own| own.able)
-            .for_each(|own| own.reason = "it was not asked for".into());
+            .for_each(|own| own.reason = "a name or a rule goes first".into());
     }
     let rows: Vec<_> = candidates
         .iter()

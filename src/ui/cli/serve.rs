@@ -49,7 +49,7 @@ pub async fn serve(home: &Home, port: u16, output: &mut Output) -> Result<()> {
     })?;
     tokio::select! {
         () = server.serve() => {}
-        () = signals.next() => {}
+        signal = signals.next_by_name() => tracing::info!("the server ends: it got {signal}"),
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::presence;
 use crate::base::signals::StopSignals;
-use crate::base::text::{ago, counted, one_line};
+use crate::base::text::{age, counted, one_line};
 use crate::catalog::Registry;
 use crate::client::{self, Connection, Keyboard, Style};
 use crate::features::conversations;
@@ -22,7 +22,11 @@ use crate::ui::overview::{self, SessionRow as Row};
 
 pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<()> {
     match command {
-        Session::Host { id, detached } => return serve_in_background(home, id, detached).await,
+        Session::Host { id, detached } => {
+            return serve_in_background(home, id, detached)
+                .await
+                .inspect_err(crate::base::logging::failed_start);
+        }
         Session::Send { session } => {
             return client::queued::send(home, &session, crate::features::turns::witness).await;
         }
@@ -137,7 +141,7 @@ async fn serve_in_background(home: &Home, id: String, is_detached: bool) -> Resu
         Router::new(config, registry, lifetime),
         home,
         services,
-        signals.next(),
+        signals.next_by_name(),
     )
     .await;
     Ok(())
@@ -213,7 +217,7 @@ fn search(
             found.iter().map(|Found { session, line }| {
                 [
                     session.id[..8].into(),
-                    age(session),
+                    age(&session.updated),
                     if line.is_empty() {
                         session.title.clone().unwrap_or_default()
                     } else {
@@ -223,10 +227,6 @@ fn search(
             }),
         ),
     })
-}
-
-fn age(row: &Row) -> String {
-    row.updated.parse().map(|time: jiff::Timestamp| ago(time.as_millisecond())).unwrap_or_default()
 }
 
 fn table(rows: &[Row], with_projects: bool) -> String {
@@ -244,7 +244,7 @@ fn table(rows: &[Row], with_projects: bool) -> String {
             row.state.into(),
             agent,
             row.turns.to_string(),
-            age(row),
+            age(&row.updated),
             Vec::from_iter(title.into_iter().flatten()).join(" "),
         ]
     };

@@ -47,7 +47,8 @@ fn look(home: &Home) -> Result<(Value, String)> {
     let short = |id: &str| id.chars().take(8).collect::<String>();
     let mut rows = Vec::new();
     for tower in &towers {
-        let place = format!("{} {}", tower.role, tower.pid);
+        let role = if tower.role == "holder" { "background" } else { &tower.role };
+        let place = format!("{role} {}", tower.pid);
         if tower.sessions.is_empty() {
             rows.push([
                 String::new(),

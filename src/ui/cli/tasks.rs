@@ -14,8 +14,9 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::text::{one_line, word};
 use crate::catalog::project::working_folder;
-use crate::client::prompt::{self, STDIN};
+use crate::client::prompt::{self};
 use crate::features::task::{self, Log, Options, State, Task};
+use crate::store::TaskFilter;
 
 #[derive(Args)]
 pub struct Run {
@@ -163,8 +164,7 @@ impl Merge {
 }
 
 pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
-    let text = prompt::text(&run.task, None, run.task.iter().any(|word| word == STDIN))
-        .map(|(text, _)| text)?;
+    let text = prompt::of_words(&run.task)?;
     let permissions = run.permissions.for_folder(working_folder(run.cwd)?)?;
     let options = Options {
         checks: run.check,
@@ -262,21 +262,17 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
     let find = |id: &Option<String>| Task::find(home, id.as_deref(), &cwd);
     match &command {
         Command::List { all, limit } => {
-            let is_whole = *all || output.json;
-            let tasks = Task::list(home, "", if is_whole { *limit } else { (*limit).max(1000) })?
-                .into_iter();
-            let tasks: Vec<_> =
-                tasks.filter(|task| is_whole || task.is_of(&cwd)).take(*limit as usize).collect();
+            let tasks = match *all || output.json {
+                true => Task::list(home, TaskFilter::ALL, *limit)?,
+                false => Task::list_at(home, &cwd, *limit)?,
+            };
             let cells = |task: &Task| {
                 [
                     task.id.clone(),
                     word(task.state),
                     word(task.outcome.verdict),
                     task.outcome.agent.clone().unwrap_or_default(),
-                    task.created
-                        .parse()
-                        .map(|time: jiff::Timestamp| crate::base::text::ago(time.as_millisecond()))
-                        .unwrap_or_default(),
+                    crate::base::text::age(&task.created),
                     one_line(&task.task, 60),
                 ]
             };
@@ -314,8 +310,7 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
                 named => named.map(|(_, task)| task).transpose()?,
             };
             let words = &words[usize::from(named.is_some())..];
-            let text = prompt::text(words, None, words.iter().any(|word| word == STDIN))
-                .map(|(text, _)| text)?;
+            let text = prompt::of_words(words)?;
             start(home, named.map_or_else(|| find(&None), Ok)?.reply(home, text)?, *detach, output)
                 .await
         }
@@ -381,9 +376,8 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
             )
         }
         Command::Clean { id, yes } => {
-            let mut tasks =
-                if id.is_some() { vec![find(id)?] } else { Task::list(home, "", u32::MAX)? };
-            tasks.retain(|task| id.is_some() || task.is_of(&cwd));
+            let tasks =
+                if id.is_some() { vec![find(id)?] } else { Task::list_at(home, &cwd, u32::MAX)? };
             let has_work = |task: &Task| {
                 (task.state == State::Interrupted
                     && (task.outcome.agent.is_some() || task.released.base.is_some()))

@@ -66,8 +66,12 @@ fn table(rows: &[Row]) -> String {
         ["AGENT", "PROJECT", "TURNS", "INPUT", "OUTPUT", "COST", "LAST CONTEXT"],
         rows.iter().map(cells),
     );
-    if rows.iter().any(|row| row.tokens_partial || row.cost_partial) {
-        text += "\n+ is a partial sum, since some turns reported nothing; ? means that none did.";
+    let cells: Vec<_> = rows.iter().flat_map(|row| cells(row).into_iter().skip(3)).collect();
+    if cells.iter().any(|cell| cell.ends_with('+')) {
+        text += "\n+ is a partial sum, since some turns reported nothing.";
+    }
+    if cells.iter().any(|cell| cell == "?") {
+        text += "\n? means that no turn reported it.";
     }
     if rows.iter().any(|row| row.reaches_back) {
         text += "\n* has some turns from before that time.";

@@ -78,8 +78,13 @@ pub fn towers(home: &Home) -> Vec<Status> {
     let ask = |id: HostId| {
         let status = socket::call(home, id.as_str(), STATUS, json!({})).ok().and_then(Result::ok);
         status.or_else(|| {
-            presence::lives(home, &id)
-                .then(|| Status { role: "not answering".into(), ..Status::default() })
+            let role = if id.is_of_this_release() { "not answering" } else { "another release" };
+            let pid = socket::process_of(home, &id).unwrap_or_default();
+            presence::lives(home, &id).then(|| Status {
+                pid,
+                role: role.into(),
+                ..Status::default()
+            })
         })
     };
     presence::all(home).into_iter().filter_map(ask).collect()
@@ -112,6 +117,7 @@ fn ask_host<T: DeserializeOwned + Default>(
     params[crate::acp::field::SESSION_ID] = json!(session.id);
     socket::call(home, owner.as_str(), method, params).map_err(|cause| {
         let message = format!("the session's tower does not answer: {cause}");
-        Error::new(Kind::Failed, message, "see `tower status`")
+        let silence = Error::new(Kind::Failed, message, "see `tower status`");
+        socket::check_release(home, owner).err().unwrap_or(silence)
     })?
 }

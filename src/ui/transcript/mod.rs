@@ -15,7 +15,7 @@ use std::collections::HashMap;
 pub use self::highlight::Highlighter;
 pub use self::markdown::parser as markdown_parser;
 use crate::acp::tool::Tool;
-use crate::acp::{Object, Raw, Update, field, is_context, kind};
+use crate::acp::{Object, Raw, Update, field, kind, typed};
 use crate::base::json::TextDecoder;
 use crate::router::journal::{End, Entry, Refusal};
 
@@ -98,8 +98,7 @@ impl Reader {
             Entry::Text { kind, message, text } => return self.chunk(kind, *message, Ok(text)),
             Entry::Update(update) => return self.update(update),
             Entry::Prompt { blocks, .. } => {
-                let typed =
-                    blocks.items().into_iter().filter(|block| !is_context(*block)).map(Raw::fields);
+                let typed = typed(*blocks).map(Raw::fields);
                 let text = typed
                     .map(|block| {
                         block.text("text").map_or_else(|| attachment(&block), String::from)

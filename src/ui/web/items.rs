@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::acp::{Object, Raw, is_context, kind};
+use crate::acp::{Object, Raw, kind, typed};
 use crate::base::clip::{clip, is_clipped};
 use crate::base::text::sanitize;
 use crate::client::approvals::Question;
@@ -32,7 +32,7 @@ fn to_json(item: Item, entry: &Entry<'_>) -> Value {
         .is_some_and(|update| update.kind == kind::AGENT_MESSAGE_CHUNK && update.text.is_none());
     match (item, entry) {
         (Item::Prompt { text, .. }, Entry::Prompt { time, blocks }) => {
-            let blocks = blocks.items().into_iter().filter(|block| !is_context(*block));
+            let blocks = typed(*blocks);
             let images = blocks
                 .map(|block| Content::of_block(&block.fields()))
                 .filter(|content| matches!(content, Content::Image { .. }));

@@ -151,7 +151,11 @@ fn git_switches_the_whole_repository_and_commits_without_opening_the_settings() 
             route(&world, &flags, "run cp sub/inner.txt .mcp.json").exits(5);
         }
         route(&world, &flags, "run cp .mcp.json opencode.json").exits(5).notes("run as settings");
-        route(&world, &flags, "run mv sub/inner.txt /tmp/inner.txt").exits(5);
+        for words in
+            ["sub/inner.txt /tmp/inner.txt", "-t /tmp sub/inner.txt", "sub/inner.txt /tmp -f"]
+        {
+            route(&world, &flags, &format!("run mv {words}")).exits(5);
+        }
         assert_eq!(world.read("project/.mcp.json") + &world.read("project/sub/inner.txt"), "{}");
 
         world.project.push("sub");

@@ -50,7 +50,10 @@ impl Turn {
 
 impl Editor {
     pub fn start(world: &World, args: &[&str]) -> Self {
-        let mut command = world.command(&[&["router", "start"], args].concat());
+        Self::of(world, &mut world.command(&[&["router", "start"], args].concat()))
+    }
+
+    pub fn of(world: &World, command: &mut std::process::Command) -> Self {
         let mut tower = Running::of(command.stdin(Stdio::piped()));
         let child = tower.child();
         let peer = Peer::new(child.stdout.take().unwrap(), child.stdin.take().unwrap());

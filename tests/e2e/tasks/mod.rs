@@ -150,3 +150,16 @@ impl<'a> Repository<'a> {
         assert_eq!(self.git(&["log", "--format=%s"]), "first\n");
     }
 }
+
+#[test]
+fn a_projects_task_is_found_behind_any_number_of_other_projects() {
+    let world = scripted(&[BROKEN]);
+    let task = world.json(&["run", "--check", FIXED, "write app.txt fixed"]);
+    let store = rusqlite::Connection::open(world.root.join("tower/store.db")).unwrap();
+    let others = "WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 1100)
+        INSERT INTO tasks SELECT i, created + i, json_set(record, '$.id', 'x', '$.root', '/other'), change + i
+        FROM n, tasks";
+    store.execute(others, []).unwrap();
+    assert_has(world.run(&["task", "list"]).exits(0).stdout, task["id"].as_str().unwrap());
+    assert_eq!(world.json(&["task", "show"])["id"], task["id"]);
+}

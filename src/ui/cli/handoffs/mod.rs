@@ -20,7 +20,7 @@ const PACE: Duration = Duration::from_millis(50);
 
 fn text(given: Option<String>) -> Result<String> {
     match given.unwrap_or_default() {
-        given if given == STDIN => prompt::text(&[], None, true).map(|(text, _)| text),
+        given if given == STDIN => prompt::of_words(&[given]),
         given => Ok(given),
     }
 }

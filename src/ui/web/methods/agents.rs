@@ -13,6 +13,7 @@ use crate::catalog::Registry;
 use crate::client::probe::probe_all;
 use crate::features::task::Task;
 use crate::store::Filter;
+use crate::store::TaskFilter;
 use crate::ui::overview::{self, AgentRow, usage};
 use crate::ui::web::State;
 use crate::ui::web::rpc::Module;
@@ -64,7 +65,8 @@ fn projects(state: &State, _: Nothing) -> Result<Vec<PathBuf>> {
     let filter =
         Filter { limit: Some(LOOKED_AT as usize), without_helpers: true, ..Filter::default() };
     let sessions = state.read(|reader| reader.store.list(&filter))?;
-    let tasks = Task::list(&state.home, "", LOOKED_AT)?.into_iter().map(|task| task.root);
+    let tasks =
+        Task::list(&state.home, TaskFilter::ALL, LOOKED_AT)?.into_iter().map(|task| task.root);
     let mut seen = std::collections::HashSet::new();
     let folders = sessions.into_iter().map(|session| PathBuf::from(session.cwd)).chain(tasks);
     let folders: Vec<_> = folders.filter(|one| seen.insert(one.clone()) && one.is_dir()).collect();

@@ -11,6 +11,7 @@ use crate::base::config::AUTO;
 use crate::base::error::Result;
 use crate::base::permissions::Policy;
 use crate::features::task::{self, Log, Options, Task};
+use crate::store::TaskFilter;
 use crate::ui::transcript::content::Change;
 use crate::ui::web::State;
 use crate::ui::web::rpc::Module;
@@ -63,7 +64,7 @@ struct Commit {
 
 pub fn register(module: &mut Module) {
     module.add("tasks.list", |state, Latest { limit }| {
-        Task::list(&state.home, "", limit.try_into().unwrap_or(u32::MAX))
+        Task::list(&state.home, TaskFilter::ALL, limit.try_into().unwrap_or(u32::MAX))
     });
     module.add("tasks.get", |state, Id { id }| find(state, &id));
     module.add("tasks.diff", diff);
