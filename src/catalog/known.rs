@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use include_dir::{Dir, include_dir};
-
 use super::Manifest;
 
 pub const BUILT_IN: [(&str, &str); 3] = [
@@ -14,13 +12,9 @@ pub const BUILT_IN: [(&str, &str); 3] = [
     ("run", include_str!("../../agents/run.toml")),
 ];
 
-static FOLDER: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/registry");
-
 pub static BRANDS: LazyLock<BTreeMap<&str, Manifest>> = LazyLock::new(|| {
-    let entry = |file: &'static include_dir::File<'_>| {
-        Some((file.path().file_stem()?.to_str()?, compiled_in(file.contents_utf8()?)))
-    };
-    FOLDER.files().filter_map(entry).collect()
+    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/brands.json")))
+        .expect("a test parses every manifest that is compiled in")
 });
 
 pub static ANY_AGENT: LazyLock<Manifest> =
@@ -65,8 +59,9 @@ mod tests {
 
     #[test]
     fn every_manifest_is_complete_and_its_patterns_compile() {
-        assert_eq!(BRANDS.len(), FOLDER.files().count());
         for (name, brand) in BRANDS.iter() {
+            let file = format!("{}/registry/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+            assert_eq!(*brand, compiled_in(&std::fs::read_to_string(file).unwrap()));
             assert!(!brand.command.is_empty() && !brand.description.is_empty(), "{name}");
             brand.tui.iter().for_each(|tui| drop(crate::catalog::tui::Reader::new(tui).unwrap()));
         }

@@ -155,6 +155,9 @@ impl<'a> Host<'a> {
         if let Some(tool_calls) = self.services.tool_calls.take() {
             tool_calls.close().await;
         }
+        if let Some(unused) = self.services.keeper.take() {
+            unused.dismiss().await;
+        }
         self.stopping.join_all().await;
         // A guest takes the session over when its connection ends, so that comes last.
         drop(self.services);

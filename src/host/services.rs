@@ -26,7 +26,7 @@ pub struct Services {
     pub(super) tool_calls: Option<ToolCalls>,
     questions: usize,
     pub display: Option<Box<dyn ActivityDisplay>>,
-    /// For the first agent, where one is sure to be needed: it loads while the agent is chosen.
+    /// For the first agent, where one is likely to be needed: it loads while the agent is chosen.
     pub keeper: Option<Keeper>,
 }
 

@@ -51,10 +51,17 @@ impl Keeper {
             .spawn()?;
         Ok(Self { process, lifeline })
     }
+
+    /// Returns once it has left.
+    pub async fn dismiss(mut self) {
+        drop(self.lifeline);
+        self.process.wait().await.ok();
+    }
 }
 
 impl Link {
-    pub fn start(launch: &Launch, waiting: Option<Keeper>) -> io::Result<Self> {
+    pub fn start(launch: &Launch, mut waiting: Option<Keeper>) -> io::Result<Self> {
+        waiting.take_if(|keeper| !matches!(keeper.process.try_wait(), Ok(None)));
         let Keeper { process: keeper, mut lifeline } = waiting.map_or_else(Keeper::start, Ok)?;
         let (agent_in, stdin) = io::pipe()?;
         let (stdout, agent_out) = io::pipe()?;

@@ -13,7 +13,7 @@ use super::silence::Silence;
 use super::turn::{Sent, Turn, TurnState};
 use super::{Router, SessionKey};
 use crate::acp::controls::Setting;
-use crate::acp::{Raw, Words, array, field, method};
+use crate::acp::{Raw, Words, field, method};
 use crate::base::error::{Error, Kind};
 use crate::base::permissions::Policy;
 use crate::router::journal::{Entry, HANDOVER_BUDGET, Listener};
@@ -85,22 +85,23 @@ impl Router {
             .then(|| "Another agent asks: ".to_owned());
         let instructions = binding.instructions.clone().filter(|_| !turn.prompt.is_command);
         let has_instructed = instructions.is_some();
-        let blocks = array(
-            instructions
-                .into_iter()
-                .chain(handover.map(|handover| handover.text))
-                .chain(memory::frame(&notes))
-                .chain(lead)
-                .map(block)
-                .chain(blocks),
-        );
+        let ahead = instructions
+            .into_iter()
+            .chain(handover.map(|handover| handover.text))
+            .chain(memory::frame(&notes))
+            .chain(lead);
+        let blocks: Vec<_> = ahead.map(block).chain(blocks).collect();
         let params = Raw::trusted(&turn.prompt.rest).fields();
         let meta = thread.as_deref().or(params.get(field::META).map(Raw::json));
-        let params = params.with(&[
-            (field::SESSION_ID, Some(remote.json())),
-            ("prompt", Some(&blocks)),
-            (field::META, meta),
-        ]);
+        let params = params.with(&[(field::SESSION_ID, Some(remote.json())), (field::META, meta)]);
+        // A prompt can be huge, so its blocks are copied only once, into the outbox.
+        let params = std::fmt::from_fn(|f| {
+            write!(f, r#"{},"prompt":["#, &params[..params.len() - 1])?;
+            for (at, block) in blocks.iter().enumerate() {
+                write!(f, "{}{block}", if at > 0 { "," } else { "" })?;
+            }
+            f.write_str("]}")
+        });
         let call = process.request(method::PROMPT, params, Purpose::Prompt(key));
         let Some(turn) = self.sessions[key].turn_mut() else { return };
         let stderr_at_start = process.stderr.total;

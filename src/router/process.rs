@@ -1,6 +1,6 @@
 //! Agent processes as the router sees them: the handshake, open requests, and the end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub struct Process {
     pub calls: HashMap<u64, OpenCall>,
     last_id: u64,
     /// By the agent's session id.
-    pub routes: HashMap<String, Route>,
+    pub routes: BTreeMap<String, Route>,
     /// Keeps its connection-wide ids apart from those of other processes.
     pub prefix: String,
     /// Notifications for a session whose `session/new` is not answered yet.
@@ -153,7 +153,7 @@ impl Process {
 
     /// Returns the child sessions among them that were at work.
     pub fn remove_routes(&mut self, binding: BindingKey) -> Vec<Route> {
-        let removed = self.routes.extract_if(|_, route| route.binding == binding);
+        let removed = self.routes.extract_if(.., |_, route| route.binding == binding);
         removed.map(|(_, route)| route).filter(|route| route.is_at_work).collect()
     }
 
@@ -225,7 +225,7 @@ impl Router {
             out: Outbox::default(),
             calls: HashMap::new(),
             last_id: 0,
-            routes: HashMap::new(),
+            routes: BTreeMap::new(),
             prefix: format!("p{}:", self.next_serial()),
             early: Vec::new(),
             early_bytes: 0,

@@ -18,7 +18,7 @@ mod usage;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, Row, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Row};
 use serde::de::DeserializeOwned;
 
 pub use self::events::{Delivery, Entry as OutboxEntry};
@@ -133,12 +133,7 @@ impl Store {
         &mut self,
         work: impl FnOnce(&Connection, &Home) -> Result<T, Fault>,
     ) -> Result<T> {
-        self.attempt(|db, home| {
-            let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let outcome = work(&change, home)?;
-            change.commit()?;
-            Ok(outcome)
-        })
+        self.attempt(|db, home| in_transaction(db, "BEGIN IMMEDIATE", || work(db, home)))
     }
 
     /// After a deletion, which the log still has the text of.
@@ -206,6 +201,21 @@ impl Drop for Store {
             self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
         }
     }
+}
+
+/// rusqlite's own transactions parse their statements anew each time, and every turn has two.
+fn in_transaction<T>(
+    db: &Connection,
+    begin: &str,
+    work: impl FnOnce() -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let run = |statement: &str| db.prepare_cached(statement)?.execute([]);
+    run(begin)?;
+    let outcome = work().and_then(|value| Ok(run("COMMIT").map(|_| value)?));
+    if !db.is_autocommit() {
+        run("ROLLBACK").ok();
+    }
+    outcome
 }
 
 fn now() -> i64 {

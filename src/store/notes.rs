@@ -241,14 +241,15 @@ impl Store {
         read: impl FnOnce(&mut Index<'_>) -> Result<T>,
     ) -> Result<T> {
         self.attempt(|db, home| {
-            let db = db.transaction()?;
-            let mut index = Index { db: &db, home, scopes: Vec::new(), notes: 0 };
-            for scope in std::collections::BTreeSet::from([GLOBAL, scope_of(&db, project)?]) {
-                let notes = count(&db, scope, "")?;
-                index.notes += notes;
-                index.scopes.extend((notes > 0).then_some(scope));
-            }
-            Ok(if index.notes == 0 { T::default() } else { read(&mut index)? })
+            super::in_transaction(db, "BEGIN", || {
+                let mut index = Index { db, home, scopes: Vec::new(), notes: 0 };
+                for scope in std::collections::BTreeSet::from([GLOBAL, scope_of(db, project)?]) {
+                    let notes = count(db, scope, "")?;
+                    index.notes += notes;
+                    index.scopes.extend((notes > 0).then_some(scope));
+                }
+                Ok(if index.notes == 0 { T::default() } else { read(&mut index)? })
+            })
         })
     }
 }

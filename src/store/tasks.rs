@@ -36,7 +36,8 @@ impl Store {
             TaskFilter::Thread(thread) => ("record ->> 'thread' = ?1", thread.into()),
             TaskFilter::Roots(roots) => {
                 let roots: Vec<_> = roots.iter().filter_map(|root| root.to_str()).collect();
-                let condition = "record ->> 'root' IN (SELECT value FROM json_each(?1))";
+                // A root may be stored with a slash at its end.
+                let condition = "rtrim(record ->> 'root', '/') IN (SELECT rtrim(value, '/') FROM json_each(?1))";
                 (condition, serde_json::json!(roots).to_string())
             }
         };

@@ -1,4 +1,4 @@
-//! The official SDK as an independent client, and as the agent behind the tower.
+//! The official SDKs of ACP and MCP, as independent clients.
 
 use std::sync::{Arc, Mutex};
 
@@ -46,4 +46,41 @@ async fn the_sdks_client_talks_to_the_sdks_agent_through_the_tower() {
         .unwrap();
     assert_eq!(stop_reason, StopReason::EndTurn);
     assert_eq!(*said.lock().unwrap(), [ContentBlock::from("héllo")]);
+}
+
+#[tokio::test]
+async fn the_mcp_sdks_client_uses_the_tools_with_and_without_a_handshake() {
+    use rmcp::model::{CallToolRequestParams, ProtocolVersion};
+    use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
+
+    let world = World::new();
+    world.json(&["memory", "add", "Deployments need the staging flag"]);
+    let discover =
+        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+    for lifecycle in [ClientLifecycleMode::Initialize, discover] {
+        let mut command = tokio::process::Command::from(world.command(&["mcp"]));
+        let mut server = command.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let pipes = (server.stdout.take().unwrap(), server.stdin.take().unwrap());
+        let client = ().serve_with_lifecycle(pipes, lifecycle).await.unwrap();
+        let tools = client.list_all_tools().await.unwrap();
+        assert!(tools.iter().any(|tool| tool.name == "delegate"));
+        let arguments = json!({"query": "staging"}).as_object().unwrap().clone();
+        let search = CallToolRequestParams::new("memory_search").with_arguments(arguments);
+        assert_has(json!(client.call_tool(search).await.unwrap()), "the staging flag");
+        client.cancel().await.unwrap();
+        assert!(server.wait().await.unwrap().success());
+    }
+}
+
+#[test]
+fn mcp_calls_are_answered_after_the_end_of_the_input() {
+    let revision = json!({"io.modelcontextprotocol/protocolVersion": "2099-01-01"});
+    let lines = [
+        json!({"id": 1, "method": "tools/call", "params": {"name": "list_agents"}}),
+        json!({"id": 2, "method": "tools/list", "params": {"_meta": revision}}),
+        json!({"id": 3, "method": "tools/call", "params": 7}),
+    ];
+    let input = lines.map(|line| format!("{line}\n")).concat();
+    let answers = World::new().run_with_input(&["mcp"], input.as_bytes()).exits(0).stdout;
+    ["research", "-32022", "no such tool"].iter().for_each(|part| assert_has(&answers, part));
 }

@@ -14,9 +14,8 @@ pub fn checked_length(bytes: &[u8]) -> Option<usize> {
         let escaped = block.escaped();
         let stops = (block.mask_of(b'"') & !escaped) | block.controls();
         if escaped != 0 {
-            let usual = b"\"\\ntr".iter().fold(0, |all, letter| all | block.mask_of(*letter));
             let up_to_the_stop = stops ^ stops.wrapping_sub(1);
-            let mut unusual = escaped & !usual & up_to_the_stop;
+            let mut unusual = escaped & !block.usual_escapes() & up_to_the_stop;
             while unusual != 0 {
                 is_escape(bytes.get(at + unusual.trailing_zeros() as usize..)?).then_some(())?;
                 unusual &= unusual - 1;
@@ -75,6 +74,13 @@ impl Block {
     #[inline(always)]
     fn mask_of(&self, byte: u8) -> u64 {
         self.0.simd_eq(u8x32::splat(byte)).to_bitmask().into()
+    }
+
+    /// The bytes that most often follow a backslash.
+    #[inline(always)]
+    fn usual_escapes(&self) -> u64 {
+        let is = |byte| self.0.simd_eq(u8x32::splat(byte));
+        (is(b'"') | is(b'\\') | is(b'n') | is(b't') | is(b'r')).to_bitmask().into()
     }
 
     #[inline(always)]

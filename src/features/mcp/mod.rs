@@ -7,8 +7,8 @@ mod call;
 mod conversation;
 mod delegate;
 mod handoffs;
-mod input;
 mod panes;
+mod protocol;
 pub mod relay;
 mod server;
 
@@ -16,14 +16,10 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use rmcp::ServiceExt;
-use rmcp::service::ServerInitializeError;
-use tokio::io::{AsyncRead, AsyncWrite};
-
 use self::call::Source;
 use self::server::Server;
 use crate::base::config::Config;
-use crate::base::error::{Error, Kind, Result};
+use crate::base::error::Result;
 use crate::base::home::Home;
 use crate::catalog::Registry;
 use crate::catalog::project::Project;
@@ -49,7 +45,8 @@ impl Tools for TowerTools {
         let serving = async {
             let (input, output) =
                 tokio::net::UnixStream::from_std(stream.try_clone()?)?.into_split();
-            Ok::<_, io::Error>(serve(home, Source::Tower(line), input, output).await)
+            protocol::serve(&Server::new(home, Source::Tower(line)), input, output).await;
+            Ok::<_, io::Error>(())
         };
         crate::base::runtime::block_on(serving).ok();
     }
@@ -65,45 +62,10 @@ impl Tools for TowerTools {
 }
 
 /// For any MCP client, on stdio.
-pub async fn serve_alone(home: &Home, caller: Caller) -> Result<()> {
+pub async fn serve_alone(home: &Home, caller: Caller) {
     let (session, (lasts, turn)) = (caller.session.clone(), tokio::sync::watch::channel(()));
-    let served =
-        serve(home, Source::Alone(caller.into(), turn), tokio::io::stdin(), tokio::io::stdout())
-            .await;
+    let server = Server::new(home, Source::Alone(caller.into(), turn));
+    protocol::serve(&server, tokio::io::stdin(), tokio::io::stdout()).await;
     drop(lasts);
     TowerTools.cleanup(home, &session).into_iter().for_each(|work| work());
-    served
-}
-
-async fn serve(
-    home: &Home,
-    source: Source,
-    input: impl AsyncRead + Send + Unpin + 'static,
-    output: impl AsyncWrite + Send + Unpin + 'static,
-) -> Result<()> {
-    let server = Server::new(home, source);
-    let delegates = server.delegates.clone();
-    let (lines, mended) = tokio::io::duplex(input::BUFFER);
-    let reading = async {
-        input::pass_on(input, lines).await;
-        delegates.stop_all().await;
-        Ok(())
-    };
-    let serving = async {
-        match server.serve((mended, output)).await {
-            Ok(running) => drop(running.waiting().await),
-            Err(ServerInitializeError::ConnectionClosed(_)) => {}
-            Err(cause) => {
-                return Err(Error::new(
-                    Kind::Failed,
-                    cause.to_string(),
-                    "connect an MCP client to it",
-                ));
-            }
-        }
-        Ok(())
-    };
-    tokio::try_join!(serving, reading)?;
-    delegates.stop_all().await;
-    Ok(())
 }

@@ -3,13 +3,6 @@
 
 use std::sync::Arc;
 
-use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
-    CustomResult, ErrorCode, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
-};
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -63,7 +56,7 @@ impl Server {
     }
 
     /// `None` when there is no such tool.
-    async fn run(&self, name: &str, input: Value) -> Option<Result<String>> {
+    pub async fn run(&self, name: &str, input: Value) -> Option<Result<String>> {
         let call = match Call::begin(&self.home, &self.source, &input).await {
             Ok(call) => call,
             Err(error) => return Some(Err(error)),
@@ -100,7 +93,7 @@ async fn on_thread<A: DeserializeOwned>(
 }
 
 /// With plain types and no references: Gemini and strict function calling refuse the rest.
-fn tool<A: JsonSchema>(name: &'static str, only_reads: bool, description: &'static str) -> Tool {
+fn tool<A: JsonSchema>(name: &'static str, only_reads: bool, description: &'static str) -> Value {
     fn plain(schema: &mut schemars::Schema) {
         if schema.as_bool().is_some() {
             return;
@@ -132,26 +125,16 @@ fn tool<A: JsonSchema>(name: &'static str, only_reads: bool, description: &'stat
     schema.remove("$schema");
     let mut schema = std::mem::take(schema.ensure_object());
     schema.entry("properties").or_insert(json!({}));
-    let hints = ToolAnnotations::new().read_only(only_reads);
+    let mut hints = json!({"readOnlyHint": only_reads});
     let stays_in_the_store = only_reads || name == "memory_add";
-    Tool::new(name, description, schema).annotate(if stays_in_the_store {
-        hints.destructive(false).open_world(false)
-    } else {
-        hints
-    })
+    if stays_in_the_store {
+        (hints["destructiveHint"], hints["openWorldHint"]) = (json!(false), json!(false));
+    }
+    json!({"name": name, "description": description, "inputSchema": schema, "annotations": hints})
 }
 
-impl ServerHandler for Server {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("tower", env!("CARGO_PKG_VERSION")))
-    }
-
-    async fn list_tools(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
+impl Server {
+    pub fn tools(&self) -> Vec<Value> {
         let mut tools = vec![
             tool::<Search>(
                 "memory_search",
@@ -195,40 +178,7 @@ impl ServerHandler for Server {
                 "Work with terminals in this session's Herdr workspace.",
             ));
         }
-        Ok(ListToolsResult::with_all_items(tools))
-    }
-
-    async fn call_tool(
-        &self,
-        request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let outcome = tokio::select! {
-            outcome = self.run(&request.name, request.arguments.unwrap_or_default().into()) => outcome,
-            () = context.ct.cancelled() => Some(Err(crate::client::cancelled())),
-        };
-        match outcome {
-            Some(Ok(text)) => Ok(CallToolResult::success(vec![ContentBlock::text(text)]).into()),
-            Some(Err(error)) => {
-                Ok(CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into())
-            }
-            None => Err(ErrorData::invalid_params("the tower has no such tool", None)),
-        }
-    }
-
-    async fn on_custom_request(
-        &self,
-        request: CustomRequest,
-        _: RequestContext<RoleServer>,
-    ) -> Result<CustomResult, ErrorData> {
-        let cause = request.params.as_ref().and_then(|params| params["cause"].as_str());
-        Err(match cause.filter(|_| request.method == super::input::UNREADABLE) {
-            Some(cause) => ErrorData::invalid_params(
-                format!("cannot read the request: {cause}; send a smaller, plainer one"),
-                None,
-            ),
-            None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
-        })
+        tools
     }
 }
 

@@ -12,7 +12,7 @@ const PASTE_OFF: &str = "\x1b[?2004l";
 const BEGIN: &str = "\x1b[?2026h\x1b[?25l";
 const END: &str = "\x1b[?25h\x1b[?2026l";
 
-/// Dropping it leaves the terminal as it was, also in a panic.
+/// Dropping it leaves the terminal as it was.
 pub struct Tty {
     has_colour: bool,
     /// The width of each live row above the cursor, and the cursor's column.
@@ -23,6 +23,13 @@ pub struct Tty {
 impl Tty {
     pub fn open() -> io::Result<Self> {
         terminal::enable_raw_mode()?;
+        // In a release build a panic drops nothing.
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            terminal::disable_raw_mode().ok();
+            rustix::io::write(io::stdout(), [PASTE_OFF, END, "\n"].concat().as_bytes()).ok();
+            report(panic);
+        }));
         let tty = Self { has_colour: has_colour(), above_cursor: Vec::new(), column: 0 };
         write(PASTE_ON).map(|()| tty)
     }

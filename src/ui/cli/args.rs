@@ -20,6 +20,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Talk to your agents; the same as `tower` alone
     Chat(super::chat::Chat),
@@ -111,6 +112,7 @@ pub enum Command {
 
 /// SESSION is a name in this project, or the start of an id
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Session {
     /// List this project's sessions, the latest first
     List {
@@ -212,6 +214,7 @@ pub enum Builtin {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Router {
     /// Serve an editor as one ACP agent, on stdio
     Start(Start),

@@ -11,6 +11,7 @@ use crate::client::prompt::{self, STDIN};
 use crate::features::memory::{Draft, Memory, Note, NoteKind, USER};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Store a note for this project
     Add {

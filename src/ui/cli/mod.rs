@@ -146,7 +146,8 @@ async fn serve_tools(home: &Home, mcp: Mcp) -> Result<()> {
         depth: 0,
         turn: 0,
     };
-    mcp::serve_alone(home, caller).await
+    mcp::serve_alone(home, caller).await;
+    Ok(())
 }
 
 async fn serve_editor(home: &Home, start: Start) -> Result<()> {
@@ -155,7 +156,9 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
             id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
         return client::login::login(home, name, method).await.map(drop);
     }
+    let keeper = crate::process::Keeper::start().ok();
     let (mut services, config) = (mcp::services(home), Config::load(home)?);
+    services.keeper = keeper;
     let registry = Registry::load(home, &config);
     for (_, problem) in &registry.problems {
         output::warn(problem);

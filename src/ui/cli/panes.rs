@@ -17,6 +17,7 @@ use crate::features::herdr::{Herdr, PaneInfo, Source, Start, Until};
 
 /// PANE is Herdr's id, such as w1:p2, or an agent's name there
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List Herdr's panes
     List,

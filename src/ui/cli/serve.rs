@@ -16,6 +16,7 @@ use crate::store::{Holder, Store, Token};
 use crate::ui::web::Server;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make a token, and print it this once
     Create {

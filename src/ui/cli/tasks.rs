@@ -68,6 +68,7 @@ pub struct Run {
 
 /// ID is the start of a task's id; by default, this project's latest
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List this project's tasks, the latest first
     List {

@@ -12,6 +12,7 @@ use crate::ui::cli::permissions::PermissionFlags;
 
 /// ID is a handoff's id, or the start of it
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Record a handoff, and start its recipient if that is a registered agent
     Create(Box<Create>),
