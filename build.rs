@@ -25,17 +25,32 @@ const RATE: f32 = 0.25;
 fn main() -> std::io::Result<()> {
     // Cargo does not notice by itself when a manifest that is compiled in changes.
     println!("cargo::rerun-if-changed=registry");
-    if std::env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
-        // At a fixed address the program's tables need no relocating, so all its processes share
-        // them. That saves each one half a megabyte, and most of a millisecond.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
-    }
     println!("cargo::rerun-if-changed={EXAMPLES}");
     let text = std::fs::read_to_string(EXAMPLES)?;
     let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());
+    if is_set_to("CARGO_CFG_TARGET_OS", "linux") && is_set_to("CARGO_CFG_TARGET_ENV", "gnu") {
+        link_on_linux(&folder)?;
+    }
     std::fs::write(folder.join("brands.json"), brands()?)?;
     std::fs::write(folder.join("intent.bin"), intent_model(&text))?;
     std::fs::write(folder.join("usual.bin"), usual_terms(&text))
+}
+
+fn is_set_to(variable: &str, value: &str) -> bool {
+    std::env::var(variable).is_ok_and(|own| own == value)
+}
+
+fn link_on_linux(folder: &std::path::Path) -> std::io::Result<()> {
+    // At a fixed address the program's tables need no relocating, so all its processes share
+    // them. That saves each one half a megabyte, and most of a millisecond.
+    println!("cargo::rustc-link-arg-bins=-no-pie");
+    if is_set_to("PROFILE", "release") && is_set_to("DEBUG", "false") {
+        // A release aborts on a panic and has no symbols, so its tables for unwinding serve nothing.
+        let script = folder.join("no-unwinding.ld");
+        std::fs::write(&script, "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;")?;
+        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    }
+    Ok(())
 }
 
 /// Each manifest in `registry`, by its name.

@@ -80,6 +80,8 @@ struct Host<'a> {
     alarm: Pin<Box<Sleep>>,
     started: Instant,
     is_abandoned: bool,
+    /// Since its last client came.
+    has_shrunk: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -114,6 +116,7 @@ impl<'a> Host<'a> {
             alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
             started: Instant::now(),
             is_abandoned: false,
+            has_shrunk: false,
         }
     }
 
@@ -239,6 +242,7 @@ impl<'a> Host<'a> {
         match purpose {
             Connect::Client { kind, .. } => {
                 self.take_in_changes();
+                self.has_shrunk = false;
                 let (key, mut framer) = (self.router.add_client(kind, true), Framer::default());
                 framer.feed(&unread, |frame| self.router.on_client(key, frame));
                 self.clients.push((key, Peer::new(stream, framer)));
@@ -350,6 +354,7 @@ impl<'a> Host<'a> {
         if has_ticked {
             self.reload();
             self.stay_reachable();
+            self.shrink_when_unused();
         }
         while let Poll::Ready(Some(Ok(key))) = self.unreachable.poll_join_next(cx) {
             self.router.on_relay_ended(key);
@@ -369,11 +374,22 @@ impl<'a> Host<'a> {
         has_ticked || has_rung
     }
 
+    fn is_unused(&self) -> bool {
+        self.clients.is_empty() && self.router.activity() == Activity::Idle
+    }
+
+    /// Hosts in the background can be many, and mostly wait.
+    fn shrink_when_unused(&mut self) {
+        if self.is_unused() && !std::mem::replace(&mut self.has_shrunk, true) {
+            self.store.free_cache();
+            return_freed_memory();
+        }
+    }
+
     /// A host in the background that nobody could call, and that has no work, ends instead.
     fn stay_reachable(&mut self) {
-        let is_unused = self.clients.is_empty() && self.router.activity() == Activity::Idle;
         let is_lost = self.services.is_lost();
-        self.is_abandoned = is_unused
+        self.is_abandoned = self.is_unused()
             && (is_lost
                 || (!self.router.has_sessions() && self.started.elapsed() > TIME_TO_BE_USED));
         if is_lost && !self.is_abandoned {
@@ -465,5 +481,15 @@ impl<'a> Host<'a> {
                 self.store.submit(job).into_iter().for_each(|reply| self.router.on_stored(reply))
             }
         }
+    }
+}
+
+/// glibc keeps what is freed in the middle of its heap.
+#[allow(unsafe_code)]
+fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

@@ -107,6 +107,14 @@ impl StoreThread {
         None
     }
 
+    /// It does nothing while a job runs.
+    pub fn free_cache(&self) {
+        if let Ok(mut writer) = self.writer.try_lock() {
+            writer.standing = None;
+            writer.store.iter().for_each(Store::free_cache);
+        }
+    }
+
     /// Ready with `None` when no job is open.
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Reply>>> {
         if self.open == 0 {

@@ -167,6 +167,11 @@ impl Store {
         self.db.busy_timeout(patience).ok();
     }
 
+    pub fn free_cache(&self) {
+        self.db.flush_prepared_statement_cache();
+        self.db.release_memory().ok();
+    }
+
     /// Folds the log into the database. It syncs the disk, so it is kept off the relay's thread.
     pub fn checkpoint(&self) {
         // So does the first write after it, which starts the log again. This one changes nothing.

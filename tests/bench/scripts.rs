@@ -59,6 +59,7 @@ fn idle_sessions(bench: &Bench) -> f64 {
         milliseconds(&mut route(bench, &["--session", &name, "hello"]));
     }
     let status = bench.json(&["status"]);
+    std::thread::sleep(std::time::Duration::from_secs(2));
     let hosts = status["towers"].as_array().unwrap();
     assert_eq!(hosts.len(), IDLE_SESSIONS);
     let size =

@@ -78,6 +78,12 @@ impl Reader {
         // What is left of the echo's own frame has no words.
         let start = rows.iter().position(|row| self.answer.is_in(row) || !essence(row).is_empty());
         let rows = &rows[start.unwrap_or(rows.len())..];
+        let lacks_start =
+            rows.first().is_some_and(|row| start == Some(0) || !self.answer.is_in(row));
+        let is_pinned = lacks_start && self.tui.screen.as_ref().is_some_and(|own| own.pins_echo);
+        if is_pinned && !stopped && error.is_none() {
+            return None;
+        }
         let end = rows.iter().position(|row| self.echo.is_in(row));
         let indent = " ".repeat(self.tui.screen.as_ref().map_or(0, |screen| screen.indent));
         let bare = rows[..end.unwrap_or(rows.len())]

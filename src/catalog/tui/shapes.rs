@@ -61,6 +61,9 @@ pub struct Screens {
     pub answer: String,
     /// Of the answer's further rows.
     pub indent: usize,
+    /// It keeps the prompt on its top row while the answer scrolls below. So an echo counts only
+    /// where a blank row and the start of an answer follow it.
+    pub pins_echo: bool,
     /// At the end of a turn's rows; the first has the group `error`.
     pub error: Option<String>,
     pub stopped: Option<String>,

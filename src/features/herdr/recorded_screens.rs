@@ -105,11 +105,7 @@ fn an_answer_on_the_screen_counts_only_behind_its_own_echo() {
             None,
             "{kind}: it is an earlier turn's"
         );
-        assert_eq!(
-            answer(&format!("{kind}-long-reply/visible"), "list MOCK_LONG")
-                .filter(|_| kind != "codex"),
-            None
-        );
+        assert_eq!(answer(&format!("{kind}-long-reply/visible"), "list MOCK_LONG"), None);
 
         let failed = answer(&format!("{kind}-model-error/after-error"), "fail MOCK_ERROR").unwrap();
         assert!(
@@ -122,6 +118,7 @@ fn an_answer_on_the_screen_counts_only_behind_its_own_echo() {
             "{kind}"
         );
     }
+    assert_eq!(answer("codex-long-reply/recent-300", "list MOCK_LONG"), None);
     let error = answer("claude-quota", "[[fail quota]]").unwrap().error.unwrap();
     assert!(error.starts_with("Credit balance too low"));
     assert!(answer("claude-cancelled", "[[slow 20]]").unwrap().stopped);
