@@ -212,6 +212,43 @@ pub fn with_questions(home: &Home) -> Vec<HostId> {
         .collect()
 }
 
+/// A host of another release could overlook a limit that a prompt sets, so it is sent none.
+pub fn check_release(home: &Home, id: &HostId) -> Result<()> {
+    match id.is_of_this_release() {
+        true => Ok(()),
+        false => Err(other_release(home, id, "has this session open")),
+    }
+}
+
+/// Fails while any host of another release runs. `consequence` says why that matters.
+pub fn check_releases(home: &Home, consequence: &str) -> Result<()> {
+    let other = announced(home).find(|id| !id.is_of_this_release() && lives(home, id));
+    other.map_or(Ok(()), |id| Err(other_release(home, &id, &format!("still runs, {consequence}"))))
+}
+
+fn other_release(home: &Home, id: &HostId, state: &str) -> Error {
+    let process = process_of(home, id);
+    let by_signal = process.map(|pid| format!(", or end it with `kill {pid}`")).unwrap_or_default();
+    let hint = format!(
+        "restart the editor or terminal that runs it{by_signal}; its conversations are kept"
+    );
+    Error::new(Kind::Conflict, format!("a tower of another release {state}"), hint)
+}
+
+/// As the kernel knows it, which needs no answer from the host.
+#[cfg(target_os = "linux")]
+pub fn process_of(home: &Home, host: &HostId) -> Option<u32> {
+    let stream =
+        socket(home, host.as_str()).and_then(std::os::unix::net::UnixStream::connect).ok()?;
+    let peer = rustix::net::sockopt::socket_peercred(stream).ok()?;
+    peer.pid.as_raw_pid().try_into().ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn process_of(_: &Home, _: &HostId) -> Option<u32> {
+    None
+}
+
 pub fn in_use() -> Error {
     Error::new(
         Kind::Conflict,

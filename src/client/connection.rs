@@ -76,7 +76,7 @@ impl Connection {
 
     /// `None` when that host does not listen.
     pub fn to(home: &Home, host: &HostId, kind: ClientKind) -> Result<Option<Self>> {
-        host::socket::check_release(home, host)?;
+        crate::base::presence::check_release(home, host)?;
         let config = Config::load(home)?;
         Ok(host::socket::connect(home, host.as_str(), kind)
             .ok()

@@ -77,7 +77,7 @@ pub fn dismiss(home: &Home, store: &mut Store, session: &str, by_force: bool) ->
             return Err(presence::in_use());
         }
         // One of this release is on its way out already.
-        Err(_) => socket::check_release(home, &host)?,
+        Err(_) => presence::check_release(home, &host)?,
     }
     presence::wait_for_end(home, &host)
 }

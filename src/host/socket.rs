@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use crate::acp::{Body, Message, Outbox, Raw, error_json, outcome};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
-use crate::base::presence::{self, HostId};
+use crate::base::presence;
 use crate::router::ClientKind;
 use crate::router::extension::{CANCEL, CONNECT, Connect};
 
@@ -125,33 +125,6 @@ pub fn connect(home: &Home, name: &str, kind: ClientKind) -> io::Result<UnixStre
     let stream = connect_as(home, name, kind, &Outbox::default())?;
     stream.set_nonblocking(true)?;
     UnixStream::from_std(stream)
-}
-
-/// A host of another release could overlook a limit that a prompt sets, so it is sent none.
-pub fn check_release(home: &Home, host: &HostId) -> Result<()> {
-    if host.is_of_this_release() {
-        return Ok(());
-    }
-    let process = process_of(home, host);
-    let by_signal = process.map(|pid| format!(", or end it with `kill {pid}`")).unwrap_or_default();
-    Err(Error::new(
-        Kind::Conflict,
-        "a tower of another release has this session open",
-        format!("restart the editor or terminal that runs it{by_signal}; the conversation is kept"),
-    ))
-}
-
-/// As the kernel knows it, which needs no answer from the host.
-#[cfg(target_os = "linux")]
-pub fn process_of(home: &Home, host: &HostId) -> Option<u32> {
-    let stream = presence::socket(home, host.as_str()).and_then(StdStream::connect).ok()?;
-    let peer = rustix::net::sockopt::socket_peercred(stream).ok()?;
-    peer.pid.as_raw_pid().try_into().ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn process_of(_: &Home, _: &HostId) -> Option<u32> {
-    None
 }
 
 /// The stream carries MCP, to the tools of the agent that has this ticket.

@@ -187,7 +187,7 @@ impl Writer {
                 self.taken.remove(id.as_str());
                 let store = self.store()?;
                 if let Some(other) = store.claim(id.as_str(), &host?, None)? {
-                    super::socket::check_release(&home, &other)?;
+                    presence::check_release(&home, &other)?;
                     return Ok(Reply::Elsewhere(other));
                 }
                 let (stored, mut history) = (store.stored(id.as_str())?, History::default());

@@ -111,8 +111,7 @@ impl Store {
     }
 
     pub fn open_within(home: &Home, patience: Duration) -> Result<Self> {
-        let db =
-            file::connect(&home.store(), patience).map_err(|fault| fault.explain(&home.store()))?;
+        let db = file::connect(home, patience).map_err(|fault| fault.explain(&home.store()))?;
         Ok(Self { db, home: home.clone(), file: file::identity(&home.store()) })
     }
 

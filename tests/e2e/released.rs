@@ -90,3 +90,21 @@ fn sessions_tasks_settings_and_tokens_go_on_working() {
         assert_eq!(listed.body["items"].as_array().unwrap().len(), count, "{holder}");
     }
 }
+
+#[test]
+fn the_store_is_upgraded_only_once_the_released_towers_have_ended() {
+    let (world, _) = unpacked();
+    for (lock, cause) in [
+        ("tower/run/0123456789ab.tower", "restart the editor"),
+        ("tower/tasks/1a2b/lock", "task 1a2b"),
+    ] {
+        let lock = std::fs::File::open(world.write(lock, "")).unwrap();
+        lock.lock().unwrap();
+        world.run(&["session", "list"]).exits(11).notes(cause);
+        let store = rusqlite::Connection::open(world.root.join("tower/store.db")).unwrap();
+        assert_eq!(store.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(5));
+        // A process that another test is just starting may share the lock for a moment.
+        lock.unlock().unwrap();
+    }
+    world.run(&["session", "list"]).exits(0);
+}

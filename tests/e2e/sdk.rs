@@ -79,8 +79,11 @@ fn mcp_calls_are_answered_after_the_end_of_the_input() {
         json!({"id": 1, "method": "tools/call", "params": {"name": "list_agents"}}),
         json!({"id": 2, "method": "tools/list", "params": {"_meta": revision}}),
         json!({"id": 3, "method": "tools/call", "params": 7}),
+        json!({"id": 4}),
     ];
-    let input = lines.map(|line| format!("{line}\n")).concat();
+    let input = lines.map(|line| format!("{line}\n")).concat() + "no JSON\n";
     let answers = World::new().run_with_input(&["mcp"], input.as_bytes()).exits(0).stdout;
-    ["research", "-32022", "no such tool"].iter().for_each(|part| assert_has(&answers, part));
+    for part in ["research", "-32022", "no such tool", "-32600", "-32700"] {
+        assert_has(&answers, part);
+    }
 }

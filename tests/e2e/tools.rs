@@ -258,3 +258,15 @@ fn a_command_cannot_pass_for_a_tool_of_the_towers() {
         assert_eq!(chosen(&mut agent, &question), option);
     }
 }
+
+#[test]
+fn alone_under_deny_all_every_tool_is_denied() {
+    let world = World::new();
+    let mut mcp = Mcp::alone(&world, &["--deny-all"]);
+    for (tool, input) in [
+        ("memory_search", json!({"query": "plan"})),
+        ("delegate", json!({"agent": "echo", "prompt": "hello"})),
+    ] {
+        assert_has(mcp.call(tool, input).unwrap_err(), "denies everything");
+    }
+}

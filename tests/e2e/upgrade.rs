@@ -36,11 +36,13 @@ fn a_session_in_a_tower_of_another_release_says_what_to_restart() {
         }
     }
     assert_has(world.run(&["status"]).exits(0).stdout, "another release");
+    world.run(&["approve"]).exits(0).notes(advice);
+    assert_has(world.run(&["doctor"]).exits(1).stdout, advice);
     let mut editor = world.editor();
     let params = json!({"sessionId": session, "cwd": world.project, "mcpServers": []});
     assert_has(&editor.call("session/load", params)["error"]["message"], advice);
 
-    drop(lock);
+    lock.unlock().unwrap();
     assert_has(world.run(&["ask", "--session", session, "@echo again"]).exits(0).stdout, "again");
     world.run(&["session", "close", session]).exits(0);
 }

@@ -229,7 +229,9 @@ impl Turn {
         let Some(reader) = pane.reader() else { return Ok(Step::Waiting) };
         let find = |view: &View| reader.answer(view, &self.before, &self.prompt, self.has_worked);
         let answer = find(&view);
-        let has_run = self.has_worked || answer.as_ref().is_some_and(Answer::has_begun);
+        // A TUI may look busy for a moment as it takes a command, and draw the output later.
+        let has_run = (self.has_worked && !self.is_command())
+            || answer.as_ref().is_some_and(Answer::has_begun);
         let calm = match (has_run, self.is_recorded()) {
             (true, false) => CALM,
             (false, false) | (true, true) => LONG_CALM,
@@ -240,14 +242,14 @@ impl Turn {
             return Ok(Step::Waiting);
         }
         let answer = match answer {
-            _ if self.is_command() && !self.has_worked => {
-                Some(Answer::of_command(&view, &self.before))
-            }
+            _ if self.is_command() && !self.has_worked => None,
             None if self.has_worked => {
                 find(&reader.view(&pane.rows(Source::Recent, Some(HISTORY_ROWS), "text")?, "idle"))
             }
             answer => answer,
         };
+        let answer =
+            answer.or_else(|| self.is_command().then(|| Answer::of_command(&view, &self.before)));
         self.screen_ending = Some(match &answer {
             Some(Answer { stopped: true, .. }) => Ending::Stopped,
             Some(Answer { error: Some(words), .. }) => Ending::Failed(words.clone()),

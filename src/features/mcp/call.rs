@@ -37,7 +37,12 @@ impl Call {
             Source::Tower(line) => line.identify(input.clone()).await?,
             Source::Alone(caller, turn) => (Caller::clone(caller), turn.clone()),
         };
-        Ok(Self { home: home.clone(), caller, source: source.clone(), turn })
+        let call = Self { home: home.clone(), caller, source: source.clone(), turn };
+        // Under a tower the flag denies the agent's question about the call. Here nobody asks one.
+        if matches!(source, Source::Alone(..)) {
+            call.may_record()?;
+        }
+        Ok(call)
     }
 
     /// An agent cannot pass for the user or the tower, whatever it is called.

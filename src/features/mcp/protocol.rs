@@ -81,22 +81,30 @@ impl Connection<'_> {
         match decode(frame) {
             Some(Ok(Value::Object(mut message))) => {
                 let params = message.remove("params").unwrap_or_default();
+                let is_answer = message.contains_key("result") || message.contains_key("error");
                 match (message.get("method").and_then(Value::as_str), message.get("id")) {
                     (Some(method), Some(id)) => self.request(id.to_string(), method, params),
                     (Some("notifications/cancelled"), None) => {
                         let call = self.cancels.remove(&params[field::REQUEST_ID].to_string());
                         call.iter().for_each(AbortHandle::abort);
                     }
+                    (None, Some(id)) if !is_answer => self.refuse_invalid(id),
                     _ => {}
                 }
             }
+            Some(Ok(_)) => self.refuse_invalid(&Value::Null),
+            None => self.out.refuse(Value::Null, code::PARSE_ERROR, "the line is not JSON"),
             Some(Err(Unreadable { id, cause, is_answer: false })) => {
                 let message =
                     format!("cannot read the request: {cause}; send a smaller, plainer one");
                 self.out.refuse(id, code::INVALID_PARAMS, &message);
             }
-            _ => {}
+            Some(Err(_)) => {}
         }
+    }
+
+    fn refuse_invalid(&mut self, id: &Value) {
+        self.out.refuse(id, code::INVALID_REQUEST, "a request is one object with a `method`");
     }
 
     fn request(&mut self, id: String, method: &str, params: Value) {

@@ -65,7 +65,9 @@ impl Server {
         Some(match name {
             "memory_search" => on_thread(call, input, search).await,
             "memory_add" => on_thread(call, input, add).await,
-            "conversation" => on_thread(call, input, conversation::call).await,
+            "conversation" if matches!(self.source, Source::Tower(_)) => {
+                on_thread(call, input, conversation::call).await
+            }
             "list_agents" => on_thread(call, input, agents).await,
             "delegate" => async { self.delegates.call(call, arguments(input)?).await }.await,
             "handoff_create" => {

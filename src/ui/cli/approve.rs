@@ -5,12 +5,16 @@ use serde_json::json;
 use super::output::{self, Output};
 use crate::base::error::Result;
 use crate::base::home::Home;
+use crate::base::presence;
 use crate::base::text::reveal;
 use crate::client::approvals::{self, Question};
 
 const SHOWN_ROWS: usize = 40;
 
 pub fn run(home: &Home, id: Option<String>, deny: bool, output: &mut Output) -> Result<()> {
+    if let Err(other) = presence::check_releases(home, "and its questions may not show here") {
+        output::warn(&other);
+    }
     let Some(id) = id else {
         let questions = approvals::list(home);
         return output.result(&questions, || match &questions[..] {

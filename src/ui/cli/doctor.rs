@@ -45,6 +45,10 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
         findings.add("project", outcome.map(|file| file.display().to_string()));
     }
     findings.add("store", store(home));
+    if let Err(other) = crate::base::presence::check_releases(home, "and cannot share its sessions")
+    {
+        findings.add("release", Err(other));
+    }
     findings.0.push(sandbox(&crate::catalog::confine::support(home, &config, true)));
     findings.add("PATH", Ok(search_path()));
 

@@ -79,7 +79,7 @@ pub fn towers(home: &Home) -> Vec<Status> {
         let status = socket::call(home, id.as_str(), STATUS, json!({})).ok().and_then(Result::ok);
         status.or_else(|| {
             let role = if id.is_of_this_release() { "not answering" } else { "another release" };
-            let pid = socket::process_of(home, &id).unwrap_or_default();
+            let pid = presence::process_of(home, &id).unwrap_or_default();
             presence::lives(home, &id).then(|| Status {
                 pid,
                 role: role.into(),
@@ -118,6 +118,6 @@ fn ask_host<T: DeserializeOwned + Default>(
     socket::call(home, owner.as_str(), method, params).map_err(|cause| {
         let message = format!("the session's tower does not answer: {cause}");
         let silence = Error::new(Kind::Failed, message, "see `tower status`");
-        socket::check_release(home, owner).err().unwrap_or(silence)
+        presence::check_release(home, owner).err().unwrap_or(silence)
     })?
 }

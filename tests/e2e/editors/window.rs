@@ -78,14 +78,21 @@ impl<'a> Zed<'a> {
         self.xdotool(&["key", keys]);
     }
 
-    /// Zed drops a key that comes before it is ready for it, and has no event for that.
+    /// Zed drops a key that comes before it is ready for it, and has no event for that. A busy Zed
+    /// only takes it late, and would then act twice on keys that were repeated soon.
     pub fn press_until(&mut self, keys: &[&str], fits: impl Fn(&Value) -> bool) -> Value {
-        for _ in 0..10 {
+        for _ in 0..5 {
             keys.iter().for_each(|key| self.press(key));
-            let since = std::time::Instant::now();
-            eventually(|| self.find(0, &fits).is_some() || since.elapsed().as_secs() >= 3);
-            if self.find(0, &fits).is_some() {
-                return self.sends(fits);
+            for _ in 0..10 {
+                let since = std::time::Instant::now();
+                eventually(|| self.find(0, &fits).is_some() || since.elapsed().as_secs() >= 2);
+                if self.find(0, &fits).is_some() {
+                    return self.sends(fits);
+                }
+                // Sending an empty box does nothing, and neither does allowing with no question.
+                keys.last()
+                    .filter(|key| [SEND, ALLOW].contains(key))
+                    .inspect(|key| self.press(key));
             }
         }
         self.shoot("stuck");
