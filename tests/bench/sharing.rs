@@ -56,29 +56,32 @@ impl Drop for Hydra<'_> {
     }
 }
 
-/// The first editor's turn and chunks, and the memory of all three.
-fn measure(start: impl Fn() -> Command, join: &str) -> [f64; 3] {
+/// The first editor's turn and chunks, and the memory of all. Each further one joins by a method.
+fn measure(start: impl Fn() -> Command, joins: &[&str]) -> [f64; 3] {
     let mut first = warm(&mut start());
-    let others = [(); 2].map(|()| Editor::connect(&mut start()).follow(join, &first.session));
+    let join = |method: &&str| Editor::connect(&mut start()).follow(method, &first.session);
+    let others: Vec<_> = joins.iter().map(join).collect();
     let (turn, chunks) = (one_turn(&mut first, 300), small_chunks(&mut first));
     [turn, chunks, others.iter().chain([&first]).map(|editor| PEAK.of_family(editor.pid())).sum()]
 }
 
 pub fn run(bench: &Bench) {
-    println!("\n| Three clients | tower | hydra-acp | tower to hydra-acp |\n|---|---|---|---|");
+    println!(
+        "\n| Three clients | tower | hydra-acp | tower, two | tower, one | tower to hydra-acp |\n|---|---|---|---|---|---|"
+    );
     let of_hydra = |hydra: Hydra<'_>| {
         let [turn, chunks, memory] =
-            measure(|| hydra.command(&["launch", "instant"]), "session/attach");
+            measure(|| hydra.command(&["launch", "instant"]), &["session/attach"; 2]);
         [turn, chunks, memory + hydra.daemons_peak_mib()]
     };
     let round = |_| {
-        let ours = measure(|| bench.relay(), "session/load");
-        [ours, Hydra::start(bench).map_or([f64::NAN; 3], of_hydra)]
+        let ours = |others: usize| measure(|| bench.relay(), &["session/load"; 2][..others]);
+        [ours(2), Hydra::start(bench).map_or([f64::NAN; 3], of_hydra), ours(1), ours(0)]
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     let titles = ["one turn, µs", "small chunks, thousands a second", "memory, MiB"];
     for (at, title) in titles.into_iter().enumerate() {
         let of_peer = |peer: usize| median(rounds.iter().map(|round| round[peer][at]).collect());
-        print_row(title, [0, 1].map(of_peer));
+        print_row(title, [0, 1, 2, 3].map(of_peer));
     }
 }
