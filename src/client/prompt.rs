@@ -33,12 +33,12 @@ pub fn of_words(words: &[String]) -> Result<String> {
 /// The words, then the file, then stdin, a blank line apart. Also says whether stdin had any.
 pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(String, bool)> {
     let read = |name: String, bytes: io::Result<Vec<u8>>| match bytes.and_then(files::decode) {
-        Ok(text) => Ok(text
-            .replace("\r\n", "\n")
-            .replace('\r', "\n")
-            .trim_end()
-            .trim_start_matches('\n')
-            .to_owned()),
+        Ok(mut text) => {
+            if text.contains('\r') {
+                text = text.replace("\r\n", "\n").replace('\r', "\n");
+            }
+            Ok(text.trim_end().trim_start_matches('\n').to_owned())
+        }
         Err(cause) => Err(Error::usage(
             format!("cannot read the text from {name}: {cause}"),
             "give UTF-8 text; `tower ask` takes other files with --attach",

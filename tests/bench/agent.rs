@@ -47,7 +47,7 @@ pub fn serve() -> io::Result<()> {
                     continue;
                 }
                 if text.starts_with("write a file") {
-                    std::fs::write(folder.join("made.txt"), std::process::id().to_string())?;
+                    std::fs::write(folder.join("made.txt"), fastrand::u64(..).to_string())?;
                 }
                 let has_escapes = text.starts_with("escapes ");
                 let flood = text.strip_prefix("flood ").or(text.strip_prefix("escapes "));
