@@ -59,8 +59,11 @@ mod tests {
 
     #[test]
     fn every_manifest_is_complete_and_its_patterns_compile() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("registry");
+        let files = folder.read_dir().unwrap().flatten().filter(|entry| entry.path().is_file());
+        assert_eq!(BRANDS.len(), files.count());
         for (name, brand) in BRANDS.iter() {
-            let file = format!("{}/registry/{name}.toml", env!("CARGO_MANIFEST_DIR"));
+            let file = folder.join(format!("{name}.toml"));
             assert_eq!(*brand, compiled_in(&std::fs::read_to_string(file).unwrap()));
             assert!(!brand.command.is_empty() && !brand.description.is_empty(), "{name}");
             brand.tui.iter().for_each(|tui| drop(crate::catalog::tui::Reader::new(tui).unwrap()));

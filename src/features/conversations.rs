@@ -120,8 +120,7 @@ fn each_line(
                     open += &decoder.decode(text)
                 }
                 Entry::Prompt { blocks, .. } => {
-                    let typed = typed(blocks);
-                    typed
+                    typed(blocks)
                         .filter_map(|block| block.get("text").and_then(Raw::text))
                         .for_each(|text| open.extend(["\n", &text, "\n"]));
                 }

@@ -68,15 +68,8 @@ impl Router {
             let rest = if listener.has_tools { "It can look up the rest" } else { "Say again what it has to know" };
             (Tone::Info, format!("The conversation is too long to hand to {name} whole, so parts are shortened or left out. {rest}."))
         });
-        let level = binding.level();
-        let policy = turn
-            .prompt
-            .terms
-            .permissions
-            .as_ref()
-            .map_or(level.map_or(Policy::Reads, Policy::for_mode), |permissions| {
-                permissions.policy
-            });
+        let flag = turn.prompt.terms.permissions.as_ref().map(|permissions| permissions.policy);
+        let policy = flag.or(binding.level().map(Policy::for_mode)).unwrap_or(Policy::Reads);
         let notes =
             if is_builtin { Vec::new() } else { memory::unseen(found, &binding.recalled, policy) };
         let block = |text| Cow::from(json!({"type": "text", "text": text}).to_string());

@@ -40,7 +40,7 @@ impl Call {
         let call = Self { home: home.clone(), caller, source: source.clone(), turn };
         // Under a tower the flag denies the agent's question about the call. Here nobody asks one.
         if matches!(source, Source::Alone(..)) {
-            call.may_record()?;
+            call.refuse_under_deny_all()?;
         }
         Ok(call)
     }
@@ -53,8 +53,8 @@ impl Call {
         }
     }
 
-    /// For what outlasts the turn: a note, a handoff or a pane.
-    pub fn may_record(&self) -> Result<()> {
+    /// For what outlasts the turn, such as a note, and for every call of a client with no tower.
+    pub fn refuse_under_deny_all(&self) -> Result<()> {
         let denied =
             || Error::new(Kind::PermissionDenied, "the user denies everything", "go on without it");
         (self.caller.permissions.policy > Policy::DenyAll).then_some(()).ok_or_else(denied)

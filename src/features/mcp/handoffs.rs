@@ -62,7 +62,7 @@ fn brief(handoff: &Handoff) -> Value {
 }
 
 pub fn create(call: &Call, new: Create, handed: &Handed) -> Result<Value> {
-    call.may_record()?;
+    call.refuse_under_deny_all()?;
     let caller = &call.caller;
     let mut handed = handed.0.lock().unwrap_or_else(PoisonError::into_inner);
     let (turn, count) = handed.entry(caller.session.clone()).or_default();
@@ -111,7 +111,7 @@ fn own(call: &Call, handoffs: &mut Handoffs, id: &str) -> Result<Handoff> {
 }
 
 pub fn update(call: &Call, Update { id, status, text, revision }: Update) -> Result<Value> {
-    call.may_record()?;
+    call.refuse_under_deny_all()?;
     let mut handoffs = Handoffs::open(&call.home)?;
     let id = own(call, &mut handoffs, &id)?.id;
     let change = Change {

@@ -53,7 +53,7 @@ pub async fn call(call: Call, arguments: Arguments) -> Result<String> {
         return Err(Error::usage("this action needs `text`", "add it"));
     }
     if !matches!(action, Action::List | Action::Read | Action::Wait) {
-        call.may_record()?;
+        call.refuse_under_deny_all()?;
     }
     // Nothing confines what runs in a pane, so a confined agent may not start one by itself.
     if call.caller.permissions.mounted_copy().is_some() {

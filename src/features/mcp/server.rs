@@ -196,7 +196,7 @@ fn search(call: &Call, Search { query, limit }: Search) -> Result<Value> {
 }
 
 fn add(call: &Call, Add { text, kind, tags, supersedes }: Add) -> Result<Value> {
-    call.may_record()?;
+    call.refuse_under_deny_all()?;
     call.may_use_notes(true)?;
     let (kind, tags) = (kind.unwrap_or_default(), tags.unwrap_or_default());
     let draft = Draft { kind, tags, supersedes, ..Draft::new(&call.author(), &text) };
