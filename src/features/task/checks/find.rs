@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::python;
 use crate::base::error::Result;
 use crate::catalog::project::Project;
 
@@ -43,18 +44,6 @@ fn conventions(folder: &Path) -> Vec<String> {
         ("bun.lock", "bun run test"),
         ("bun.lockb", "bun run test"),
     ];
-    let is_python_test = |name: &str| {
-        name.ends_with("_test.py") || (name.starts_with("test_") && name.ends_with(".py"))
-    };
-    let mut files = [".", "tests", "test"]
-        .into_iter()
-        .flat_map(|below| folder.join(below).read_dir().into_iter().flatten().flatten());
-    let has_pytest = has("pytest.ini")
-        || has("conftest.py")
-        || text("pyproject.toml").contains("pytest")
-        || files.any(|file| is_python_test(&file.file_name().to_string_lossy()));
-    // In a fresh clone, only uv knows the packages.
-    let needs_uv = has("uv.lock") && !has(".venv") && text("uv.lock").contains("name = \"pytest\"");
     let found = [
         has("Cargo.toml").then_some(if text("Cargo.toml").contains("[workspace]") {
             "cargo test --workspace"
@@ -64,7 +53,7 @@ fn conventions(folder: &Path) -> Vec<String> {
         has_script.then(|| {
             managers.iter().find(|(lock, _)| has(lock)).map_or("npm test", |(_, command)| command)
         }),
-        has_pytest.then_some(if needs_uv { "uv run pytest -q" } else { "python3 -m pytest -q" }),
+        python::check(folder),
         has("go.mod").then_some("go test ./..."),
     ];
     let mut found: Vec<String> = found.into_iter().flatten().map(String::from).collect();

@@ -3,6 +3,7 @@
 mod deciders;
 mod examples;
 mod find;
+mod python;
 mod results;
 mod variants;
 mod verbose;
