@@ -166,7 +166,7 @@ impl Scope {
         let (mut reach, mut reads) = (None, false);
         for command in &commands {
             let patterns = self.permissions.allow.iter().filter(|own| own.matches(command));
-            if self.moves_out(command, &folder) {
+            if self.sends_files_out(command, &folder) {
                 return Need::Anything;
             } else if let Some(most) = patterns.map(Pattern::reach).max() {
                 reach = reach.max(Some(most));
@@ -189,8 +189,8 @@ impl Scope {
         }
     }
 
-    /// The sandbox throws `/tmp` and the caches away, so a file that is moved there would be lost.
-    fn moves_out(&self, command: &[Word], from: &Path) -> bool {
+    /// The sandbox throws `/tmp` and the caches away, so a file that is moved or copied there would be lost.
+    fn sends_files_out(&self, command: &[Word], from: &Path) -> bool {
         let is_inside = |word: &Word| {
             real_path(&from.join(expand_home(&word.text)))
                 .is_some_and(|real| real.starts_with(&self.permissions.folder))
@@ -209,7 +209,8 @@ impl Scope {
                 .any(|word| word.expands && word.text.contains('{') && word.text.contains('/'));
         let [sources @ .., target] = &paths[..] else { return false };
         let leaves = sources.iter().any(|source| is_inside(source)) && !is_inside(target);
-        Path::new(&program.text).ends_with("mv") && (is_unclear || leaves)
+        ["mv", "cp"].iter().any(|name| Path::new(&program.text).ends_with(name))
+            && (is_unclear || leaves)
     }
 
     /// The settings that stand in the working folder now, of any agent.

@@ -155,6 +155,7 @@ fn git_switches_the_whole_repository_and_commits_without_opening_the_settings() 
             ["sub/inner.txt /tmp/inner.txt", "-t /tmp sub/inner.txt", "sub/inner.txt /tmp -f"]
         {
             route(&world, &flags, &format!("run mv {words}")).exits(5);
+            route(&world, &flags, &format!("run cp {words}")).exits(5);
         }
         assert_eq!(world.read("project/.mcp.json") + &world.read("project/sub/inner.txt"), "{}");
 
