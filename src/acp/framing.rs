@@ -1,8 +1,17 @@
 //! Cuts a byte stream into lines, in bounded memory.
 
+use std::io;
+use std::ops::Range;
+use std::pin::pin;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
 use super::skeleton::Skeleton;
 
 pub const MESSAGE_LIMIT: usize = 64 << 20;
+/// A host reads each peer once in a round, so this also bounds how long a flood can hold up a cancel.
+const READ_SIZE: usize = 64 << 10;
 /// A buffer that one huge message grew is not kept.
 const KEPT_CAPACITY: usize = 1 << 20;
 
@@ -16,7 +25,10 @@ pub enum Frame<'a> {
 
 pub struct Framer {
     limit: usize,
-    partial: Vec<u8>,
+    /// What has been read and not yet given out. Reading into it spares a long line a copy.
+    bytes: Vec<u8>,
+    /// This many of them are known to hold no newline.
+    searched: usize,
     oversized: Option<Skeleton>,
 }
 
@@ -28,39 +40,60 @@ impl Default for Framer {
 
 impl Framer {
     pub fn with_limit(limit: usize) -> Self {
-        Self { limit, partial: Vec::new(), oversized: None }
+        Self { limit, bytes: Vec::new(), searched: 0, oversized: None }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], mut each: impl FnMut(Frame<'_>)) {
-        while let Some(end) = memchr::memchr(b'\n', bytes) {
-            if self.partial.is_empty() && self.oversized.is_none() && end <= self.limit {
-                emit(&bytes[..end], &mut each);
-            } else {
-                self.keep(&bytes[..end]);
-                self.finish(&mut each);
-            }
-            bytes = &bytes[end + 1..];
-        }
-        self.keep(bytes);
+    /// Reads once, and says how many bytes came. [`Self::take_lines`] has to follow.
+    pub fn poll_read(
+        &mut self,
+        source: &mut (impl AsyncRead + Unpin),
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.bytes.reserve(READ_SIZE);
+        pin!(source.take(READ_SIZE as u64).read_buf(&mut self.bytes)).poll(cx)
     }
 
-    /// Ends the current line. The last one of a stream may lack its newline.
-    pub fn finish(&mut self, mut each: impl FnMut(Frame<'_>)) {
-        match self.oversized.take() {
-            Some(skeleton) => each(Frame::Oversized(skeleton.bytes())),
-            None => emit(&self.partial, &mut each),
-        }
-        self.partial.clear();
-        self.partial.shrink_to(KEPT_CAPACITY);
+    /// For bytes that were read in another way.
+    pub fn feed(&mut self, bytes: &[u8], each: impl FnMut(Frame<'_>)) {
+        self.bytes.extend_from_slice(bytes);
+        self.take_lines(each);
     }
 
-    fn keep(&mut self, bytes: &[u8]) {
-        if self.oversized.is_none() && self.partial.len() + bytes.len() <= self.limit {
-            return self.partial.extend_from_slice(bytes);
+    /// Gives out each line that is complete.
+    pub fn take_lines(&mut self, mut each: impl FnMut(Frame<'_>)) {
+        let mut start = 0;
+        while let Some(length) = memchr::memchr(b'\n', &self.bytes[self.searched..]) {
+            let end = self.searched + length;
+            self.end_line(start..end, &mut each);
+            (start, self.searched) = (end + 1, end + 1);
         }
-        let skeleton = self.oversized.get_or_insert_default();
-        skeleton.feed(&std::mem::take(&mut self.partial));
-        skeleton.feed(bytes);
+        if self.is_oversized(self.bytes.len() - start) {
+            self.oversized.get_or_insert_default().feed(&self.bytes[start..]);
+            start = self.bytes.len();
+        }
+        if start > 0 {
+            self.bytes.drain(..start);
+            self.bytes.shrink_to(KEPT_CAPACITY);
+        }
+        self.searched = self.bytes.len();
+    }
+
+    /// The last line of a stream may lack its newline.
+    pub fn finish(&mut self, each: impl FnMut(Frame<'_>)) {
+        self.feed(b"\n", each);
+    }
+
+    fn is_oversized(&self, length: usize) -> bool {
+        length > self.limit || self.oversized.is_some()
+    }
+
+    fn end_line(&mut self, line: Range<usize>, each: &mut impl FnMut(Frame<'_>)) {
+        if !self.is_oversized(line.len()) {
+            return emit(&self.bytes[line], each);
+        }
+        let mut skeleton = self.oversized.take().unwrap_or_default();
+        skeleton.feed(&self.bytes[line]);
+        each(Frame::Oversized(skeleton.bytes()));
     }
 }
 
@@ -106,7 +139,7 @@ mod tests {
             while !rest.is_empty() {
                 let (chunk, after) = rest.split_at(random.usize(1..=rest.len().min(90)));
                 framer.feed(chunk, &mut record);
-                assert!(framer.partial.len() <= LIMIT);
+                assert!(framer.bytes.len() <= LIMIT);
                 rest = after;
             }
             framer.finish(&mut record);

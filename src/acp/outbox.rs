@@ -64,6 +64,11 @@ impl Outbox {
         &self.bytes[self.written..]
     }
 
+    /// Where the pending bytes stand in all that the peer is ever sent.
+    pub fn unsent(&self) -> std::ops::Range<u64> {
+        self.taken..self.taken + self.pending().len() as u64
+    }
+
     pub fn consume(&mut self, count: usize) {
         self.written += count;
         self.taken += count as u64;

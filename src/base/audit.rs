@@ -1,9 +1,13 @@
 //! Who did what: routes, permission decisions and pane actions. It holds no text of a prompt.
 
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::files;
 use crate::base::home::Home;
 use crate::base::text::one_line;
 
@@ -31,18 +35,42 @@ impl Record {
     }
 }
 
-/// One write, so that the lines of several towers do not mix. A failure must not stop the work.
-pub fn record(home: &Home, record: &Record) {
-    let mut line = serde_json::json!(record);
-    line["time"] = format!("{:.3}", jiff::Timestamp::now()).into();
-    line["actor"] = format!("{} {}", record.actor, std::process::id()).into();
-    let file = crate::base::files::open_rotating(&home.audit_file(), ROTATE_AT);
-    file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes())).ok();
+/// The audit file, kept open.
+pub struct Log {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl Log {
+    pub fn new(home: &Home) -> Self {
+        Self { path: home.audit_file(), file: None }
+    }
+
+    /// One write, so that the lines of several towers do not mix. A failure must not stop the work.
+    pub fn add(&mut self, mut record: Record) {
+        record.time = format!("{:.3}", jiff::Timestamp::now());
+        record.actor = format!("{} {}", record.actor, std::process::id());
+        let mut line = serde_json::to_vec(&record).unwrap_or_default();
+        line.push(b'\n');
+        // Another tower moves the file aside only once it is full.
+        let is_current = |file: &File| {
+            file.metadata().is_ok_and(|about| about.nlink() > 0 && about.len() <= ROTATE_AT)
+        };
+        let open = || files::open_rotating(&self.path, ROTATE_AT).ok();
+        self.file = self.file.take().filter(is_current).or_else(open);
+        if let Some(file) = &mut self.file {
+            file.write_all(&line).ok();
+        }
+    }
+}
+
+pub fn record(home: &Home, record: Record) {
+    Log::new(home).add(record);
 }
 
 /// The oldest first.
 pub fn read(home: &Home) -> Vec<Record> {
-    let texts = [crate::base::files::rotated(&home.audit_file()), home.audit_file()]
+    let texts = [files::rotated(&home.audit_file()), home.audit_file()]
         .map(|path| std::fs::read(path).unwrap_or_default());
     texts
         .iter()

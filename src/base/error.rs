@@ -74,7 +74,7 @@ pub struct Error {
     /// When the agent's limit ends, in Unix seconds, if it said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resets_at: Option<i64>,
-    /// Herdr's own code for it, or the rule of handoffs that it broke.
+    /// A closer cause for programs to act on, such as Herdr's own code or a rule of handoffs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
     /// For a change to a pane.
@@ -92,6 +92,10 @@ impl Error {
             code: None,
             may_have_taken_effect: None,
         }
+    }
+
+    pub(crate) fn with_code(self, code: &str) -> Self {
+        Self { code: Some(code.into()), ..self }
     }
 
     pub fn usage(message: impl Into<String>, hint: impl Into<String>) -> Self {

@@ -1,6 +1,6 @@
 //! Where the tower keeps its files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
@@ -76,6 +76,11 @@ impl Home {
 
     pub(crate) fn tasks(&self) -> PathBuf {
         self.data.join("tasks")
+    }
+
+    /// Held by whoever runs or changes that task.
+    pub(crate) fn task_lock(&self, id: impl AsRef<Path>) -> PathBuf {
+        self.tasks().join(id).join("lock")
     }
 
     /// What turns have changed: a folder for each project, and in it `SESSION.TURN`.

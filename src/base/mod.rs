@@ -7,6 +7,7 @@ pub mod config;
 pub mod diff;
 pub mod error;
 pub mod files;
+pub mod heap;
 pub mod home;
 pub mod http;
 pub mod json;

@@ -29,7 +29,10 @@ impl Stdio {
         let original_flags = [fcntl_getfl(io::stdin())?, fcntl_getfl(io::stdout())?];
         Ok(Self {
             input: match stream(io::stdin().as_fd())? {
-                Stream::Pipe(pipe) => Box::new(pipe::Receiver::from_owned_fd(pipe)?),
+                Stream::Pipe(pipe) => {
+                    widen(&pipe);
+                    Box::new(pipe::Receiver::from_owned_fd(pipe)?)
+                }
                 Stream::Socket(socket) => Box::new(socket),
                 Stream::Other => Box::new(tokio::io::stdin()),
             },

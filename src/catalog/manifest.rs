@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -96,7 +97,7 @@ pub struct Manifest {
     #[serde(skip_serializing_if = "is_default")]
     pub never_repeat: bool,
     #[serde(skip_serializing)]
-    pub tui: Option<Tui>,
+    pub tui: Option<Arc<Tui>>,
     /// In a pane, `ask` is for the tower's ACP side, and this is for the TUI.
     #[serde(skip)]
     pub tui_ask: Ask,

@@ -52,7 +52,9 @@ pub struct Registry {
 impl Registry {
     pub fn of(mut agents: Vec<Agent>) -> Self {
         agents.sort_by(|a, b| b.priority().cmp(&a.priority()).then(a.name.cmp(&b.name)));
-        Self { agents: agents.into_iter().map(Arc::new).collect(), ..Self::default() }
+        let mut agents: Vec<_> = agents.into_iter().map(Arc::new).collect();
+        agents.shrink_to_fit();
+        Self { agents, ..Self::default() }
     }
 
     /// A registry of one agent, with what is known about it here.

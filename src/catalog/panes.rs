@@ -71,7 +71,7 @@ impl Agent {
     /// The router starts the tower's own `agent pane`, to which the brand's ACP settings do not apply.
     pub(super) fn reach_through_pane(&mut self) {
         let manifest = &mut self.manifest;
-        let tui = manifest.tui.get_or_insert_default();
+        let tui = std::sync::Arc::make_mut(manifest.tui.get_or_insert_default());
         manifest.tui_ask = std::mem::take(&mut manifest.ask);
         let can_ask = tui.ask_args.is_some() && manifest.pane.is_none();
         manifest.by_name_only |= !can_ask;
@@ -120,7 +120,7 @@ impl Agent {
     }
 
     pub fn tui_launch(&self, asks: bool) -> Result<Launch> {
-        let tui = self.manifest.tui.clone().unwrap_or_default();
+        let tui = self.manifest.tui.as_deref().cloned().unwrap_or_default();
         if asks && tui.ask_args.is_none() {
             return Err(Error::usage(
                 format!("the tower knows no way to make {} ask", self.kind()),

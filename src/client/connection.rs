@@ -4,11 +4,9 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::future::{pending, poll_fn};
 use std::path::Path;
-use std::pin::Pin;
 use std::task::{Poll, ready};
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::acp::{
     Body, Frame, Framer, Message, Object, Outbox, Raw, UpdateReader, code, field, method, outcome,
@@ -32,7 +30,6 @@ pub struct Connection {
     pub servers: Vec<Value>,
     pub reader: UpdateReader,
     framer: Framer,
-    buffer: Vec<u8>,
     lines: VecDeque<String>,
     last_id: u64,
     is_lost: bool,
@@ -67,7 +64,6 @@ impl Connection {
             reader: UpdateReader::default(),
             // The host has applied the limit, and mapped ids may have added a few bytes.
             framer: Framer::with_limit(usize::MAX),
-            buffer: vec![0; BUFFER],
             lines: VecDeque::new(),
             last_id: 0,
             is_lost: false,
@@ -161,10 +157,7 @@ impl Connection {
                 if let Some(line) = self.buffered() {
                     return Poll::Ready(Ok(line));
                 }
-                let mut part = ReadBuf::new(&mut self.buffer);
-                if ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part)).is_err()
-                    || part.filled().is_empty()
-                {
+                if ready!(self.framer.poll_read(&mut self.stream, cx)).unwrap_or(0) == 0 {
                     self.is_lost = true;
                     return Poll::Ready(Err(Error::new(
                         Kind::Crashed,
@@ -172,7 +165,7 @@ impl Connection {
                         "`tower session show` has how far it got",
                     )));
                 }
-                self.framer.feed(part.filled(), |frame| {
+                self.framer.take_lines(|frame| {
                     if let Frame::Line(line) = frame {
                         self.lines.extend(simdutf8::basic::from_utf8(line).map(String::from));
                     }

@@ -22,7 +22,8 @@ use crate::router::extension::Routed;
 /// Of the agent's own complaints about blocked writes, between two tool calls.
 const KEPT_COMPLAINTS: usize = 16 << 10;
 
-pub const DENIED_MESSAGE: &str = "permission was denied";
+/// The code of a request that got a no, as against a write that the sandbox blocked.
+pub const DENIED_CODE: &str = "denied";
 
 pub struct Guard {
     scope: Scope,
@@ -337,6 +338,7 @@ impl Guard {
                     .into()
             }
         };
-        Some(Error::new(Kind::PermissionDenied, format!("{DENIED_MESSAGE}: {what}"), hint))
+        let message = format!("permission was denied: {what}");
+        Some(Error::new(Kind::PermissionDenied, message, hint).with_code(DENIED_CODE))
     }
 }

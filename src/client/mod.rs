@@ -26,7 +26,7 @@ mod witness;
 pub use attend::{Grant, Input, Line, attend, cancelled, time_out};
 pub use connection::{Connection, with_host};
 pub use follow::{Follower, Heard, follow};
-pub use guard::DENIED_MESSAGE;
+pub use guard::DENIED_CODE;
 pub use job::{Asks, Job, Report};
 pub use oversee::oversee;
 pub use printer::{Print, Renderer};

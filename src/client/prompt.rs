@@ -37,7 +37,9 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(Strin
             if text.contains('\r') {
                 text = text.replace("\r\n", "\n").replace('\r', "\n");
             }
-            Ok(text.trim_end().trim_start_matches('\n').to_owned())
+            text.truncate(text.trim_end().len());
+            text.drain(..text.len() - text.trim_start_matches('\n').len());
+            Ok(text)
         }
         Err(cause) => Err(Error::usage(
             format!("cannot read the text from {name}: {cause}"),
@@ -60,10 +62,9 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(Strin
     }
     let has_read_stdin = stdin && parts.last().is_some_and(|part| !part.is_empty());
     parts.retain(|part| !part.trim().is_empty());
-    if parts.is_empty() {
-        return Err(Error::usage("the prompt is empty", "give it as an argument, or on stdin"));
-    }
-    Ok((parts.join("\n\n"), has_read_stdin))
+    let text = parts.into_iter().reduce(|text, part| text + "\n\n" + &part);
+    let empty = || Error::usage("the prompt is empty", "give it as an argument, or on stdin");
+    Ok((text.ok_or_else(empty)?, has_read_stdin))
 }
 
 /// Extra instructions, marked so that they are not taken for the user's words.
@@ -71,8 +72,9 @@ pub fn instructions(text: &str) -> Value {
     json!({"type": "text", "text": text, "annotations": {"audience": ["assistant"]}})
 }
 
-pub fn blocks(text: &str, attachments: &[PathBuf]) -> Result<Vec<Value>> {
-    let mut blocks = vec![json!({"type": "text", "text": text})];
+pub fn blocks(text: String, attachments: &[PathBuf]) -> Result<Vec<Value>> {
+    let mut blocks = vec![json!({"type": "text"})];
+    blocks[0]["text"] = text.into();
     let mut size = 0;
     for path in attachments {
         let block = attachment(path).map_err(|cause| {
@@ -81,17 +83,37 @@ pub fn blocks(text: &str, attachments: &[PathBuf]) -> Result<Vec<Value>> {
                 "give a readable file",
             )
         })?;
-        size += block.to_string().len();
+        size += encoded_size(&block);
         if size > MESSAGE_LIMIT {
             return Err(too_large());
         }
         blocks.push(block);
     }
     // With room for the envelope.
-    if size + blocks[0].to_string().len() + 1024 > MESSAGE_LIMIT {
+    if size + encoded_size(&blocks[0]) + 1024 > MESSAGE_LIMIT {
         return Err(too_large());
     }
     Ok(blocks)
+}
+
+/// It is counted, since building a large text only to measure it takes twice as long.
+fn encoded_size(block: &Value) -> usize {
+    struct Counter(usize);
+
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, block).ok();
+    counter.0
 }
 
 fn too_large() -> Error {

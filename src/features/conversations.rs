@@ -12,7 +12,7 @@ use crate::base::text::{counted, one_line};
 use crate::router::journal::Entry;
 use crate::store::records::note::normal;
 use crate::store::records::terms;
-use crate::store::{Filter, Listed, Save, Store, Summary};
+use crate::store::{Filter, Listed, Pages, Save, Store, Summary};
 
 /// Sessions in one transaction, during which no turn can be saved.
 const INDEXED_AT_ONCE: usize = 200;
@@ -111,10 +111,10 @@ fn each_line(
     session: &Listed,
     mut take: impl FnMut(&str) -> bool,
 ) -> Result<()> {
-    let (mut open, mut decoder, mut after) = (String::new(), TextDecoder::default(), 0);
-    loop {
-        let (batches, has_more) = store.batches(session.key, None, Some(after))?;
-        for entry in batches.iter().flat_map(|batch| Entry::all(&batch.text)) {
+    let (mut open, mut decoder) = (String::new(), TextDecoder::default());
+    let mut pages = Pages::of(session.key);
+    while pages.has_more() {
+        for entry in pages.next(store)?.iter().flat_map(|batch| Entry::all(&batch.text)) {
             match entry {
                 Entry::Text { kind: kind::AGENT_MESSAGE_CHUNK, text, .. } => {
                     open += &decoder.decode(text)
@@ -129,18 +129,16 @@ fn each_line(
         }
         // A word may be split between two batches.
         let ends_part = |c: char| c == '\n' || (open.len() > LINE_LIMIT && c == ' ');
-        let whole = if has_more && open.len() < 4 * LINE_LIMIT {
+        let whole = if pages.has_more() && open.len() < 4 * LINE_LIMIT {
             open.rfind(ends_part).unwrap_or(0)
         } else {
             open.len()
         };
-        let goes_on =
-            open.drain(..whole).as_str().lines().filter(|line| !line.is_empty()).all(&mut take);
-        match batches.last().filter(|_| has_more && goes_on) {
-            Some(last) => after = last.key,
-            None => return Ok(()),
+        if !open.drain(..whole).as_str().lines().filter(|line| !line.is_empty()).all(&mut take) {
+            break;
         }
     }
+    Ok(())
 }
 
 /// A new conversation with the turns up to `last`. Its agent gets them as a handover. Returns its id.
@@ -168,10 +166,9 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
         entries: String::new(),
         release: true,
     };
-    let (mut after, mut turn) = (0, 0);
-    loop {
-        let (batches, has_more) = store.batches(session.key, None, Some(after))?;
-        for entry in batches.iter().flat_map(|batch| Entry::all(&batch.text)) {
+    let (mut pages, mut turn) = (Pages::of(session.key), 0);
+    while pages.has_more() && turn <= turns {
+        for entry in pages.next(store)?.iter().flat_map(|batch| Entry::all(&batch.text)) {
             turn += u32::from(matches!(entry, Entry::Prompt { .. }));
             match entry {
                 _ if turn > turns => break,
@@ -185,9 +182,6 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
         }
         store.save(&host, std::slice::from_ref(&save))?;
         (save.is_new, save.entries) = Default::default();
-        match batches.last().filter(|_| has_more && turn <= turns) {
-            Some(last) => after = last.key,
-            None => return Ok(save.id),
-        }
     }
+    Ok(save.id)
 }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
-use tokio::time::Sleep;
+use tokio::time::{Sleep, sleep};
 
 use super::exit::Exit;
 use super::peer::{Peer, Stream};
@@ -16,18 +16,17 @@ use super::services::Services;
 use super::socket::{self, Caller};
 use super::store_thread::StoreThread;
 use crate::acp::Framer;
-use crate::base::audit;
 use crate::base::home::Home;
+use crate::base::{audit, heap};
 use crate::catalog::Watch;
 use crate::catalog::confine::Confiner;
 use crate::process::{Ending, Link, Output};
 use crate::router::extension::Connect;
 use crate::router::{Activity, ClientKey, ClientKind, Effect, ProcessKey, RelayKey, Router};
 
-/// One read per peer and round, so this also bounds how long a flood can hold up a cancel.
-const READ_SIZE: usize = 64 << 10;
 /// After a round this large, the runtime gets to look for news from the quiet peers.
 const BUSY_ROUND: usize = 4 << 10;
+const WATCHERS_DELAY: Duration = Duration::from_millis(2);
 /// How long the last answers may wait for a client that has stopped reading.
 const PARTING_TIME: Duration = Duration::from_secs(1);
 /// A host in the background whose starter has not brought it a session by then ends.
@@ -57,6 +56,7 @@ pub async fn serve_in_background(
     services: Services,
     stop: impl Future<Output = &'static str>,
 ) {
+    heap::share_between_threads();
     Host::new(router, home, services).run(stop).await;
 }
 
@@ -72,11 +72,13 @@ struct Host<'a> {
     unreachable: JoinSet<RelayKey>,
     agents: Vec<(ProcessKey, Link)>,
     stopping: JoinSet<ProcessKey>,
-    buffer: Vec<u8>,
     /// The peers that were not read in this round, and so have no wake-up coming.
     paused: Vec<Source>,
     /// They wait until the agents have been sent their part.
     audits: Vec<audit::Record>,
+    audit_log: audit::Log,
+    /// For the clients that only watch another's turn.
+    watchers_due: Option<Pin<Box<Sleep>>>,
     alarm: Pin<Box<Sleep>>,
     started: Instant,
     is_abandoned: bool,
@@ -92,7 +94,8 @@ enum Source {
 }
 
 impl<'a> Host<'a> {
-    fn new(mut router: Router, home: &'a Home, services: Services) -> Self {
+    fn new(mut router: Router, home: &'a Home, mut services: Services) -> Self {
+        heap::keep_freed_memory();
         let mut confiner = Confiner::new(home);
         if let Some(server) = services.tool_server(home) {
             confiner.tool_socket = Some(server.socket.clone().into());
@@ -102,7 +105,7 @@ impl<'a> Host<'a> {
         Self {
             router,
             home,
-            store: StoreThread::new(home, services.id()),
+            store: services.store.take().unwrap_or_else(|| StoreThread::new(home, services.id())),
             services,
             first: None,
             clients: Vec::new(),
@@ -110,10 +113,11 @@ impl<'a> Host<'a> {
             unreachable: JoinSet::new(),
             agents: Vec::new(),
             stopping: JoinSet::new(),
-            buffer: vec![0; READ_SIZE],
             paused: Vec::new(),
             audits: Vec::new(),
-            alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
+            audit_log: audit::Log::new(home),
+            watchers_due: None,
+            alarm: Box::pin(sleep(Duration::ZERO)),
             started: Instant::now(),
             is_abandoned: false,
             has_shrunk: false,
@@ -147,12 +151,12 @@ impl<'a> Host<'a> {
         self.router.shut_down();
         self.run_effects();
         self.services.show_questions(0);
-        self.audits.drain(..).for_each(|record| audit::record(self.home, &record));
+        self.audits.drain(..).for_each(|record| self.audit_log.add(record));
         while let Some(reply) = poll_fn(|cx| self.store.poll_reply(cx)).await {
             self.router.on_stored(reply);
             self.run_effects();
         }
-        tokio::time::timeout(PARTING_TIME, poll_fn(|cx| self.send_to_clients(|_| true, cx)))
+        tokio::time::timeout(PARTING_TIME, poll_fn(|cx| self.send_to_clients(|_, _| true, cx)))
             .await
             .ok();
         if let Some(tool_calls) = self.services.tool_calls.take() {
@@ -185,18 +189,7 @@ impl<'a> Host<'a> {
             .for_each(|tool_call| tool_call.serve(&mut self.router, cx));
         has_news |= self.run_effects();
         self.services.show_questions(self.router.count_questions());
-        // A guest that has not heard of its turn takes it as not begun, and may send it again.
-        let first = self.first;
-        let _ = self.send_to_clients(|key| Some(key) != first, cx);
-        // The agents work on what they are sent while the turn is saved.
-        self.send_to_agents(cx);
-        self.router.save_if_due();
-        has_news |= self.run_effects();
-        self.send_to_agents(cx);
-        let _ = self.send_to_clients(|_| true, cx);
-        for (key, peer) in &mut self.relays {
-            let _ = peer.send(self.router.relay_outbox(*key), cx);
-        }
+        has_news |= self.send_and_save(cx);
         if let Some(display) = &mut self.services.display {
             display.set(self.router.activity());
         }
@@ -208,6 +201,40 @@ impl<'a> Host<'a> {
         has_news |= self.paused.iter().any(|source| !self.is_paused(*source));
         self.check_for_exit()?;
         received.or(has_news.then_some(0)).map_or(Poll::Pending, |count| Poll::Ready(Ok(count)))
+    }
+
+    /// Says whether that had any effects.
+    fn send_and_save(&mut self, cx: &mut Context<'_>) -> bool {
+        let first = self.first;
+        let is_guest = |key| Some(key) != first;
+        // A guest that has not heard of its turn takes it as not begun, and may send it again.
+        let _ =
+            self.send_to_clients(|router, key| is_guest(key) && !router.client_can_wait(key), cx);
+        // The agents work on what they are sent while the turn is saved.
+        self.send_to_agents(cx);
+        // A guest that takes the session over is not sent again what the store has.
+        let is_saving = self.router.save_if_due();
+        if is_saving {
+            let _ = self.send_to_clients(|_, key| is_guest(key), cx);
+        }
+        let has_effects = self.run_effects();
+        self.send_to_agents(cx);
+        let to_all = is_saving || self.are_watchers_due(cx);
+        let _ = self.send_to_clients(|router, key| to_all || !router.client_can_wait(key), cx);
+        for (key, peer) in &mut self.relays {
+            let _ = peer.send(self.router.relay_outbox(*key), cx);
+        }
+        has_effects
+    }
+
+    /// Until they are, what they are owed gathers, so that they cost a turn's sender little.
+    fn are_watchers_due(&mut self, cx: &mut Context<'_>) -> bool {
+        if !self.clients.iter().any(|(key, _)| self.router.client_can_wait(*key)) {
+            return false;
+        }
+        let due = self.watchers_due.get_or_insert_with(|| Box::pin(sleep(WATCHERS_DELAY)));
+        let is_due = due.as_mut().poll(cx).is_ready();
+        self.watchers_due.take_if(|_| is_due).is_some()
     }
 
     fn check_for_exit(&self) -> Result<(), Exit> {
@@ -263,12 +290,10 @@ impl<'a> Host<'a> {
         for at in 0..self.clients.len() {
             let key = self.clients[at].0;
             if !self.pause(Source::Client(key))
-                && let Some(count) = self.clients[at].1.read(&mut self.buffer, cx)
+                && let Some(count) = self.clients[at].1.read(cx)
             {
                 self.take_in_changes();
-                self.clients[at]
-                    .1
-                    .feed(&self.buffer[..count], |frame| self.router.on_client(key, frame));
+                self.clients[at].1.take_messages(|frame| self.router.on_client(key, frame));
                 most = most.max(Some(count));
             }
         }
@@ -279,15 +304,13 @@ impl<'a> Host<'a> {
         let mut most = None;
         for at in 0..self.relays.len() {
             let key = self.relays[at].0;
-            // A host that was killed may have left half a message.
             if !self.pause(Source::Relay(key))
-                && let Some(count) = self.relays[at].1.read(&mut self.buffer, cx)
+                && let Some(count) = self.relays[at].1.read(cx)
             {
-                self.relays[at].1.feed(&self.buffer[..count], |frame| {
-                    if count > 0 {
-                        self.router.on_relay(key, frame)
-                    }
-                });
+                // A host that was killed may have left half a message.
+                if count > 0 {
+                    self.relays[at].1.take_messages(|frame| self.router.on_relay(key, frame));
+                }
                 most = most.max(Some(count));
             }
         }
@@ -299,12 +322,11 @@ impl<'a> Host<'a> {
         for at in 0..self.agents.len() {
             let key = self.agents[at].0;
             let is_paused = self.pause(Source::Agent(key));
-            let count =
-                self.agents[at].1.receive(&mut self.buffer, is_paused, cx, |output| match output {
-                    Output::Frame(frame) => self.router.on_agent(key, frame),
-                    Output::Stderr(bytes) => self.router.on_agent_stderr(key, bytes),
-                    Output::Ended(ending) => self.router.on_agent_ended(key, &ending),
-                });
+            let count = self.agents[at].1.receive(is_paused, cx, |output| match output {
+                Output::Frame(frame) => self.router.on_agent(key, frame),
+                Output::Stderr(bytes) => self.router.on_agent_stderr(key, bytes),
+                Output::Ended(ending) => self.router.on_agent_ended(key, &ending),
+            });
             most = most.max(count);
         }
         most
@@ -313,12 +335,14 @@ impl<'a> Host<'a> {
     /// Ready when none of them is owed anything.
     fn send_to_clients(
         &mut self,
-        which: impl Fn(ClientKey) -> bool,
+        which: impl Fn(&Router, ClientKey) -> bool,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         let mut all = Poll::Ready(());
-        for (key, peer) in self.clients.iter_mut().filter(|(key, _)| which(*key)) {
-            if peer.send(self.router.client_outbox(*key), cx).is_pending() {
+        for (key, peer) in &mut self.clients {
+            if which(&self.router, *key)
+                && peer.send(self.router.client_outbox(*key), cx).is_pending()
+            {
                 all = Poll::Pending;
             }
         }
@@ -331,7 +355,7 @@ impl<'a> Host<'a> {
                 link.send(outbox, cx);
             }
         }
-        self.audits.drain(..).for_each(|record| audit::record(self.home, &record));
+        self.audits.drain(..).for_each(|record| self.audit_log.add(record));
     }
 
     /// Says whether there were any.
@@ -381,8 +405,7 @@ impl<'a> Host<'a> {
     /// Hosts in the background can be many, and mostly wait.
     fn shrink_when_unused(&mut self) {
         if self.is_unused() && !std::mem::replace(&mut self.has_shrunk, true) {
-            self.store.free_cache();
-            return_freed_memory();
+            self.store.close();
         }
     }
 
@@ -453,7 +476,7 @@ impl<'a> Host<'a> {
                     }
                     Err(_) => {
                         self.unreachable.spawn(async move {
-                            tokio::time::sleep(RECONNECT_DELAY).await;
+                            sleep(RECONNECT_DELAY).await;
                             key
                         });
                     }
@@ -481,15 +504,5 @@ impl<'a> Host<'a> {
                 self.store.submit(job).into_iter().for_each(|reply| self.router.on_stored(reply))
             }
         }
-    }
-}
-
-/// glibc keeps what is freed in the middle of its heap.
-#[allow(unsafe_code)]
-fn return_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

@@ -1,10 +1,9 @@
 //! One ACP connection of a host: to a client, or to another host.
 
 use std::io;
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::acp::{Frame, Framer, Outbox};
 
@@ -48,23 +47,21 @@ impl<'a> Peer<'a> {
     }
 
     /// Reads once, and says how many bytes came. `None` means that a wake-up is due.
-    pub fn read(&mut self, buffer: &mut [u8], cx: &mut Context<'_>) -> Option<usize> {
-        let mut part = ReadBuf::new(buffer);
+    pub fn read(&mut self, cx: &mut Context<'_>) -> Option<usize> {
         let is_open = self.state == State::Open;
-        let read = is_open.then(|| Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
+        let read = is_open.then(|| self.framer.poll_read(&mut self.stream, cx))?;
         let Poll::Ready(read) = read else { return None };
-        self.failure = read.err().map(|cause| cause.kind());
-        Some(part.filled().len())
+        self.failure = read.as_ref().err().map(io::Error::kind);
+        let count = read.unwrap_or(0);
+        if count == 0 {
+            self.state = State::Ended;
+        }
+        Some(count)
     }
 
-    /// No bytes mean the end of the stream.
-    pub fn feed(&mut self, bytes: &[u8], each: impl FnMut(Frame<'_>)) {
-        if bytes.is_empty() {
-            self.state = State::Ended;
-            self.framer.finish(each);
-        } else {
-            self.framer.feed(bytes, each);
-        }
+    /// Gives out what [`Self::read`] has brought.
+    pub fn take_messages(&mut self, each: impl FnMut(Frame<'_>)) {
+        if self.has_ended() { self.framer.finish(each) } else { self.framer.take_lines(each) }
     }
 
     /// Ready once the outbox is empty, or can never be.

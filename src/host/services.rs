@@ -4,6 +4,7 @@ use std::os::unix::net::UnixListener;
 use std::task::{Context, Poll};
 
 use super::socket::{self, Caller, Listener};
+use super::store_thread::StoreThread;
 use super::tool_calls::{ToolCalls, Tools};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
@@ -26,8 +27,9 @@ pub struct Services {
     pub(super) tool_calls: Option<ToolCalls>,
     questions: usize,
     pub display: Option<Box<dyn ActivityDisplay>>,
-    /// For the first agent, where one is likely to be needed: it loads while the agent is chosen.
-    pub keeper: Option<Keeper>,
+    /// For the first agent.
+    pub(super) keeper: Option<Keeper>,
+    pub(super) store: Option<StoreThread>,
 }
 
 impl Services {
@@ -52,6 +54,12 @@ impl Services {
             tool_calls,
             ..Self::default()
         }
+    }
+
+    /// Where a turn is likely: a keeper loads and the store opens while the agents are looked for.
+    pub fn prepare_for_a_turn(&mut self, home: &Home) {
+        self.store.insert(StoreThread::new(home, self.id())).open_early();
+        self.keeper = Keeper::start().ok();
     }
 
     pub(super) fn id(&self) -> Result<HostId> {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::base::error::{Kind, Result};
+use crate::base::heap;
 use crate::base::home::Home;
 use crate::base::permissions::Policy;
 use crate::base::presence::{self, HostId};
@@ -89,30 +90,39 @@ impl StoreThread {
             return Some(Ok(reply));
         }
         self.open += 1;
-        let jobs = self.jobs.get_or_insert_with(|| {
-            let (sender, jobs) = mpsc::channel();
-            let (writer, replies) = (Arc::downgrade(&self.writer), self.replies.0.clone());
-            std::thread::spawn(move || {
-                loop {
-                    let Some(job) = next_job(&jobs, &writer) else { return };
-                    let Some(writer) = writer.upgrade() else { return };
-                    let reply = lock(&writer).run(job);
-                    replies.send(reply).ok();
-                    lock(&writer).tidy();
-                }
-            });
-            sender
-        });
-        jobs.send(job).ok();
+        let jobs = self.jobs.take().unwrap_or_else(|| self.start_thread(|_| {}));
+        self.jobs.insert(jobs).send(job).ok();
         None
     }
 
-    /// It does nothing while a job runs.
-    pub fn free_cache(&self) {
-        if let Ok(mut writer) = self.writer.try_lock() {
-            writer.standing = None;
-            writer.store.iter().for_each(Store::free_cache);
-        }
+    /// A failure is left for the first job to meet and report.
+    pub fn open_early(&mut self) {
+        self.jobs = Some(self.start_thread(|writer| {
+            if writer.home.store().exists() {
+                writer.store = writer.open(Duration::ZERO).ok();
+            }
+        }));
+    }
+
+    fn start_thread(&self, prepare: fn(&mut Writer)) -> mpsc::Sender<Job> {
+        let (sender, jobs) = mpsc::channel();
+        let (writer, replies) = (Arc::downgrade(&self.writer), self.replies.0.clone());
+        std::thread::spawn(move || {
+            writer.upgrade().iter().for_each(|writer| prepare(&mut lock(writer)));
+            while let Some((job, writer)) = next_job(&jobs, &writer).zip(writer.upgrade()) {
+                let reply = lock(&writer).run(job);
+                replies.send(reply).ok();
+                lock(&writer).tidy();
+            }
+            writer.upgrade().iter().for_each(|writer| lock(writer).close());
+        });
+        sender
+    }
+
+    /// Frees the connection and the thread until the next job, unless anything waits to be saved.
+    pub fn close(&mut self) {
+        let is_saved = self.writer.try_lock().is_ok_and(|writer| writer.backlog.is_empty());
+        self.jobs.take_if(|_| is_saved && self.open == 0);
     }
 
     /// Ready with `None` when no job is open.
@@ -262,24 +272,31 @@ impl Writer {
     /// The store is open.
     fn recall(&mut self, project: String, prompt: &str) -> Result<Recalled> {
         let Some(store) = &mut self.store else { return Ok(Recalled::default()) };
-        let key = (project, store.version()?);
-        let standing = match self.standing.take().filter(|known| known.key == key) {
-            Some(known) => known.notes,
-            None => store.with_index(&key.0, recall::standing)?.into(),
-        };
-        let relevant = store.with_index(&key.0, |index| recall::relevant(index, prompt))?;
-        self.standing = Some(StandingNotes { key, notes: standing.clone() });
-        Ok(Recalled { standing, relevant })
+        store.with_index(&project, |index| {
+            let key = (project.clone(), index.version()?);
+            let standing = match self.standing.take().filter(|known| known.key == key) {
+                Some(known) => known.notes,
+                None => recall::standing(index)?.into(),
+            };
+            self.standing = Some(StandingNotes { key, notes: standing.clone() });
+            Ok(Recalled { standing, relevant: recall::relevant(index, prompt)? })
+        })
+    }
+
+    fn open(&self, patience: Duration) -> Result<Store> {
+        Store::open_within(&self.home, patience).map(Store::without_checkpoints)
+    }
+
+    fn close(&mut self) {
+        (self.standing, self.store) = (None, None);
+        heap::return_freed_memory();
     }
 
     fn store(&mut self) -> Result<&mut Store> {
         let patience = if self.is_locked_out { Duration::ZERO } else { store::PATIENCE };
         let open = self.store.take().filter(Store::is_in_place);
         self.standing.take_if(|_| open.is_none());
-        let store = open.map_or_else(
-            || Store::open_within(&self.home, patience).map(Store::without_checkpoints),
-            Ok,
-        )?;
+        let store = open.map_or_else(|| self.open(patience), Ok)?;
         store.set_patience(patience);
         Ok(self.store.insert(store))
     }

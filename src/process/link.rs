@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::process::Stdio;
 use std::task::{Context, Poll};
 
@@ -15,6 +15,12 @@ use tokio::process::{Child, Command};
 
 use super::{Ending, Launch, keeper, own_program};
 use crate::acp::{Frame, Framer, Outbox};
+use crate::base::stdio::widen;
+
+/// All that a pipe holds, so that what an agent has complained of is known before its answer is judged.
+const STDERR_READ_SIZE: usize = 64 << 10;
+/// Only an agent that is sent this much gets a wide pipe for it, since a user may have only so many.
+const LARGE_INPUT: usize = 1 << 20;
 
 pub enum Output<'a> {
     Frame(Frame<'a>),
@@ -27,6 +33,8 @@ pub struct Link {
     keeper: Child,
     lifeline: UnixStream,
     stdin: Option<pipe::Sender>,
+    /// Its stdin has been widened.
+    is_wide: bool,
     stdout: Option<pipe::Receiver>,
     stderr: Option<pipe::Receiver>,
     framer: Framer,
@@ -66,7 +74,7 @@ impl Link {
         let (agent_in, stdin) = io::pipe()?;
         let (stdout, agent_out) = io::pipe()?;
         let (stderr, agent_err) = io::pipe()?;
-        crate::base::stdio::widen(&stdout);
+        widen(&stdout);
         let pipes = [agent_in.as_fd(), agent_out.as_fd(), agent_err.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut rights = SendAncillaryBuffer::new(&mut space);
@@ -81,6 +89,7 @@ impl Link {
             stdin: Some(pipe::Sender::from_owned_fd(stdin.into())?),
             stdout: Some(pipe::Receiver::from_owned_fd(stdout.into())?),
             stderr: Some(pipe::Receiver::from_owned_fd(stderr.into())?),
+            is_wide: false,
             framer: Framer::default(),
             report: Vec::new(),
             ending: None,
@@ -88,6 +97,9 @@ impl Link {
     }
 
     pub fn send(&mut self, outbox: &mut Outbox, cx: &mut Context<'_>) {
+        if outbox.pending().len() > LARGE_INPUT && !std::mem::replace(&mut self.is_wide, true) {
+            self.stdin.iter().for_each(widen);
+        }
         match self.stdin.as_mut().map(|stdin| outbox.poll_send(stdin, cx)) {
             Some(Poll::Ready(Err(_))) => self.hang_up(),
             Some(_) => {}
@@ -99,24 +111,14 @@ impl Link {
     /// happened and a wake-up is due. While `paused`, messages stay in the pipe and slow the agent.
     pub fn receive(
         &mut self,
-        buffer: &mut [u8],
         paused: bool,
         cx: &mut Context<'_>,
         mut each: impl FnMut(Output<'_>),
     ) -> Option<usize> {
-        self.watch_keeper(buffer, cx);
-        let dead = self.ending.is_some();
-        let mut received = read(&mut self.stderr, buffer, dead, cx);
-        if let Some(count @ 1..) = received {
-            each(Output::Stderr(&buffer[..count]));
-        }
-        if !paused && let Some(count) = read(&mut self.stdout, buffer, dead, cx) {
+        self.watch_keeper(cx);
+        let mut received = self.read_stderr(cx, &mut each);
+        if !paused && let Some(count) = self.read_stdout(cx, &mut each) {
             received = Some(count + received.unwrap_or(0));
-            self.framer.feed(&buffer[..count], |frame| each(Output::Frame(frame)));
-            if count == 0 {
-                self.framer.finish(|frame| each(Output::Frame(frame)));
-                self.hang_up();
-            }
         }
         if self.stdout.is_none()
             && self.stderr.is_none()
@@ -126,6 +128,42 @@ impl Link {
             received = Some(0);
         }
         received
+    }
+
+    fn read_stderr(
+        &mut self,
+        cx: &mut Context<'_>,
+        each: &mut impl FnMut(Output<'_>),
+    ) -> Option<usize> {
+        let pipe = Pipe { receiver: self.stderr.as_mut()?, is_dead: self.ending.is_some() };
+        // Most agents seldom write there, and need no buffer until they do.
+        (pipe.is_dead || pipe.receiver.poll_read_ready(cx).is_ready()).then_some(())?;
+        let mut space = Box::new_uninit_slice(STDERR_READ_SIZE);
+        let mut part = ReadBuf::uninit(&mut space);
+        pin!(pipe).poll_read(cx, &mut part).is_ready().then_some(())?;
+        match part.filled() {
+            [] => self.stderr = None,
+            bytes => each(Output::Stderr(bytes)),
+        }
+        Some(part.filled().len())
+    }
+
+    fn read_stdout(
+        &mut self,
+        cx: &mut Context<'_>,
+        each: &mut impl FnMut(Output<'_>),
+    ) -> Option<usize> {
+        let mut pipe = Pipe { receiver: self.stdout.as_mut()?, is_dead: self.ending.is_some() };
+        let Poll::Ready(read) = self.framer.poll_read(&mut pipe, cx) else { return None };
+        let count = read.unwrap_or(0);
+        if count > 0 {
+            self.framer.take_lines(|frame| each(Output::Frame(frame)));
+        } else {
+            self.framer.finish(|frame| each(Output::Frame(frame)));
+            self.stdout = None;
+            self.hang_up();
+        }
+        Some(count)
     }
 
     /// Returns when no process of the agent's family is left.
@@ -143,9 +181,10 @@ impl Link {
         }
     }
 
-    fn watch_keeper(&mut self, buffer: &mut [u8], cx: &mut Context<'_>) {
+    fn watch_keeper(&mut self, cx: &mut Context<'_>) {
         while self.ending.is_none() {
-            let mut part = ReadBuf::new(buffer);
+            let mut space = [MaybeUninit::uninit(); 256];
+            let mut part = ReadBuf::uninit(&mut space);
             if Pin::new(&mut self.lifeline).poll_read(cx, &mut part).is_pending() {
                 return;
             }
@@ -157,22 +196,24 @@ impl Link {
     }
 }
 
-/// Once the agent is dead an empty pipe is a finished one, whoever else still holds it open.
-fn read(
-    source: &mut Option<pipe::Receiver>,
-    buffer: &mut [u8],
-    dead: bool,
-    cx: &mut Context<'_>,
-) -> Option<usize> {
-    let pipe = source.as_mut()?;
-    let count = if dead {
-        rustix::io::read(&*pipe, buffer).unwrap_or(0)
-    } else {
-        let mut part = ReadBuf::new(buffer);
-        Pin::new(pipe).poll_read(cx, &mut part).is_ready().then(|| part.filled().len())?
-    };
-    if count == 0 {
-        *source = None;
+/// An agent's stdout or stderr.
+struct Pipe<'a> {
+    receiver: &'a mut pipe::Receiver,
+    /// Once the agent is dead an empty pipe is a finished one, whoever else still holds it open.
+    is_dead: bool,
+}
+
+impl AsyncRead for Pipe<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if !self.is_dead {
+            return Pin::new(&mut self.receiver).poll_read(cx, buffer);
+        }
+        let count = rustix::io::read(&*self.receiver, buffer.initialize_unfilled()).unwrap_or(0);
+        buffer.advance(count);
+        Poll::Ready(Ok(()))
     }
-    Some(count)
 }

@@ -17,10 +17,10 @@ pub async fn run(
         Ok(link) => link,
         Err(cause) => return (Some(Ending::NotStarted(cause.to_string())), String::new()),
     };
-    let (mut buffer, mut output) = (vec![0; 16 << 10], Vec::new());
+    let mut output = Vec::new();
     let ended = poll_fn(|cx| {
         let mut ending = None;
-        let received = link.receive(&mut buffer, false, cx, |part| match part {
+        let received = link.receive(false, cx, |part| match part {
             Output::Frame(Frame::Line(line)) => output.extend([line, b"\n"].concat()),
             Output::Frame(Frame::Oversized(_)) => {}
             Output::Stderr(bytes) => output.extend(bytes),

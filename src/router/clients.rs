@@ -1,6 +1,7 @@
 //! The connected clients, and answering their requests.
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use slotmap::SlotMap;
@@ -13,6 +14,7 @@ use crate::base::error::Error;
 pub const CONGESTED: usize = 128 << 10;
 /// A client that keeps asking and never reads is not read either, once it is owed this much.
 const BACKLOG_LIMIT: usize = 4 << 20;
+const WORTH_A_WRITE: usize = 96 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +62,8 @@ struct Client {
     out: Outbox,
     /// Bytes that its own messages have added since it last caught up.
     backlog: usize,
+    /// The latest run of its stream that only shows the turns of others.
+    watched: Range<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +93,7 @@ pub struct Clients {
 impl Clients {
     pub fn add(&mut self, kind: ClientKind, is_guest: bool) -> ClientKey {
         let about = About { kind, is_guest, offer: Offer::default() };
-        self.all.insert(Client { about, out: Outbox::default(), backlog: 0 })
+        self.all.insert(Client { about, out: Outbox::default(), backlog: 0, watched: 0..0 })
     }
 
     pub fn remove(&mut self, key: ClientKey) {
@@ -129,6 +133,23 @@ impl Clients {
 
     pub fn parts(&mut self, key: ClientKey) -> Option<(&About, &mut Outbox)> {
         self.all.get_mut(key).map(|client| (&client.about, &mut client.out))
+    }
+
+    /// For what it is shown of another's turn.
+    pub fn write_to_watcher(&mut self, key: ClientKey, write: impl FnOnce(&About, &mut Outbox)) {
+        let Some(Client { about, out, watched, .. }) = self.all.get_mut(key) else { return };
+        let start = if watched.end == out.unsent().end { watched.start } else { out.unsent().end };
+        write(about, out);
+        *watched = start..out.unsent().end;
+    }
+
+    /// All that it is owed shows the turns of others, and is too little to be worth a write.
+    pub fn can_wait(&self, key: ClientKey) -> bool {
+        self.all.get(key).is_some_and(|Client { out, watched, .. }| {
+            (1..WORTH_A_WRITE).contains(&out.pending().len())
+                && watched.start <= out.unsent().start
+                && watched.end == out.unsent().end
+        })
     }
 
     pub fn unsent(&self, key: ClientKey) -> usize {

@@ -68,6 +68,10 @@ impl Router {
         self.clients.is_paused(client)
     }
 
+    pub fn client_can_wait(&self, client: ClientKey) -> bool {
+        self.clients.can_wait(client)
+    }
+
     pub fn on_client_left(&mut self, client: ClientKey) {
         self.clients.remove(client);
         self.end_relays(

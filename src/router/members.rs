@@ -109,7 +109,8 @@ impl Members {
                 Following::CatchingUp(catch_up) => {
                     catch_up.meanwhile().into_iter().for_each(|out| write(about, is_sender, out))
                 }
-                _ => write(about, is_sender, out),
+                _ if is_sender => write(about, true, out),
+                _ => clients.write_to_watcher(member.client, |about, out| write(about, false, out)),
             }
         }
     }

@@ -233,14 +233,17 @@ impl Router {
         self.list_as_changed(key);
     }
 
-    /// Called after each round of events.
-    pub fn save_if_due(&mut self) {
-        if !self.saving.changed.is_empty() {
-            match self.saving.pace(self.now) {
-                Some(later) => self.wake_at(later),
-                None => self.save(None),
-            }
+    /// Called after each round of events. Says whether a save was due.
+    pub fn save_if_due(&mut self) -> bool {
+        if self.saving.changed.is_empty() {
+            return false;
         }
+        let later = self.saving.pace(self.now);
+        match later {
+            Some(later) => self.wake_at(later),
+            None => self.save(None),
+        }
+        later.is_none()
     }
 
     /// What is recorded is saved first, so that the job sees it.

@@ -90,7 +90,7 @@ pub fn connect(home: &Home, patience: Duration) -> Result<Connection, Fault> {
 fn check_that_older_towers_have_ended(home: &Home) -> Result<(), Error> {
     presence::check_releases(home, "so the store cannot be upgraded yet")?;
     let mut tasks = home.tasks().read_dir().into_iter().flatten().flatten();
-    let Some(task) = tasks.find(|task| files::is_locked(&task.path().join("lock"))) else {
+    let Some(task) = tasks.find(|task| files::is_locked(&home.task_lock(task.file_name()))) else {
         return Ok(());
     };
     let message = format!(

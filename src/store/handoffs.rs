@@ -1,5 +1,7 @@
 //! Handoffs. Each change is stored with its event, or not at all.
 
+use std::path::Path;
+
 use clap::ValueEnum;
 use rusqlite::{Connection, OptionalExtension, params};
 use sha2::{Digest, Sha256};
@@ -122,7 +124,8 @@ impl Store {
     }
 
     /// Each party and status is one range of an index, which is already in order.
-    pub fn handoffs(&mut self, filter: &Filter) -> Result<Vec<Handoff>> {
+    pub fn handoffs(&mut self, filter: &Filter, project: Option<&Path>) -> Result<Vec<Handoff>> {
+        let project = project.map(|folder| folder.join("").to_string_lossy().into_owned());
         let statuses =
             if filter.statuses.is_empty() { Status::value_variants() } else { &filter.statuses };
         let sides = [("recipient = ?1", &filter.inbox), ("sender = ?1", &filter.outbox)];
@@ -132,10 +135,11 @@ impl Store {
             let (db, mut keys) = (db.transaction()?, Vec::<i64>::new());
             for (condition, party) in sides {
                 let mut query = db.prepare_cached(&format!(
-                    "SELECT key FROM handoffs WHERE {condition} AND status = ?2 ORDER BY key DESC"
+                    "SELECT key FROM handoffs WHERE {condition} AND status = ?2
+                     AND (?3 IS NULL OR instr((record ->> '$.terms.cwd') || '/', ?3) = 1) ORDER BY key DESC"
                 ))?;
                 for status in statuses {
-                    let rows = query.query_map(params![party, word(status)], |row| row.get(0))?;
+                    let rows = query.query_map(params![party, word(status), project], |row| row.get(0))?;
                     rows.take(filter.limit).try_for_each(|key| key.map(|key| keys.push(key)))?;
                 }
             }

@@ -29,7 +29,7 @@ pub use self::queued::Queued;
 pub use self::sessions::{Filter, Listed, Summary};
 pub use self::tasks::TaskFilter;
 pub use self::tokens::{Holder, Token};
-pub use self::transcripts::{Batch, Mishap, Save, Stored, note_line};
+pub use self::transcripts::{Batch, Mishap, Pages, Save, Stored, note_line};
 pub use self::usage::Usage;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
@@ -156,19 +156,12 @@ impl Store {
 
     /// Changes when another connection has written.
     pub fn version(&mut self) -> Result<i64> {
-        self.attempt(|db, _| {
-            Ok(db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?)
-        })
+        self.attempt(|db, _| Ok(version(db)?))
     }
 
     /// How long to wait for another process's write.
     pub fn set_patience(&self, patience: Duration) {
         self.db.busy_timeout(patience).ok();
-    }
-
-    pub fn free_cache(&self) {
-        self.db.flush_prepared_statement_cache();
-        self.db.release_memory().ok();
     }
 
     /// Folds the log into the database. It syncs the disk, so it is kept off the relay's thread.
@@ -220,6 +213,10 @@ fn in_transaction<T>(
         run("ROLLBACK").ok();
     }
     outcome
+}
+
+fn version(db: &Connection) -> rusqlite::Result<i64> {
+    db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))
 }
 
 fn now() -> i64 {

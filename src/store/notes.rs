@@ -259,6 +259,11 @@ impl Index<'_> {
         Fault::Sql(cause).explain(&self.home.store())
     }
 
+    /// See [`Store::version`].
+    pub fn version(&self) -> Result<i64> {
+        super::version(self.db).map_err(|cause| self.explain(cause))
+    }
+
     /// The user's notes of that kind, the latest first, until they have more than `bytes` of text.
     pub fn users_notes(&self, kind: NoteKind, bytes: usize) -> Result<Vec<Note>> {
         let mut notes = Vec::new();

@@ -57,6 +57,30 @@ pub struct Batch {
     pub text: String,
 }
 
+/// Goes through a session's batches, and leaves the store free between two pages.
+pub struct Pages {
+    session: i64,
+    /// `None` behind the last page.
+    after: Option<i64>,
+}
+
+impl Pages {
+    pub fn of(session: i64) -> Self {
+        Self { session, after: Some(0) }
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.after.is_some()
+    }
+
+    pub fn next(&mut self, store: &mut Store) -> Result<Vec<Batch>> {
+        let Some(after) = self.after else { return Ok(Vec::new()) };
+        let (batches, has_more) = store.batches(self.session, None, Some(after))?;
+        self.after = batches.last().filter(|_| has_more).map(|last| last.key);
+        Ok(batches)
+    }
+}
+
 impl Store {
     /// All or nothing.
     pub fn save(&mut self, host: &HostId, saves: &[Save]) -> Result<Vec<(String, Mishap)>> {
@@ -86,15 +110,11 @@ impl Store {
 
     /// Each batch of a session, in order. A slow `take` holds no lock, and only a page is in memory.
     pub fn read(&mut self, session: i64, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
-        let mut after = 0;
-        loop {
-            let (batches, has_more) = self.batches(session, None, Some(after))?;
-            batches.iter().try_for_each(|batch| take(&batch.text))?;
-            match batches.last().filter(|_| has_more) {
-                Some(last) => after = last.key,
-                None => return Ok(()),
-            }
+        let mut pages = Pages::of(session);
+        while pages.has_more() {
+            pages.next(self)?.iter().try_for_each(|batch| take(&batch.text))?;
         }
+        Ok(())
     }
 
     /// The key of its latest batch.

@@ -37,6 +37,26 @@ fn queue(world: &World, args: &[&str]) -> Running {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_idle_host_lets_go_of_the_store_and_saves_and_audits_again_afterwards() {
+    let world = World::new();
+    let (_stage, mut agent) = warm(&world);
+    let descriptors = format!("/proc/{}/fd", status(&world)["towers"][0]["pid"]);
+    let open_file = |name: &str| {
+        let entries = std::fs::read_dir(&descriptors).unwrap().flatten();
+        entries.flat_map(|entry| entry.path().read_link()).find(|file| file.ends_with(name))
+    };
+    eventually(|| open_file("store.db").is_none());
+    std::fs::remove_file(open_file("logs/audit.jsonl").unwrap()).unwrap();
+
+    let running = send(&world, &["again"]);
+    agent.answers("still here");
+    running.finish().exits(0);
+    assert_eq!(export(&world, "work")["transcript"][1]["prompt"], "again");
+    assert_has(world.run(&["audit"]).exits(0).stdout, "route");
+}
+
+#[test]
 fn a_session_stays_warm_is_scoped_to_its_project_and_closes() {
     let world = World::new();
     world.write("project/.git/HEAD", "");

@@ -217,6 +217,24 @@ fn when_the_host_is_killed_the_other_clients_go_on() {
 }
 
 #[test]
+fn a_client_that_watches_has_all_of_an_answered_turn_even_if_the_host_is_killed_at_once() {
+    let mut scene = Scene::new();
+    scene.works();
+    let (mut other, _) = join(&scene);
+    let (id, prompt) = scene.begin();
+    // So many that saves are spaced out, and nothing but its own delay sends a chunk on.
+    for number in 0..100 {
+        scene.agent.say(&number.to_string());
+        assert_eq!(next_text(&mut other), number.to_string());
+    }
+    scene.agent.say("the last");
+    scene.agent.end(&prompt, "end_turn");
+    scene.editor.turn(&id);
+    scene.editor.tower.signal(Signal::KILL);
+    assert_eq!(next_text(&mut other), "the last");
+}
+
+#[test]
 fn nothing_outlives_the_last_client() {
     let mut scene = Scene::new();
     scene.begin();

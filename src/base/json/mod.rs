@@ -6,6 +6,7 @@ mod scanner;
 pub mod string;
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 use serde_json::value::RawValue;
@@ -36,24 +37,29 @@ impl<'a> Raw<'a> {
 
     /// A string's content with its escapes still in it.
     pub fn escaped(self) -> Option<&'a str> {
-        self.0.strip_prefix('"')?.strip_suffix('"')
+        matches!(self.0.as_bytes(), [b'"', .., b'"']).then(|| &self.0[1..self.0.len() - 1])
     }
 
     /// A string's content.
     pub fn text(self) -> Option<Cow<'a, str>> {
         let escaped = self.escaped()?;
-        if !escaped.contains('\\') {
+        if !has_escapes(escaped) {
             return Some(escaped.into());
         }
         self.parse().map(Cow::Owned)
     }
 
     pub fn is(self, text: &str) -> bool {
-        self.text().is_some_and(|own| own == text)
+        // An escape is longer than what it stands for, so most strings differ without being read.
+        self.escaped().is_some_and(|own| match own.len().cmp(&text.len()) {
+            Ordering::Less => false,
+            Ordering::Equal => own == text && !has_escapes(own),
+            Ordering::Greater => self.text().is_some_and(|own| own == text),
+        })
     }
 
     pub fn is_object(self) -> bool {
-        self.0.starts_with('{')
+        self.0.as_bytes().first() == Some(&b'{')
     }
 
     /// Empty for anything but an object.
@@ -78,6 +84,10 @@ impl<'a> Raw<'a> {
     }
 }
 
+fn has_escapes(content: &str) -> bool {
+    content.as_bytes().contains(&b'\\')
+}
+
 /// One level of an object, in order.
 #[derive(Clone, Debug, Default)]
 pub struct Object<'a>(Vec<(Raw<'a>, Raw<'a>)>);
@@ -89,7 +99,7 @@ impl<'a> Object<'a> {
     }
 
     fn scan(json: &'a str, check: Check) -> Option<Self> {
-        let mut fields = Vec::new();
+        let mut fields = Vec::with_capacity(8);
         Scanner::new(json, check).members(|key, value| {
             fields.extend(key.map(|key| (Raw(key), Raw(value))));
         })?;
@@ -120,7 +130,7 @@ impl<'a> Object<'a> {
 
     /// This object's text with fields set to the given JSON, or removed where it is `None`.
     pub fn with(&self, changes: &[(&str, Option<&str>)]) -> String {
-        let mut json = String::from("{");
+        let mut json = String::with_capacity(256) + "{";
         let mut add = |key: &str, value: &str| {
             let comma = if json.len() > 1 { "," } else { "" };
             json.extend([comma, key, ":", value]);
@@ -140,7 +150,7 @@ impl<'a> Object<'a> {
 }
 
 pub fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    serde_json::to_string(text).expect("any text is JSON")
 }
 
 pub fn array<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {

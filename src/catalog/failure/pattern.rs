@@ -2,15 +2,19 @@
 //!
 //! Every short answer is held against the signs, and compiling them all takes milliseconds.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use regex::Regex;
 use regex_syntax::hir::{Hir, HirKind};
 use serde::Deserialize;
 
+/// Its clones share what has been compiled.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "String")]
-pub struct Pattern {
+pub struct Pattern(Arc<Stages>);
+
+#[derive(Debug)]
+struct Stages {
     source: String,
     parsed: OnceLock<Option<Hir>>,
     compiled: OnceLock<Option<Regex>>,
@@ -18,19 +22,19 @@ pub struct Pattern {
 
 impl From<String> for Pattern {
     fn from(source: String) -> Self {
-        Self { source, parsed: OnceLock::new(), compiled: OnceLock::new() }
+        Self(Arc::new(Stages { source, parsed: OnceLock::new(), compiled: OnceLock::new() }))
     }
 }
 
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
-        self.source == other.source
+        self.0.source == other.0.source
     }
 }
 
 impl Pattern {
     pub fn check(&self) -> Result<(), String> {
-        let source = &self.source;
+        let source = &self.0.source;
         Regex::new(source).map(drop).map_err(|_| format!("`{source}` is not a regular expression"))
     }
 
@@ -40,19 +44,19 @@ impl Pattern {
 
     /// Its first group, or else all of the text.
     pub fn words_in<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let found = self.regex_for(text, || self.source.clone())?.captures(text)?;
+        let found = self.regex_for(text, || self.0.source.clone())?.captures(text)?;
         Some(found.get(1).map_or(text, |group| group.as_str()))
     }
 
     pub fn is_all_of(&self, text: &str) -> bool {
-        self.regex_for(text, || format!(r"\A(?:{})\z", self.source))
+        self.regex_for(text, || format!(r"\A(?:{})\z", self.0.source))
             .is_some_and(|regex| regex.is_match(text))
     }
 
     fn regex_for(&self, text: &str, source: impl FnOnce() -> String) -> Option<&Regex> {
-        let parsed = self.parsed.get_or_init(|| regex_syntax::parse(&self.source).ok());
+        let parsed = self.0.parsed.get_or_init(|| regex_syntax::parse(&self.0.source).ok());
         parsed.as_ref().filter(|parsed| has_words_of(text, parsed))?;
-        self.compiled.get_or_init(|| Regex::new(&source()).ok()).as_ref()
+        self.0.compiled.get_or_init(|| Regex::new(&source()).ok()).as_ref()
     }
 }
 
@@ -82,7 +86,7 @@ mod tests {
         let mut matches = 0;
         for _ in 0..200 {
             let pattern = Pattern::from(pick(&parts));
-            let plain = Regex::new(&format!(r"\A(?:{})\z", pattern.source)).unwrap();
+            let plain = Regex::new(&format!(r"\A(?:{})\z", pattern.0.source)).unwrap();
             for text in [(); 30].map(|()| pick(&["a", "b", "é", "B"])) {
                 assert_eq!(pattern.is_all_of(&text), plain.is_match(&text), "{pattern:?} {text}");
                 matches += usize::from(plain.is_match(&text));

@@ -79,7 +79,7 @@ pub async fn alone(
     job: Job,
     mut line: Line,
 ) -> Report {
-    services.keeper = crate::process::Keeper::start().ok();
+    services.prepare_for_a_turn(home);
     let config = match Config::load(home) {
         Ok(config) => config,
         Err(error) => return Report::failed(error),

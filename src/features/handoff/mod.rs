@@ -92,9 +92,18 @@ impl Handoffs {
 
     /// The latest first.
     pub fn list(&mut self, filter: &Filter) -> Result<Vec<Handoff>> {
+        self.list_in(None, filter)
+    }
+
+    /// With a `project`, only those that were made in or below that folder.
+    pub(crate) fn list_in(
+        &mut self,
+        project: Option<&std::path::Path>,
+        filter: &Filter,
+    ) -> Result<Vec<Handoff>> {
         let [inbox, outbox] =
             [&filter.inbox, &filter.outbox].map(|party| party.as_deref().map(name).transpose());
-        self.store.handoffs(&Filter { inbox: inbox?, outbox: outbox?, ..filter.clone() })
+        self.store.handoffs(&Filter { inbox: inbox?, outbox: outbox?, ..filter.clone() }, project)
     }
 
     /// Every event of the handoff, in order.

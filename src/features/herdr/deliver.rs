@@ -119,7 +119,7 @@ impl Pane {
         };
         audit::record(
             &self.herdr.home,
-            &audit::Record::new("pane", "pane.send", &self.info.pane_id, &outcome),
+            audit::Record::new("pane", "pane.send", &self.info.pane_id, &outcome),
         );
         delivery
     }

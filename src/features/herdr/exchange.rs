@@ -179,8 +179,13 @@ mod tests {
     fn among_other_conversations_and_turns_only_the_prompts_own_words_pass() {
         for seed in 0..2000 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let record =
-                BRANDS[["codex", "gemini"][seed as usize % 2]].tui.clone().unwrap().record.unwrap();
+            let record = BRANDS[["codex", "gemini"][seed as usize % 2]]
+                .tui
+                .as_ref()
+                .unwrap()
+                .record
+                .clone()
+                .unwrap();
             let turn = |prompt: &str, id: &str| {
                 let text = |text: &str| Fact::Text { id: id.into(), text: text.into() };
                 let facts = [

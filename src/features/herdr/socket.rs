@@ -160,7 +160,7 @@ impl Herdr {
         );
         audit::record(
             &self.home,
-            &audit::Record::new("pane", &format!("pane.{action}"), target, &outcome),
+            audit::Record::new("pane", &format!("pane.{action}"), target, &outcome),
         );
         result
     }

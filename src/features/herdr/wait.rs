@@ -103,7 +103,7 @@ impl Pane {
         });
         audit::record(
             &self.herdr.home,
-            &audit::Record::new("pane", "pane.wait", &id, &crate::base::text::word(reason)),
+            audit::Record::new("pane", "pane.wait", &id, &crate::base::text::word(reason)),
         );
         Waited { reason, agent_status: self.info.agent_status.clone(), line, error }
     }

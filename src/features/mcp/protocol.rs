@@ -11,7 +11,7 @@ use futures_util::future::{AbortHandle, Abortable, Aborted, LocalBoxFuture, abor
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::server::Server;
 use crate::acp::{Frame, Framer, MESSAGE_LIMIT, Outbox, Unreadable, code, decode, field};
@@ -19,7 +19,6 @@ use crate::acp::{Frame, Framer, MESSAGE_LIMIT, Outbox, Unreadable, code, decode,
 const WITH_HANDSHAKE: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 const WITHOUT_HANDSHAKE: &str = "2026-07-28";
 const UNSUPPORTED_REVISION: i64 = -32022;
-const READ_SIZE: usize = 16 << 10;
 const OPEN_CALL_LIMIT: usize = 1000;
 /// For the calls that are still open when the client's input ends.
 const TIME_TO_FINISH: Duration = Duration::from_secs(5);
@@ -49,7 +48,7 @@ pub async fn serve(
 ) {
     let (out, calls, cancels) = Default::default();
     let mut connection = Connection { server, out, calls, cancels };
-    let (mut framer, mut buffer) = (Framer::default(), vec![0; READ_SIZE]);
+    let mut framer = Framer::default();
     loop {
         let unsent = connection.out.pending().len();
         tokio::select! {
@@ -60,8 +59,8 @@ pub async fn serve(
                 }
             }
             Some(call) = connection.calls.next() => connection.end_call(call),
-            read = input.read(&mut buffer), if unsent < MESSAGE_LIMIT => match read {
-                Ok(count @ 1..) => framer.feed(&buffer[..count], |frame| connection.receive(frame)),
+            read = poll_fn(|cx| framer.poll_read(&mut input, cx)), if unsent < MESSAGE_LIMIT => match read {
+                Ok(1..) => framer.take_lines(|frame| connection.receive(frame)),
                 _ => break framer.finish(|frame| connection.receive(frame)),
             },
         }

@@ -20,7 +20,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
 impl Task {
     pub fn lock_file(&self, home: &Home) -> PathBuf {
-        self.folder_in(home).join("lock")
+        home.task_lock(&self.id)
     }
 
     /// Held by whoever runs or changes it.

@@ -123,7 +123,8 @@ fn carry_out(
             "your own files are in the way, so nothing was changed: {}",
             listed(&plan.conflicts)
         );
-        return Err(Error::new(Kind::Conflict, message, hint));
+        let error = Error::new(Kind::Conflict, message, hint);
+        return Err(if can_mark { error.with_code("can_merge") } else { error });
     }
     // Until this is cleared, the journal says which state the task is in.
     task.is_landing = true;

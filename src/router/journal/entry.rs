@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::acp::{Raw, Update, quote};
 use crate::base::error::Error;
@@ -113,6 +113,7 @@ impl<'a> Entry<'a> {
     pub fn write(&self, out: &mut String) {
         let written = match self {
             Self::Prompt { time, blocks } => {
+                out.reserve(blocks.json().len() + 1024);
                 writeln!(out, r#"prompt {{"time":{time},"blocks":{}}}"#, blocks.json())
             }
             Self::Agent { name, reason } => {
@@ -125,11 +126,15 @@ impl<'a> Entry<'a> {
                 write!(out, r#"text {{"kind":"{kind}",{message}"text":"{text}{TEXT_END}"#)
             }
             Self::Update(update) => writeln!(out, "update {}", update.line),
-            Self::Refusal(refusal) => writeln!(out, "refusal {}", json!(refusal)),
-            Self::End(end) => writeln!(out, "end {}", json!(end)),
+            Self::Refusal(refusal) => writeln!(out, "refusal {}", to_json(refusal)),
+            Self::End(end) => writeln!(out, "end {}", to_json(end)),
         };
         written.expect("writing to memory cannot fail");
     }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("an entry has only plain data")
 }
 
 const TEXT_END: &str = "\"}\n";

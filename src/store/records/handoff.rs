@@ -197,7 +197,7 @@ pub(crate) struct Finding {
 }
 
 pub(crate) fn refusal(code: &str, message: String, hint: &str) -> Error {
-    Error { code: Some(code.into()), ..Error::new(Kind::Conflict, message, hint) }
+    Error::new(Kind::Conflict, message, hint).with_code(code)
 }
 
 impl Handoff {

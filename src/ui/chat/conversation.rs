@@ -238,7 +238,7 @@ impl<'a> Conversation<'a> {
                     .send(Message::Draft(Vec::from(std::mem::take(&mut display.queue)).join("\n")));
             }
             // The user has said no, and needs no flag for that.
-            Some(error) if error.message.starts_with(client::DENIED_MESSAGE) => {}
+            Some(error) if error.code.as_deref() == Some(client::DENIED_CODE) => {}
             Some(error) if self.host.is_lost() => {
                 display
                     .fail(&Error { hint: "send it again if it is still needed".into(), ..error });

@@ -190,7 +190,7 @@ impl Chat {
     }
 
     fn job_for(&mut self, text: &str) -> Result<Job> {
-        let mut job = Job { prompt: client::prompt::blocks(text, &[])?, ..self.job.clone() };
+        let mut job = Job { prompt: client::prompt::blocks(text.into(), &[])?, ..self.job.clone() };
         if job.plans {
             (job.permissions, job.asks) = (job.permissions.for_reading(), Asks::Nobody);
         }

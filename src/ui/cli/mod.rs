@@ -156,9 +156,9 @@ async fn serve_editor(home: &Home, start: Start) -> Result<()> {
             id.split_once(':').map_or((&*id, None), |(name, method)| (name, Some(method)));
         return client::login::login(home, name, method).await.map(drop);
     }
-    let keeper = crate::process::Keeper::start().ok();
-    let (mut services, config) = (mcp::services(home), Config::load(home)?);
-    services.keeper = keeper;
+    let mut services = mcp::services(home);
+    services.prepare_for_a_turn(home);
+    let config = Config::load(home)?;
     let registry = Registry::load(home, &config);
     for (_, problem) in &registry.problems {
         output::warn(problem);

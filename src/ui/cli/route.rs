@@ -146,7 +146,7 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
         (None, true) => Asks::Approvals("a queued prompt".into()),
         (None, false) => Asks::Nobody,
     };
-    job.prompt = prompt::blocks(&text, &route.attach)?;
+    job.prompt = prompt::blocks(text, &route.attach)?;
     job.prompt.extend(route.conversation.instructions.as_deref().map(prompt::instructions));
     let permissions = if job.plans { job.permissions.for_reading() } else { job.permissions };
     Ok((

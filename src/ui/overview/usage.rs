@@ -52,6 +52,7 @@ pub fn quota(registry: &Registry) -> Vec<QuotaRow> {
 /// By agent and project. `since` is in Unix seconds.
 pub fn rows(home: &Home, since: i64) -> Result<Vec<Row>> {
     let mut rows = BTreeMap::<_, Row>::new();
+    let mut projects = BTreeMap::new();
     // The oldest first, so that the latest context stands.
     for session in Store::open(home)?
         .list(&Filter::default())?
@@ -59,7 +60,9 @@ pub fn rows(home: &Home, since: i64) -> Result<Vec<Row>> {
         .rev()
         .filter(|session| session.updated / 1000 >= since)
     {
-        let project = crate::base::repository::root(session.cwd.as_ref());
+        let project = projects
+            .entry(session.cwd)
+            .or_insert_with_key(|cwd| crate::base::repository::root(cwd.as_ref()));
         let periods = session.summary.periods.iter().filter(|period| period.to >= since);
         let periods = periods.map(|period| {
             (Some(period.agent.clone()), period.from, period.usage.clone(), period.context)

@@ -60,21 +60,8 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
             let project = (!all && !output.json).then(|| {
                 crate::base::repository::root(&std::env::current_dir().unwrap_or_default())
             });
-            let is_here = |handoff: &Handoff| {
-                project.as_ref().is_none_or(|project| handoff.terms.cwd.starts_with(project))
-            };
-            // The store has no index by project, so it looks further back only while it has to.
-            let fetch = |most| {
-                let mut filter = Filter { inbox, outbox, statuses, limit: most };
-                loop {
-                    let mut found = handoffs.list(&filter)?;
-                    let is_all = found.len() < filter.limit;
-                    found.retain(is_here);
-                    if is_all || found.len() >= most {
-                        return Ok(found);
-                    }
-                    filter.limit = filter.limit.saturating_mul(16);
-                }
+            let fetch = |limit| {
+                handoffs.list_in(project.as_deref(), &Filter { inbox, outbox, statuses, limit })
             };
             return output.listing(limit, fetch, table);
         }

@@ -58,7 +58,7 @@ function connect(onState, onEvent) {
   socket.onmessage = ({ data }) => {
     const { method, params, id, error, result } = JSON.parse(data);
     if (method === "event") return onEvent(params.result);
-    if (error) openCalls.get(id)?.reject(new Error(error.message));
+    if (error) openCalls.get(id)?.reject(new Error(error.message, { cause: error.data?.code }));
     else openCalls.get(id)?.resolve(/** @type {never} */ (result));
     openCalls.delete(id);
   };

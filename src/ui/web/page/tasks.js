@@ -45,7 +45,7 @@ async function land(method, params) {
   /** @type {(merge: boolean) => Promise<Landed>} */
   const send = (merge) => call(method, { ...params, merge });
   const landed = await send(false).catch(async (error) => {
-    if (!error.message.includes("--merge")) throw error;
+    if (error.cause !== "can_merge") throw error;
     const sure = await ask(explain(error), "Merge");
     return sure === null ? undefined : send(true);
   });
