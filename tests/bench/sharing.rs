@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::editor::Editor;
-use crate::memory::PEAK;
+use crate::memory::{Measure, PEAK, PROPORTIONAL};
 use crate::relay::{one_turn, small_chunks, warm};
 use crate::{Bench, ROUNDS, median, print_row};
 
@@ -43,10 +43,10 @@ impl<'a> Hydra<'a> {
         command
     }
 
-    fn daemons_peak_mib(&self) -> f64 {
+    fn daemons_memory(&self, measure: Measure) -> f64 {
         let record = std::fs::read_to_string(self.home.path().join("daemon.pid")).unwrap();
         let pid = record.parse::<serde_json::Value>().unwrap()["pid"].as_u64().unwrap();
-        PEAK.of_family(pid as u32)
+        measure.of_family(pid as u32)
     }
 }
 
@@ -57,12 +57,15 @@ impl Drop for Hydra<'_> {
 }
 
 /// The first editor's turn and chunks, and the memory of all. Each further one joins by a method.
-fn measure(start: impl Fn() -> Command, joins: &[&str]) -> [f64; 3] {
+fn measure(start: impl Fn() -> Command, joins: &[&str]) -> [f64; 4] {
     let mut first = warm(&mut start());
     let join = |method: &&str| Editor::connect(&mut start()).follow(method, &first.session);
     let others: Vec<_> = joins.iter().map(join).collect();
     let (turn, chunks) = (one_turn(&mut first, 300), small_chunks(&mut first));
-    [turn, chunks, others.iter().chain([&first]).map(|editor| PEAK.of_family(editor.pid())).sum()]
+    let memory = |measure: Measure| {
+        others.iter().chain([&first]).map(|editor| measure.of_family(editor.pid())).sum()
+    };
+    [turn, chunks, memory(PEAK), memory(PROPORTIONAL)]
 }
 
 pub fn run(bench: &Bench) {
@@ -70,16 +73,26 @@ pub fn run(bench: &Bench) {
         "\n| Three clients | tower | hydra-acp | tower, two | tower, one | tower to hydra-acp |\n|---|---|---|---|---|---|"
     );
     let of_hydra = |hydra: Hydra<'_>| {
-        let [turn, chunks, memory] =
+        let [turn, chunks, peak, shared] =
             measure(|| hydra.command(&["launch", "instant"]), &["session/attach"; 2]);
-        [turn, chunks, memory + hydra.daemons_peak_mib()]
+        [
+            turn,
+            chunks,
+            peak + hydra.daemons_memory(PEAK),
+            shared + hydra.daemons_memory(PROPORTIONAL),
+        ]
     };
     let round = |_| {
         let ours = |others: usize| measure(|| bench.relay(), &["session/load"; 2][..others]);
-        [ours(2), Hydra::start(bench).map_or([f64::NAN; 3], of_hydra), ours(1), ours(0)]
+        [ours(2), Hydra::start(bench).map_or([f64::NAN; 4], of_hydra), ours(1), ours(0)]
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-    let titles = ["one turn, µs", "small chunks, thousands a second", "memory, MiB"];
+    let titles = [
+        "one turn, µs",
+        "small chunks, thousands a second",
+        "sum of each process's peak memory, MiB",
+        "memory afterwards (PSS), MiB",
+    ];
     for (at, title) in titles.into_iter().enumerate() {
         let of_peer = |peer: usize| median(rounds.iter().map(|round| round[peer][at]).collect());
         print_row(title, [0, 1, 2, 3].map(of_peer));
