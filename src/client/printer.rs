@@ -2,9 +2,11 @@
 //! Ctrl-C or the timeout from working.
 
 use std::io::{self, IsTerminal, Write};
+use std::ops::Range;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rustix::fs::{FileType, SeekFrom};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Grant;
@@ -13,6 +15,8 @@ use crate::router::extension::{Question, Routed};
 /// Text is already safe to show.
 pub enum Print {
     Out(String),
+    /// What has gone to stdout is no part of the answer, since another attempt begins.
+    TakeBack,
     /// A line on stderr.
     Note(String),
     /// The spinner's message. It shows until something else is printed.
@@ -64,7 +68,7 @@ pub fn start(
     let (sender, mut batches) = mpsc::channel::<Vec<Print>>(4);
     let (done, result) = oneshot::channel();
     std::thread::spawn(move || {
-        let mut screen = Screen { spinner: None, mid_line: false };
+        let mut screen = Screen::default();
         let all = std::iter::from_fn(|| batches.blocking_recv()).map(Some).chain([None]);
         let mut prints = all.flat_map(|batch| match &mut renderer {
             Some(renderer) => renderer.render(batch),
@@ -77,10 +81,13 @@ pub fn start(
     (sender, result)
 }
 
+#[derive(Default)]
 struct Screen {
     spinner: Option<ProgressBar>,
     /// Answer text on the terminal has not ended its line.
     mid_line: bool,
+    /// Where in stdout the answer so far stands, if that is a file.
+    answer: Option<Range<u64>>,
 }
 
 impl Screen {
@@ -90,9 +97,12 @@ impl Screen {
                 self.hide_spinner();
                 let mut stdout = io::stdout().lock();
                 self.mid_line = !text.ends_with('\n') && stdout.is_terminal();
+                self.answer = self.answer.take().or_else(|| end_of_stdout().map(|at| at..at));
+                self.answer.iter_mut().for_each(|answer| answer.end += text.len() as u64);
                 stdout.write_all(text.as_bytes())?;
                 stdout.flush()?;
             }
+            Print::TakeBack => self.take_back()?,
             Print::Note(text) => self.aside(&(text + "\n")),
             Print::Question { text, .. } => self.aside(&text),
             Print::Status(text) if io::stderr().is_terminal() && !self.mid_line => {
@@ -110,6 +120,17 @@ impl Screen {
         Ok(())
     }
 
+    /// A pipe or a terminal has passed it on. A file that others have written to as well is left whole.
+    fn take_back(&mut self) -> io::Result<()> {
+        if let Some(answer) =
+            self.answer.take().filter(|answer| end_of_stdout() == Some(answer.end))
+            && rustix::fs::ftruncate(io::stdout(), answer.start).is_ok()
+        {
+            rustix::fs::seek(io::stdout(), SeekFrom::Start(answer.start))?;
+        }
+        Ok(())
+    }
+
     fn aside(&mut self, text: &str) {
         self.hide_spinner();
         let line_break = if std::mem::take(&mut self.mid_line) { "\n" } else { "" };
@@ -122,6 +143,12 @@ impl Screen {
             spinner.finish_and_clear();
         }
     }
+}
+
+/// `None` for anything but a plain file.
+fn end_of_stdout() -> Option<u64> {
+    let about = rustix::fs::fstat(io::stdout()).ok()?;
+    FileType::from_raw_mode(about.st_mode).is_file().then_some(about.st_size as u64)
 }
 
 fn spinner() -> ProgressBar {

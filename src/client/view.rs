@@ -80,6 +80,8 @@ impl View {
             self.last_character = before;
         }
         self.finish();
+        self.pending
+            .extend(matches!(self.style, Style::Text | Style::Quiet).then_some(Print::TakeBack));
         (self.text, self.closing_at, self.last_character) = Default::default();
         if let Some(error) = routed.attempts.last().and_then(|attempt| attempt.error.as_ref()) {
             self.event(json!({"type": "failover", "error": error}));

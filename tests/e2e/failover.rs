@@ -113,6 +113,29 @@ fn each_kind_of_failure_moves_the_turn_on() {
 }
 
 #[test]
+fn a_file_on_stdout_keeps_what_it_had_and_gets_only_the_last_agents_answer() {
+    for (others_write, expected) in [(false, "earlier\nwhole\n"), (true, "earlier\nhalf!\nwhole\n")]
+    {
+        let world = World::new();
+        let (alpha, beta) = (world.agent("alpha"), world.agent("beta"));
+        let path = world.write("answer.txt", "earlier\n");
+        let append = || std::fs::File::options().append(true).open(&path).unwrap();
+        let running = Running::of(world.command(&["ask", "write the query"]).stdout(append()));
+        let mut first = alpha.opened();
+        first.prompt();
+        first.say("half");
+        eventually(|| world.read("answer.txt").contains("half"));
+        if others_write {
+            append().write_all(b"!").unwrap();
+        }
+        first.exit(1);
+        beta.opened().answers("whole");
+        running.finish().exits(0);
+        assert_eq!(world.read("answer.txt"), expected);
+    }
+}
+
+#[test]
 fn a_half_done_turn_is_handed_over_not_repeated() {
     let faults: [Fault; 2] = [
         |agent, _| {
