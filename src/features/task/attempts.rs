@@ -20,6 +20,7 @@ use crate::store::Store;
 
 const KEPT_WORDS: usize = 16 << 10;
 const SHOWN_FAILURE: usize = 6 << 10;
+const HALF_DONE: &str = "Another agent was cut off in the middle of this. What it has changed so far is in the files. Finish the task.";
 
 /// One worker's way to a verdict.
 pub struct Run<'a> {
@@ -32,6 +33,8 @@ pub struct Run<'a> {
     pub changes: Changes,
     /// The agent that has had the request in this conversation.
     briefed: Option<String>,
+    /// Why the last turn ended before its agent had finished.
+    interruption: Option<Error>,
     may_have_installed: bool,
     /// Agent settings that a command has written, with nobody's consent.
     unapproved: Vec<PathBuf>,
@@ -84,6 +87,7 @@ impl<'a> Run<'a> {
             outcome,
             changes,
             briefed,
+            interruption: None,
             may_have_installed: false,
             unapproved: Vec::new(),
             side_effects: BTreeSet::new(),
@@ -105,6 +109,8 @@ impl<'a> Run<'a> {
         let Some(mut agent) = agents.next() else { return Ok(()) };
         let is_waiting = self.outcome.attempts > 0 && self.outcome.reply.is_none();
         let mut judgement = if is_waiting { Some(self.judge().await?) } else { None };
+        // The changes as they were last judged.
+        let mut earlier = self.changes.clone();
         while judgement
             .as_ref()
             .is_none_or(|judgement| judgement.is_worth_retrying && self.outcome.attempts < limit)
@@ -112,18 +118,23 @@ impl<'a> Run<'a> {
             let reply =
                 self.outcome.reply.as_deref().map(|reply| self.task.as_typed(reply).to_owned());
             let words = reply.or(judgement.as_ref().map(|_| complaint(&self.outcome)));
+            let half_done = (self.changes != earlier).then(|| HALF_DONE.to_owned());
+            let words = words.into_iter().chain(half_done).reduce(|all, more| all + "\n\n" + &more);
             progress
                 .note(&format!("{agent} starts attempt {} of {limit}", self.outcome.attempts + 1));
-            let (earlier, symptoms_before) = (self.changes.clone(), symptoms(&self.outcome.checks));
+            let symptoms_before = symptoms(&self.outcome.checks);
             let report = self.turn(agent, &self.request(), words.as_deref()).await?;
-            if let Some(error) = failure(&report).filter(|_| self.changes == earlier) {
+            if let Some(error) = self.interruption.clone() {
                 progress.note(&error.message);
                 match agents.next() {
+                    Some(next) => {
+                        agent = next;
+                        continue;
+                    }
+                    None if self.changes != earlier => {}
                     None if self.changes.is_empty() || judgement.is_none() => return Err(error),
                     None => break,
-                    Some(next) => agent = next,
                 }
-                continue;
             }
             let mut own = self.count_and_judge().await?;
             if !own.verdict.is_applied() && (self.changes == earlier || own.is_worth_retrying) {
@@ -140,7 +151,7 @@ impl<'a> Run<'a> {
                 progress.note(&format!("no progress, so {next} takes over"));
                 agent = next;
             }
-            judgement = Some(own);
+            (judgement, earlier) = (Some(own), self.changes.clone());
         }
         self.credit(judgement.and_then(|judgement| judgement.credit));
         Ok(())
@@ -204,6 +215,7 @@ impl<'a> Run<'a> {
         (outcome.said, outcome.cause) =
             (clip(report.text.trim(), KEPT_WORDS), report.error.clone());
         self.briefed.clone_from(&outcome.agent);
+        self.interruption = failure(&report);
         let earlier = std::mem::take(&mut self.changes);
         let keep = |harvest: &Harvest| keep(context, harvest, outcome).and_then(|()| save(outcome));
         self.changes = self.workspace.end_turn(context, task, &earlier, &report.activity, keep)?;
@@ -257,6 +269,9 @@ impl<'a> Run<'a> {
         }
         .judge()
         .await?;
+        if let Some(error) = &self.interruption {
+            judgement.allow_for(error);
+        }
         self.unapproved.retain(|path| self.changes.get(path).is_some());
         if !self.unapproved.is_empty() && judgement.verdict.is_applied() {
             judgement.hold_back(format!(

@@ -42,6 +42,16 @@ impl Judgement {
         Self { credit: Some(false), ..Self::new(Verdict::NeedsReview, checks, note) }
     }
 
+    /// The agent was cut off. Checks that passed before cannot show that it had got far enough.
+    pub fn allow_for(&mut self, interruption: &Error) {
+        if self.verdict == Verdict::Passing {
+            self.hold_back("The agent was cut off, so the work may be half done.".into());
+            self.is_worth_retrying = true;
+        }
+        self.is_worth_retrying &= !interruption.kind.is_limit();
+        self.credit = None;
+    }
+
     pub fn hold_back(&mut self, note: String) {
         self.verdict = self.verdict.max(Verdict::NeedsReview);
         self.credit = self.credit.filter(|is_good| !is_good);
@@ -241,14 +251,25 @@ impl Judge<'_> {
         let has_first_tests = count(&before) == 0 && count(&now) > 0 && variants.only_adds;
         let names_all = now.iter().any(|own| !own.tests.is_empty())
             && !now.iter().any(|own| own.tests.has_unnamed());
-        let gone = if result.gone.is_empty() && !names_all {
+        let gone = if !names_all && !variants.removed_tests.is_empty() {
             variants.removed_tests.iter().cloned().collect()
         } else {
             result.gone.clone()
         };
+        let skips_unnamed = now.iter().zip(&before).find(|(now, before)| {
+            now.tests.has_unnamed() && now.tests.skipped > before.tests.skipped
+        });
+        let skips_unnamed =
+            skips_unnamed.filter(|_| !variants.only_adds && variants.removed_tests.is_empty());
         let has_evidence = !result.mended.is_empty() || count(&now) > count(&before);
         if !all_pass(&now) && !has_evidence {
             return Ok(self.still_failing(now, &result));
+        } else if let Some((check, _)) = skips_unnamed {
+            let note = format!(
+                "`{}` skips more tests than before, and does not name them.",
+                check.command
+            );
+            return Ok(Judgement::new(Verdict::NeedsReview, now, note));
         } else if !gone.is_empty() {
             return Ok(Judgement::weakened(
                 now,
@@ -273,7 +294,8 @@ impl Judge<'_> {
                 .await?;
             if !compare(&as_they_were, &now).broken.is_empty() {
                 let note = format!(
-                    "The checks pass only with these changed or removed: {}.",
+                    "{} only with these changed or removed: {}.",
+                    if all_pass(&now) { "The checks pass" } else { "Some tests pass" },
                     listed(&variants.put_back)
                 );
                 return Ok(Judgement::weakened(now, note));

@@ -92,6 +92,51 @@ fn claims_fail_and_the_next_agent_takes_over() {
     repository.is_intact();
 }
 
+/// It has written half of the work when it ends.
+fn crash_half_way(stage: &Stage) {
+    let mut hand = Hand::of(stage);
+    hand.agent.prompt();
+    fs::write(hand.folder.join("answer.txt"), "4").unwrap();
+    hand.agent.exit(1);
+}
+
+#[test]
+fn the_next_agent_finishes_the_work_of_one_that_was_cut_off_in_the_same_attempt() {
+    let world = world_with_git();
+    let (alpha, beta) = (world.agent("alpha"), world.agent("beta"));
+    let repository = Repository::new(&world, &FILES);
+    let running = repository.start(&["run", "--json", "--attempts", "1", "fix the answer"]);
+    crash_half_way(&alpha);
+    let mut second = Hand::of(&beta);
+    assert_eq!(fs::read_to_string(second.folder.join("answer.txt")).unwrap(), "4");
+    assert_has(second.writes(&RIGHT), "cut off in the middle");
+    let task = running.finish().exits(0).json();
+    assert_eq!((&task["verdict"], &task["attempts"]), (&json!("verified"), &json!(1)));
+}
+
+#[test]
+fn half_done_work_is_not_applied_on_checks_that_passed_before() {
+    let world = world_with_git();
+    let (alpha, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "--json", "--attempts", "1", "--check", ":", "fix it"]);
+    crash_half_way(&alpha);
+    assert_eq!(running.finish().exits(9).json()["verdict"], "needs_review");
+    repository.is_intact();
+}
+
+#[test]
+fn a_skip_that_the_check_does_not_name_needs_review() {
+    let world = world_with_git();
+    let summary = |passed, skipped| format!("echo '{passed} passed, {skipped} skipped in 0.1s'\n");
+    let before = summary(2, 0);
+    let files = [FILES[0], FILES[1], ("tests/report.sh", &before)];
+    let (alpha, repository) = (world.agent("alpha"), Repository::new(&world, &files));
+    let check = ". tests/report.sh; . tests/check.sh";
+    let running = repository.start(&["run", "--json", "--check", check, "fix the answer"]);
+    Hand::of(&alpha).writes(&[RIGHT[0], ("tests/report.sh", &summary(2, 1))]);
+    assert_has(running.finish().exits(9).json(), "skips more tests than before");
+}
+
 #[test]
 fn weakened_checks_stay_on_a_branch_that_clean_keeps() {
     for weakened in [("tests/check.sh", "true\n"), ("tests/check.sh", "")] {

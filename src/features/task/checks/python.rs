@@ -6,9 +6,9 @@ use crate::base::files;
 
 /// Where a project may name pytest as its runner.
 const SETTINGS: [&str; 3] = ["pyproject.toml", "setup.cfg", "tox.ini"];
-/// Where tests usually lie, and how unittest finds them there.
+/// Where tests usually lie, and the command with which unittest starts to look there.
 const PLACES: [(&str, &str); 3] = [
-    (".", "python3 -m unittest"),
+    ("", "python3 -m unittest"),
     ("tests", "python3 -m unittest discover -s tests"),
     ("test", "python3 -m unittest discover -s test"),
 ];
@@ -18,50 +18,59 @@ pub fn check(folder: &Path) -> Option<&'static str> {
     let names_pytest = has("pytest.ini")
         || has("conftest.py")
         || SETTINGS.iter().any(|name| text(&folder.join(name)).contains("pytest"));
-    let has_tests = |(below, _): &(&str, _)| entries(&folder.join(below)).any(|own| is_test(&own));
-    let places: Vec<_> = PLACES.into_iter().filter(has_tests).collect();
-    match places[..] {
-        [] if !names_pytest => None,
-        // In a fresh clone, only uv knows the packages.
-        _ if !has(".venv") && text(&folder.join("uv.lock")).contains("name = \"pytest\"") => {
-            Some("uv run pytest -q")
-        }
-        [(below, command)] if !names_pytest && unittest_runs_all(folder, below) => {
-            // The tests of a package may import each other, which works only from the top.
-            Some(if has(&format!("{below}/__init__.py")) && below != "." {
-                PLACES[0].1
-            } else {
-                command
-            })
-        }
-        _ => Some("python3 -m pytest -q"),
+    let has_tests = |folder: &Path| {
+        PLACES.iter().any(|(below, _)| entries(&folder.join(below)).any(|file| is_test(&file)))
+    };
+    let is_usual = names_pytest || has_tests(folder);
+    let lies_elsewhere = || {
+        text(&folder.join("tests.py")).contains("TestCase")
+            || entries(folder).any(|below| is_package(&below) && has_tests(&below))
+    };
+    // In a fresh clone, only uv knows the packages.
+    let needs_uv = !has(".venv") && text(&folder.join("uv.lock")).contains("name = \"pytest\"");
+    let pytest = if needs_uv { "uv run pytest -q" } else { "python3 -m pytest -q" };
+    if names_pytest || (is_usual && (needs_uv || has(".venv/bin/pytest"))) {
+        return Some(pytest);
     }
+    (is_usual || lies_elsewhere()).then(|| unittest(folder).or(is_usual.then_some(pytest)))?
 }
 
-/// It comes with Python, but passes over some of what pytest would run without a word.
-fn unittest_runs_all(folder: &Path, below: &str) -> bool {
-    let place = folder.join(below);
-    let is_run = |file: &Path| {
+/// It comes with Python. `None` if it would pass over any test that pytest runs.
+fn unittest(folder: &Path) -> Option<&'static str> {
+    let files = ignore::Walk::new(folder).flatten().map(ignore::DirEntry::into_path);
+    let tests: Vec<_> = files.filter(|file| is_test(file) || name(file) == "conftest.py").collect();
+    let is_for_unittest = |file: &PathBuf| {
         let code = text(file);
-        file.parent() == Some(&place)
-            && name(file).starts_with("test_")
-            && code.contains("unittest")
+        name(file).starts_with("test")
             && !code.contains("pytest")
             && !code.lines().any(is_for_pytest)
     };
-    let files = ignore::Walk::new(folder).flatten().map(ignore::DirEntry::into_path);
-    files.filter(|file| is_test(file) || name(file) == "conftest.py").all(|file| is_run(&file))
+    let finds_all = |(below, _): &(&str, _)| {
+        let start = folder.join(below);
+        tests.iter().all(|file| {
+            let mut between = file.ancestors().skip(1).take_while(|above| *above != start);
+            file.starts_with(&start) && between.all(is_package)
+        })
+    };
+    let has_cases = tests.is_empty() || tests.iter().any(|file| text(file).contains("unittest"));
+    let place = PLACES.into_iter().find(finds_all);
+    place.filter(|_| has_cases && tests.iter().all(is_for_unittest)).map(|(_, command)| command)
 }
 
 /// A test function, or a test class with no base.
 fn is_for_pytest(line: &str) -> bool {
     line.trim_start_matches("async ").starts_with("def test")
-        || (line.starts_with("class Test") && !line.contains("TestCase"))
+        || (line.starts_with("class Test")
+            && (!line.contains('(') || line.contains("()") || line.contains("(object)")))
 }
 
 fn is_test(file: &Path) -> bool {
     let name = name(file);
     name.ends_with("_test.py") || (name.starts_with("test_") && name.ends_with(".py"))
+}
+
+fn is_package(folder: &Path) -> bool {
+    folder.join("__init__.py").exists()
 }
 
 fn name(file: &Path) -> &str {
@@ -92,6 +101,24 @@ mod tests {
             (&[("test_a.py", CASE)], Some("python3 -m unittest")),
             (&[("tests/test_a.py", CASE)], Some("python3 -m unittest discover -s tests")),
             (&[("tests/test_a.py", CASE), ("tests/__init__.py", "")], Some("python3 -m unittest")),
+            (&[("tests.py", CASE)], Some("python3 -m unittest")),
+            (
+                &[
+                    ("app/__init__.py", ""),
+                    ("app/test/__init__.py", ""),
+                    ("app/test/test_a.py", CASE),
+                ],
+                Some("python3 -m unittest"),
+            ),
+            (
+                &[
+                    ("tests/test_a.py", CASE),
+                    ("tests/deep/__init__.py", ""),
+                    ("tests/deep/test_b.py", "class TestB(Base): pass"),
+                ],
+                Some("python3 -m unittest discover -s tests"),
+            ),
+            (&[("test_a.py", "assert 1 + 1 == 2")], PYTEST),
             (&[("tests/test_a.py", &mixed)], PYTEST),
             (&[("tests/test_a.py", CASE), ("tests/b_test.py", CASE)], PYTEST),
             (&[("tests/test_a.py", CASE), ("tests/deep/test_b.py", CASE)], PYTEST),

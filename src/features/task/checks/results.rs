@@ -47,7 +47,7 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         // pytest
         r"^(?:PASSED (?<passed>[^ \[]+\.py[^ \[]*)|(?:FAILED|ERROR) (?<failed>[^ \[]+\.py[^ \[]*))",
         // unittest names each test as it starts, so a failure is counted as a pass too, and taken off later.
-        r"^(?:(?<passed>test[^ ]* \([^ ]+\))(?: \.\.\. .*)?$|(?:FAIL|ERROR): (?<failed>[^ ]+ \([^ ]+\)))",
+        r"^(?:(?<passed>test[^ ]* \([^ ]+\))(?: \.\.\..*)?$|(?:FAIL|ERROR): (?<failed>[^ ]+ \([^ ]+\)))",
         // Go
         r"^ *--- (?:PASS: (?<passed>[^ ]+)|FAIL: (?<failed>[^ ]+))|^FAIL\t(?<also>[^ ]+) \[(?:build|setup) failed\]",
         // TAP, as node writes it
@@ -102,10 +102,18 @@ fn summary(row: &str) -> Option<[usize; 3]> {
     (counts != [0; 3]).then_some(counts)
 }
 
+/// unittest counts a skipped class, module or subtest as skipped, but not as run.
+fn skips_no_whole_test(row: &str) -> bool {
+    let is_part =
+        ["setUpClass (", "setUpModule (", "  test"].iter().any(|own| row.starts_with(own));
+    is_part && row.contains(" ... skipped ")
+}
+
 impl Tests {
     pub fn read(output: &str) -> Self {
         let (mut tests, mut has_summary, mut marked) = (Self::default(), false, Vec::new());
         let (mut is_unittest, mut unittest_failures) = (false, BTreeSet::new());
+        let (mut skipped_parts, mut last_started) = (0, None::<String>);
         for row in output.lines().filter(|_| may_hold_tests(output)) {
             let row = &row.trim_end()[PREFIX.find(row.trim_end()).map_or(0, |own| own.end())..];
             if let Some([passed, failed, skipped]) = summary(row) {
@@ -124,12 +132,22 @@ impl Tests {
                         .unwrap_or(0)
                 };
                 let skipped: usize = count("skipped=") + count("expected failures=");
+                let among_the_run = skipped.saturating_sub(std::mem::take(&mut skipped_parts));
                 (tests.passed, tests.skipped) =
-                    (tests.passed.saturating_sub(skipped), tests.skipped + skipped);
+                    (tests.passed.saturating_sub(among_the_run), tests.skipped + skipped);
             }
+            skipped_parts += usize::from(skips_no_whole_test(row));
             let is_skipped = ["# SKIP", "# TODO", "... skipped", "... expected failure"]
                 .iter()
                 .any(|own| row.contains(own));
+            // Behind a docstring or the test's own output, unittest's word has no name with it.
+            let is_of_last = row.starts_with("skipped '")
+                || (is_skipped && !row.starts_with("test") && !skips_no_whole_test(row));
+            if let Some(name) =
+                last_started.take_if(|_| is_of_last || row.ends_with("ok")).filter(|_| is_of_last)
+            {
+                tests.passes.remove(&name);
+            }
             let Some((format, found)) = RESULTS
                 .iter()
                 .enumerate()
@@ -154,6 +172,10 @@ impl Tests {
                         || name.contains(" tests") => {}
                 (5, passed) => marked.push((name, passed)),
                 (2, false) => drop(unittest_failures.insert(name)),
+                (2, true) => {
+                    last_started = (!row.ends_with(" ... ok")).then(|| name.clone());
+                    tests.add(name, true)
+                }
                 (_, passed) => tests.add(name, passed),
             }
         }
@@ -214,7 +236,11 @@ impl Tests {
         for name in before.failures.difference(&self.failures) {
             let passes = count(self, name) > count(before, name)
                 || (has_as_many && self.passed > before.passed);
-            if passes { &mut result.mended } else { &mut result.gone }.push(name.clone());
+            if passes {
+                result.mended.push(name.clone());
+            } else if !self.has_unnamed() {
+                result.gone.push(name.clone());
+            }
         }
         let is_missing = |name: &&String| {
             count(self, name) < count(before, name) && !self.failures.contains(*name)
@@ -237,5 +263,42 @@ impl Tests {
             result.gone.extend(some(fewer));
         }
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BEFORE: &str =
+        "F.\nFAIL: test_add (t.T.test_add)\nRan 2 tests in 0s\n\nFAILED (failures=1)\n";
+
+    #[test]
+    fn a_new_class_or_subtest_that_is_skipped_makes_no_old_test_go() {
+        let now = Tests::read(
+            "test_add (t.T.test_add) ... ok\ntest_mul (t.T.test_mul) ... \n  test_mul (t.T.test_mul) (a=2) ... skipped 'x'\n\
+             setUpClass (t.U) ... skipped 'no db'\nRan 2 tests in 0s\n\nOK (skipped=2)\n",
+        );
+        let mended = vec!["test_add (t.T.test_add)".into()];
+        let expected = Comparison { mended, ..Comparison::default() };
+        assert_eq!((now.passed, now.compared_with(&Tests::read(BEFORE))), (2, expected));
+        assert!(!now.has_unnamed());
+    }
+
+    #[test]
+    fn a_skipped_test_with_a_docstring_has_not_passed() {
+        let now = Tests::read(
+            "test_a (t.T.test_a)\nIt adds. ... ok\ntest_b (t.T.test_b)\nIt multiplies. ... skipped 'x'\nRan 2 tests in 0s\nOK (skipped=1)\n",
+        );
+        assert_eq!(
+            ["test_a (t.T.test_a)", "test_b (t.T.test_b)"].map(|name| now.has_passed(name)),
+            [true, false]
+        );
+    }
+
+    #[test]
+    fn a_test_is_not_named_as_gone_by_a_guess() {
+        let now = Tests::read(".\nRan 1 test in 0s\n\nOK\n");
+        assert_eq!(now.compared_with(&Tests::read(BEFORE)).gone, ["1 test"]);
     }
 }
