@@ -33,6 +33,18 @@ fn what_tools_and_commands_changed_is_taken_back_around_later_edits() {
 }
 
 #[test]
+fn redo_brings_back_the_turn_that_was_undone_last() {
+    let world = project();
+    turn(&world, "write a.txt first");
+    turn(&world, "write a.txt second");
+    (0..2).for_each(|_| drop(world.run(&["undo"]).exits(0)));
+    for expected in ["first", "second"] {
+        world.run(&["undo", "--redo"]).exits(0);
+        assert_eq!(world.read("project/a.txt").trim_end(), expected);
+    }
+}
+
+#[test]
 fn an_edit_in_the_way_stops_all_of_it() {
     let world = project();
     turn(&world, "write a.txt theirs\nwrite new.txt made");

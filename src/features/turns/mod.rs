@@ -4,6 +4,7 @@
 
 mod witness;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,8 @@ pub struct ChangedTurn {
     /// What has changed with no copy kept: edits outside the project, and removed folders such as `.git`.
     outside: Vec<AnyPath>,
     taken_back: BTreeSet<AnyPath>,
+    /// When it was last undone, in Unix milliseconds.
+    undone_at: i64,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -39,6 +42,8 @@ pub struct ChangedTurn {
 pub struct Which<'a> {
     pub session: Option<&'a str>,
     pub turn: Option<u32>,
+    /// The latest is the one that was undone last.
+    pub by_undoing: bool,
 }
 
 impl ChangedTurn {
@@ -70,7 +75,7 @@ impl ChangedTurn {
         let pattern = format!("{project}/{}.{turn}", which.session.unwrap_or("*"));
         let mut all: Vec<_> =
             files::matching(&home.turns(), &pattern).into_iter().filter_map(Self::read).collect();
-        all.sort_by_key(|turn| std::cmp::Reverse(turn.began));
+        all.sort_by_key(|turn| Reverse((which.by_undoing.then_some(turn.undone_at), turn.began)));
         let mut all = all.into_iter().map(witness::recover).filter(Self::has_changes).peekable();
         let message = match (all.peek(), which.turn, which.session) {
             (Some(_), ..) => "there is no such change left",
@@ -158,6 +163,7 @@ impl ChangedTurn {
         // The next undo goes on to the turn before, also if nothing here can be taken back.
         self.taken_back
             .extend(self.outside.iter().filter(|_| self.changes.files().next().is_none()).cloned());
+        self.undone_at = jiff::Timestamp::now().as_millisecond();
         let files = self.carry_out(home, &wanted, true, conflicts)?;
         match self.outside_caveat().filter(|_| self.files().is_empty()) {
             Some(caveat) => Err(Error::new(
@@ -196,11 +202,15 @@ impl ChangedTurn {
         let plan = changes::plan(&self.root, wanted, &objects, conflicts)?;
         if !plan.conflicts.is_empty() {
             let message = format!(
-                "later changes are in the way, so nothing was changed: {}",
+                "{} changes are in the way, so nothing was changed: {}",
+                if is_undo { "later" } else { "other" },
                 listed(&plan.conflicts)
             );
             let hint = match conflicts {
                 Conflicts::Mark => "these cannot be merged, so move them aside and try again",
+                _ if !is_undo => {
+                    "`tower undo --redo --merge` puts both versions between conflict markers"
+                }
                 _ => {
                     "undo later turns first, or have `tower undo --merge` put both versions between conflict markers"
                 }

@@ -184,7 +184,7 @@ impl Conversation<'_> {
         ChangedTurn::find(
             &self.chat.home,
             &self.chat.job.permissions.folder,
-            &Which { session: Some(&self.session), turn },
+            &Which { session: Some(&self.session), turn, by_undoing: false },
             fits,
         )
     }

@@ -42,7 +42,12 @@ pub struct Undo {
 }
 
 impl Turn {
-    fn find(&self, home: &Home, fits: impl Fn(&ChangedTurn) -> bool) -> Result<ChangedTurn> {
+    fn find(
+        &self,
+        home: &Home,
+        by_undoing: bool,
+        fits: impl Fn(&ChangedTurn) -> bool,
+    ) -> Result<ChangedTurn> {
         let cwd = working_folder(None)?;
         let session = match (&self.session, self.turn) {
             (Some(wanted), _) => {
@@ -53,12 +58,17 @@ impl Turn {
             }
             (None, None) => None,
         };
-        ChangedTurn::find(home, &cwd, &Which { session: session.as_deref(), turn: self.turn }, fits)
+        ChangedTurn::find(
+            home,
+            &cwd,
+            &Which { session: session.as_deref(), turn: self.turn, by_undoing },
+            fits,
+        )
     }
 }
 
 pub fn diff(home: &Home, which: &Turn, output: &mut Output) -> Result<()> {
-    let turn = which.find(home, |_| true)?;
+    let turn = which.find(home, false, |_| true)?;
     let patch = turn.patch()?;
     turn.caveats().iter().for_each(|caveat| output::remark(caveat));
     if output.json {
@@ -79,14 +89,14 @@ fn names(paths: &[std::path::PathBuf]) -> Vec<String> {
 pub async fn undo(home: &Home, undo: &Undo, output: &mut Output) -> Result<()> {
     let conflicts = if undo.merge { Conflicts::Mark } else { Conflicts::Refuse };
     if undo.redo {
-        let mut turn = undo.which.find(home, ChangedTurn::is_undone)?;
+        let mut turn = undo.which.find(home, true, ChangedTurn::is_undone)?;
         let files = turn.redo(home, conflicts)?;
         return output.result(
             &json!({"session": turn.session, "turn": turn.turn, "files": names(&files)}),
             || format!("Brought back {}", listed(&files)),
         );
     }
-    let mut turn = undo.which.find(home, |turn| turn.can_be_undone(undo.all))?;
+    let mut turn = undo.which.find(home, false, |turn| turn.can_be_undone(undo.all))?;
     let all = undo.all || (!output.json && takes_the_uncertain(&turn).await);
     let (files, left) = (turn.undo(home, all, conflicts)?, turn.uncertain());
     turn.outside_caveat().iter().for_each(|caveat| output::remark(caveat));
