@@ -56,6 +56,11 @@ impl Outbox {
         self.bytes.extend_from_slice(other.pending());
     }
 
+    pub fn take_from(&mut self, other: &mut Self) {
+        self.append(other);
+        other.consume(other.pending().len());
+    }
+
     pub fn line(&mut self, message: impl Display) {
         writeln!(self.bytes, "{message}").expect("writing to memory cannot fail");
     }

@@ -253,7 +253,7 @@ pub fn in_use() -> Error {
     Error::new(
         Kind::Conflict,
         "the session is in use in another tower",
-        "close it there, or wait for its turn to end; `tower status` shows where it is",
+        "close it there, or wait until that one is done with it; `tower status` shows where it is",
     )
 }
 

@@ -32,9 +32,13 @@ pub fn of_words(words: &[String]) -> Result<String> {
 
 /// The words, then the file, then stdin, a blank line apart. Also says whether stdin had any.
 pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(String, bool)> {
-    let read = |name: String, bytes: io::Result<Vec<u8>>| match bytes.and_then(files::decode) {
+    let read = |name: String, bytes: io::Result<Vec<u8>>, is_output: bool| match bytes
+        .and_then(files::decode)
+    {
         Ok(mut text) => {
-            if text.contains('\r') {
+            // In a program's output, such as a diff, endings that differ are a part of what it says.
+            let is_mixed = || text.matches("\r\n").count() != text.matches('\n').count();
+            if text.contains('\r') && !(is_output && is_mixed()) {
                 text = text.replace("\r\n", "\n").replace('\r', "\n");
             }
             text.truncate(text.trim_end().len());
@@ -55,10 +59,14 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(Strin
             .join(" "),
     ];
     if let Some(file) = file.filter(|file| *file != STDIN) {
-        parts.push(read(file.display().to_string(), read_file(file))?);
+        parts.push(read(file.display().to_string(), read_file(file), false)?);
     }
     if stdin {
-        parts.push(read("stdin".into(), files::read_bounded(io::stdin().lock(), MESSAGE_LIMIT))?);
+        parts.push(read(
+            "stdin".into(),
+            files::read_bounded(io::stdin().lock(), MESSAGE_LIMIT),
+            true,
+        )?);
     }
     let has_read_stdin = stdin && parts.last().is_some_and(|part| !part.is_empty());
     parts.retain(|part| !part.trim().is_empty());

@@ -2,11 +2,15 @@
 //!
 //! Everything recorded is saved before a page is asked for, and what happens while that page is on
 //! its way is held beside it. So the last page and what was held meet with no gap and no overlap.
+//!
+//! An editor's tower that relays the session is told how far it has got. When its host goes, it
+//! catches up from there.
 
 use super::clients::{About, ClientRequest};
 use super::evidence::Evidence;
+use super::extension::{REACHED, Reached};
 use super::jobs::{Job, Reply};
-use super::journal::{End, Entry};
+use super::journal::{End, Entry, Position};
 use super::members::{Following, Tone, aside, write_notice};
 use super::saving::Expected;
 use super::{ClientKey, Router, SessionKey};
@@ -33,17 +37,20 @@ enum Step {
 
 #[derive(Default)]
 struct Replay {
-    turns: u32,
+    position: Position,
+    /// The client has had everything up to there from another host.
+    seen: Option<Reached>,
     in_turn: bool,
     tools: Evidence,
 }
 
 impl CatchUp {
-    pub fn from_the_start(request: ClientRequest) -> Following {
+    /// With nothing `seen`, it is from the start.
+    pub fn begin(request: Option<ClientRequest>, seen: Option<Reached>) -> Following {
         Following::CatchingUp(Box::new(Self {
-            request: Some(request),
+            request,
             step: Step::Resting(0),
-            replay: Replay::default(),
+            replay: Replay { seen, ..Replay::default() },
         }))
     }
 
@@ -56,6 +63,33 @@ impl CatchUp {
 }
 
 impl Replay {
+    fn reached(&self) -> Reached {
+        let replayed = Reached { position: self.position, is_running: self.in_turn };
+        self.seen.filter(|seen| seen.position >= self.position).unwrap_or(replayed)
+    }
+
+    /// Leaves out what the client has seen.
+    fn take(&mut self, entry: &Entry<'_>, about: &About, out: &mut Outbox, session: &SessionId) {
+        if matches!(entry, Entry::Prompt { .. }) {
+            self.end_open_turn(out, session);
+        }
+        let start = self.position;
+        self.position.advance(entry);
+        let seen = self.seen.map(|seen| seen.position).filter(|seen| start < *seen);
+        match (entry, seen) {
+            (Entry::Text { .. }, Some(seen)) if self.position <= seen => {}
+            (&Entry::Text { kind, message, text }, Some(seen)) => {
+                let rest = Entry::Text { kind, message, text: start.rest_of(text, seen) };
+                self.write(&rest, about, out, session)
+            }
+            // It may still open or end a turn or a tool call.
+            (_, Some(seen)) if self.position <= seen => {
+                self.write(entry, about, &mut Outbox::default(), session)
+            }
+            _ => self.write(entry, about, out, session),
+        }
+    }
+
     /// Only what this client can take, which need not be what the recording one could.
     fn write(&mut self, entry: &Entry<'_>, about: &About, out: &mut Outbox, session: &SessionId) {
         let mut say = |text: &str| {
@@ -66,12 +100,11 @@ impl Replay {
         };
         match entry {
             Entry::Prompt { blocks, .. } => {
-                self.end_open_turn(out, session);
-                (self.in_turn, self.turns) = (true, self.turns + 1);
+                self.in_turn = true;
                 for block in crate::acp::typed(*blocks) {
                     out.line(update_line(
                         session,
-                        OwnUpdate::Prompt { turn: self.turns, block_json: block.json() },
+                        OwnUpdate::Prompt { turn: self.position.turn, block_json: block.json() },
                     ));
                 }
             }
@@ -101,10 +134,13 @@ impl Replay {
     }
 
     fn end_open_turn(&mut self, out: &mut Outbox, session: &SessionId) {
-        if std::mem::take(&mut self.in_turn) {
-            std::mem::take(&mut self.tools)
-                .failures()
-                .for_each(|update| out.line(update_line(session, update)));
+        let is_known = self.seen.is_some_and(|Reached { position, is_running }| {
+            position.turn > self.position.turn
+                || (position.turn == self.position.turn && !is_running)
+        });
+        let tools = std::mem::take(&mut self.tools);
+        if std::mem::take(&mut self.in_turn) && !is_known {
+            tools.failures().for_each(|update| out.line(update_line(session, update)));
             out.line(update_line(
                 session,
                 OwnUpdate::Say {
@@ -158,6 +194,21 @@ impl Router {
         }
     }
 
+    /// Ends what a relaying tower is about to be sent with how far that brings it.
+    pub(super) fn tell_how_far(&mut self, client: ClientKey) {
+        let Some((relayed, out)) = self.clients.relayed(client) else { return };
+        let Some(session) = self.sessions.get(relayed.session) else { return };
+        let reached = match session.members.get(client).map(|member| &member.state) {
+            Some(Following::CatchingUp(state)) => state.replay.reached(),
+            Some(_) => session.reached(),
+            None => return,
+        };
+        if relayed.told != Some((reached, out.unsent().end)) {
+            out.notify(REACHED, serde_json::to_string(&reached).unwrap_or_default());
+            relayed.told = Some((reached, out.unsent().end));
+        }
+    }
+
     pub(super) fn note_as_behind(&mut self, key: SessionKey) {
         if !self.behind.contains(&key) {
             self.behind.push(key);
@@ -167,7 +218,7 @@ impl Router {
     fn fall_behind(&mut self, key: SessionKey, client: ClientKey) {
         let session = &mut self.sessions[key];
         let replay = Replay {
-            turns: session.log.history.turns(),
+            position: session.log.history.end(),
             in_turn: session.turn().is_some(),
             ..Replay::default()
         };
@@ -216,13 +267,13 @@ impl Router {
                 batches
                     .iter()
                     .flat_map(|batch| Entry::all(&batch.text))
-                    .for_each(|entry| replay.write(&entry, about, out, &session.id));
+                    .for_each(|entry| replay.take(&entry, about, out, &session.id));
                 if has_more || !*is_whole {
                     return *step = Step::Resting(batches.last().map_or(*after, |batch| batch.key));
                 } else if !*was_running {
                     replay.end_open_turn(out, &session.id);
                 }
-                out.append(held);
+                out.take_from(held);
             }
             Ok(Reply::End(last)) => return *step = Step::Resting(last),
             Ok(_) => {}
@@ -250,6 +301,60 @@ impl Router {
         match request {
             Some(request) => self.welcome(key, request, false),
             None => self.bring_up_to_date(key, client),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::acp::{Offer, Raw, Update};
+    use crate::router::ClientKind;
+    use crate::router::journal::Recorder;
+
+    /// The text of all that a client is shown, and how far that has brought it.
+    fn shown(batches: &str, seen: Option<Reached>) -> (String, Reached) {
+        let kind = ClientKind::Editor { target: None };
+        let about = About { kind, is_guest: true, offer: Offer::default() };
+        let (mut replay, mut out) = (Replay { seen, ..Replay::default() }, Outbox::default());
+        let session = SessionId::random();
+        Entry::all(batches).for_each(|entry| replay.take(&entry, &about, &mut out, &session));
+        let lines = str::from_utf8(out.pending()).unwrap().lines();
+        let texts = lines.map(|line| Update::of_line(line).unwrap().text.unwrap().text().unwrap());
+        (texts.collect(), replay.reached())
+    }
+
+    fn stored(entries: &[Entry<'_>], random: &mut fastrand::Rng) -> String {
+        let (mut recorder, mut batches) = (Recorder::default(), String::new());
+        for entry in entries {
+            recorder.add(entry);
+            batches.extend((random.u8(..4) == 0).then(|| recorder.take()));
+        }
+        batches + &recorder.take()
+    }
+
+    #[test]
+    fn going_on_from_any_place_shows_everything_once() {
+        for seed in 0..1000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let entry = |at| match random.u8(..10) {
+                roll if at == 0 || roll == 0 => Entry::Prompt {
+                    time: 0,
+                    blocks: Raw::trusted(r#"[{"type":"text","text":"go"}]"#),
+                },
+                1 => Entry::Note("a note".into()),
+                2 => Entry::End(End::default()),
+                roll => {
+                    let text = ["word ", r"\n", "é", r"\u4e2d"][usize::from(roll) % 4];
+                    Entry::Text { kind: kind::AGENT_MESSAGE_CHUNK, message: None, text }
+                }
+            };
+            let entries: Vec<_> = (0..30).map(entry).collect();
+            let first_part = stored(&entries[..random.usize(..=entries.len())], &mut random);
+            let whole = stored(&entries, &mut random);
+            let (before, reached) = shown(&first_part, None);
+            let after = shown(&whole, Some(reached)).0;
+            assert_eq!(before + &after, shown(&whole, None).0, "seed {seed}");
         }
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use slotmap::SlotMap;
 
+use super::extension::Reached;
 use super::{ClientKey, SessionKey};
 use crate::acp::{Offer, Outbox, RequestId, error_json, plain_error_json};
 use crate::base::error::Error;
@@ -64,6 +65,14 @@ struct Client {
     backlog: usize,
     /// The latest run of its stream that only shows the turns of others.
     watched: Range<u64>,
+    relayed: Option<Relayed>,
+}
+
+/// The one session for which an editor's tower has connected.
+pub struct Relayed {
+    pub session: SessionKey,
+    /// How far it was last told that it is, and where in its stream.
+    pub told: Option<(Reached, u64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -93,7 +102,13 @@ pub struct Clients {
 impl Clients {
     pub fn add(&mut self, kind: ClientKind, is_guest: bool) -> ClientKey {
         let about = About { kind, is_guest, offer: Offer::default() };
-        self.all.insert(Client { about, out: Outbox::default(), backlog: 0, watched: 0..0 })
+        self.all.insert(Client {
+            about,
+            out: Outbox::default(),
+            backlog: 0,
+            watched: 0..0,
+            relayed: None,
+        })
     }
 
     pub fn remove(&mut self, key: ClientKey) {
@@ -133,6 +148,18 @@ impl Clients {
 
     pub fn parts(&mut self, key: ClientKey) -> Option<(&About, &mut Outbox)> {
         self.all.get_mut(key).map(|client| (&client.about, &mut client.out))
+    }
+
+    pub fn note_joining(&mut self, key: ClientKey, session: SessionKey) {
+        if let Some(Client { about, relayed, .. }) = self.all.get_mut(key) {
+            *relayed =
+                (about.is_guest && !about.kind.is_own()).then_some(Relayed { session, told: None });
+        }
+    }
+
+    pub fn relayed(&mut self, key: ClientKey) -> Option<(&mut Relayed, &mut Outbox)> {
+        let client = self.all.get_mut(key)?;
+        Some((client.relayed.as_mut()?, &mut client.out))
     }
 
     /// For what it is shown of another's turn.

@@ -67,6 +67,7 @@ impl Router {
                 .iter()
                 .for_each(|request| self.clients.fail(request, &super::stored::in_motion()));
         }
+        self.sessions[key].queue.give_up_place(Some(client));
         self.take_back_from(client, |own| own.session == Some(key));
     }
 
@@ -93,7 +94,7 @@ impl Router {
             return Err(Error::new(
                 Kind::Conflict,
                 "other prompts wait in this session",
-                "send /detach after them",
+                "send /detach again once they are done",
             ));
         } else {
             self.seal(key, Fate::Detach(request));
@@ -164,6 +165,7 @@ impl Router {
                         opening: opening.clone(),
                         request: None,
                         replays: false,
+                        seen: None,
                         tries: 0,
                     };
                     self.relays.seek(&joining);

@@ -49,6 +49,15 @@ impl Router {
                 self.due.extend(session);
                 json!({})
             }
+            extension::KEEP_PLACE => {
+                let session = session.map(|key| &mut self.sessions[key]);
+                if let Some(session) =
+                    session.filter(|own| own.turn().is_some() && own.sender.client == call.client)
+                {
+                    session.queue.keep_place(call.client);
+                }
+                json!({})
+            }
             extension::CANCEL => {
                 let running =
                     session.and_then(|key| Some(self.sessions[key].turn()?.prompt.request.clone()));

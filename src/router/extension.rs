@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::ClientKind;
+use super::journal::Position;
 use crate::acp::tool::Tool;
 use crate::acp::tool::TowerTools;
 use crate::acp::{Raw, field};
@@ -116,6 +117,20 @@ pub const QUEUED: &str = "_tower/queued";
 
 /// To a client that follows: the session has nothing running or waiting.
 pub const IDLE: &str = "_tower/idle";
+
+/// To an editor's tower that relays a session: how far the updates before it have [`Reached`].
+pub const REACHED: &str = "_tower/reached";
+
+/// That tower gives it back in `session/resume`, under the same name, when it has lost its host.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Reached {
+    pub position: Position,
+    /// It has not been shown how that turn ends.
+    pub is_running: bool,
+}
+
+/// The client is about to cancel its turn and send it again. Until it has, nothing else starts.
+pub const KEEP_PLACE: &str = "_tower/keep_place";
 
 pub const PREFIX: &str = "_tower/";
 

@@ -198,6 +198,7 @@ impl Router {
     }
 
     pub fn client_outbox(&mut self, key: ClientKey) -> Option<&mut Outbox> {
+        self.tell_how_far(key);
         self.clients.outbox(key)
     }
 

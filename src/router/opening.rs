@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::clients::{ClientKind, ClientRequest};
+use super::extension::REACHED;
 use super::from_client::{Call, too_many};
 use super::members::{Following, Members, Tone, write_notice};
 use super::modes::ModeChoice;
@@ -68,7 +69,7 @@ impl Router {
         } else if self.sessions.len() >= SESSION_LIMIT {
             return Err(too_many("sessions are open"));
         }
-        Ok(Opening { cwd, setup: call.params.with(&[(field::SESSION_ID, None)]) })
+        Ok(Opening { cwd, setup: call.params.with(&[(field::SESSION_ID, None), (REACHED, None)]) })
     }
 
     pub(super) fn new_session(&mut self, call: &Call<'_>) -> Result<()> {

@@ -21,6 +21,8 @@ pub struct Queue {
     setting: Option<(ClientKey, bool)>,
     /// Prompts that were cancelled while they waited. They are answered after the running turn.
     cancelled: Vec<ClientRequest>,
+    /// This client's next prompt comes first, and all else waits for it.
+    kept_for: Option<ClientKey>,
 }
 
 impl Waiting {
@@ -33,7 +35,26 @@ impl Waiting {
 }
 
 impl Queue {
+    pub fn keep_place(&mut self, client: ClientKey) {
+        self.kept_for = Some(client);
+    }
+
+    /// That client's, or with `None` anyone's.
+    pub fn give_up_place(&mut self, client: Option<ClientKey>) {
+        self.kept_for.take_if(|own| client.is_none_or(|client| client == *own));
+    }
+
+    pub fn prompts_ahead_of(&self, client: ClientKey) -> usize {
+        if self.kept_for == Some(client) { 0 } else { self.prompts().count() }
+    }
+
     pub fn push(&mut self, next: Waiting) -> Result<()> {
+        if matches!(&next, Waiting::Prompt(prompt) if self.kept_for == Some(prompt.request.client))
+        {
+            self.kept_for = None;
+            self.waiting.push_front(next);
+            return Ok(());
+        }
         if !has_room(self.waiting.iter().map(Waiting::text), next.text()) {
             return Err(too_many("prompts wait in this session"));
         }
@@ -42,7 +63,11 @@ impl Queue {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty() && self.setting.is_none()
+        self.waiting.is_empty() && self.is_free()
+    }
+
+    fn is_free(&self) -> bool {
+        self.setting.is_none() && self.kept_for.is_none()
     }
 
     pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
@@ -54,9 +79,8 @@ impl Queue {
 
     /// Nothing follows it until [`Self::setting_ended`].
     pub fn next_setting(&mut self) -> Option<Deferred> {
-        let is_due = |waiting: &mut Waiting| {
-            self.setting.is_none() && matches!(waiting, Waiting::Setting { .. })
-        };
+        let is_free = self.is_free();
+        let is_due = |waiting: &mut Waiting| is_free && matches!(waiting, Waiting::Setting { .. });
         let Some(Waiting::Setting { message, is_mode }) = self.waiting.pop_front_if(is_due) else {
             return None;
         };
@@ -73,9 +97,9 @@ impl Queue {
     }
 
     pub fn next_prompt(&mut self, is_ready: impl Fn(ClientKey) -> bool) -> Option<Prompt> {
+        let is_free = self.is_free();
         let is_due = |waiting: &mut Waiting| {
-            self.setting.is_none()
-                && matches!(waiting, Waiting::Prompt(prompt) if is_ready(prompt.request.client))
+            is_free && matches!(waiting, Waiting::Prompt(prompt) if is_ready(prompt.request.client))
         };
         let Some(Waiting::Prompt(prompt)) = self.waiting.pop_front_if(is_due) else { return None };
         Some(*prompt)

@@ -7,6 +7,7 @@ use slotmap::SlotMap;
 
 use super::binding::has_room;
 use super::clients::ClientRequest;
+use super::extension::{REACHED, Reached};
 use super::from_client::{Call, Deferred, too_many};
 use super::members::{Tone, write_notice};
 use super::opening::Opening;
@@ -32,6 +33,8 @@ pub struct Joining {
     /// `None` when the tower opens it again by itself.
     pub request: Option<ClientRequest>,
     pub replays: bool,
+    /// What the client has had from a host that is gone.
+    pub seen: Option<Reached>,
     pub tries: u32,
 }
 
@@ -39,6 +42,8 @@ struct Relay {
     joining: Joining,
     state: State,
     out: Outbox,
+    /// Updates, until the host has said how far they reach. If it goes first, the next sends them again.
+    unconfirmed: Outbox,
     /// The client's requests that the host has not answered.
     sent: HashSet<RequestId>,
     /// The host's ids of its own requests, by the number that the client got for each.
@@ -83,6 +88,7 @@ impl Relays {
                 joining: joining.clone(),
                 state: State::Seeking(Vec::new()),
                 out: Outbox::default(),
+                unconfirmed: Outbox::default(),
                 sent,
                 received,
             })
@@ -159,10 +165,12 @@ impl Router {
         };
         relay.state = State::Opening(std::mem::take(held));
         relay.out.request(HANDSHAKE, method::INITIALIZE, handshake);
+        let seen = joining.seen.map(|seen| serde_json::json!(seen).to_string());
+        let params = joining.opening.params(&joining.session);
         relay.out.request(
             OPEN,
             if joining.replays { method::LOAD } else { method::RESUME },
-            joining.opening.params(&joining.session),
+            Raw::trusted(&params).fields().with(&[(REACHED, seen.as_deref())]),
         );
         relay.joining = joining;
         self.effects.push_back(Effect::Connect(key, host));
@@ -176,9 +184,15 @@ impl Router {
         let Some(relay) = self.relays.0.get_mut(key) else { return };
         let Some(out) = self.clients.outbox(relay.joining.client) else { return };
         let Ok(Incoming::Other(message)) = self.reader.read(line) else {
-            return out.relay(&Splice::new(line));
+            return relay.unconfirmed.relay(&Splice::new(line));
         };
+        out.take_from(&mut relay.unconfirmed);
         match (&message.body, message.id) {
+            (Body::Call { method, params }, None) if method == REACHED => {
+                // A load that is cut off fails, and the client then has nothing to go on from.
+                let is_loaded = !relay.joining.replays;
+                relay.joining.seen = Raw::trusted(&params.with(&[])).parse().filter(|_| is_loaded);
+            }
             (Body::Call { .. }, Some(id)) => {
                 relay.received.insert(number, RequestId::of(id));
                 out.relay(Splice::new(line).replace(id, number.to_string()));

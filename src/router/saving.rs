@@ -40,6 +40,9 @@ pub struct Log {
     topic: Option<String>,
     /// The store has its row, or will.
     is_stored: bool,
+    /// The batch that has the latest prompt, and whether the store has lost that since.
+    prompt_batch: u64,
+    has_lost_prompt: bool,
     has_new_state: bool,
     is_listed: bool,
 }
@@ -172,6 +175,7 @@ impl Router {
         self.saving.unsaved_bytes += bytes;
         match entry {
             Entry::Prompt { .. } => {
+                (log.prompt_batch, log.has_lost_prompt) = (self.saving.batches + 1, false);
                 (log.summary.turns, log.summary.in_turn) = (log.summary.turns + 1, true);
                 if log.summary.turns == 1 && log.topic.is_none() {
                     log.topic = log.history.latest().map(|turn| one_line(&turn.request, 80));
@@ -344,11 +348,22 @@ impl Router {
                 "another tower has taken the session over, since this one's lock file was removed";
             Error::new(Kind::Store, message, "close the session here, and open it again")
         };
-        let failure = reply.as_ref().err().cloned().or((mishap == Some(Mishap::Taken)).then(taken));
         if mishap == Some(Mishap::Vanished) {
+            let log = &mut self.sessions[key].log;
+            log.has_lost_prompt = log.prompt_batch < saved;
+            let from = if log.has_lost_prompt { "the next prompt" } else { "here" };
             self.save_state(key);
-            self.note(key, Audience::All, Tone::Warning, "The store no longer had this conversation, so its earlier part is not saved. It is saved again from here on.");
+            self.note(key, Audience::All, Tone::Warning, &format!("The store no longer had this conversation, so its earlier part is not saved. It is saved again from {from} on."));
         }
+        let removed = || {
+            Error::new(
+                Kind::Store,
+                "the store was removed while it ran",
+                "keep what you need of its answer",
+            )
+        };
+        let failure = reply.as_ref().err().cloned().or((mishap == Some(Mishap::Taken)).then(taken));
+        let failure = failure.or(self.sessions[key].log.has_lost_prompt.then(removed));
         if !matches!(self.sessions[key].work, Work::Saving { batch, .. } if batch <= saved) {
             return;
         }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::binding::Binding;
 use super::clients::{About, Answer, ClientRequest};
 use super::closing::Fate;
-use super::extension::IDLE;
+use super::extension::{IDLE, Reached};
 use super::members::{Following, Members, Sender};
 use super::modes::ModeChoice;
 use super::opening::Opening;
@@ -91,6 +91,11 @@ impl Session {
             return None;
         };
         Some(*turn)
+    }
+
+    /// By a member that gets the live updates.
+    pub fn reached(&self) -> Reached {
+        Reached { position: self.log.history.end(), is_running: self.turn().is_some() }
     }
 
     pub fn is_idle(&self) -> bool {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::catch_up::CatchUp;
 use super::clients::ClientRequest;
 use super::closing::Fate;
+use super::extension::REACHED;
 use super::from_client::Call;
 use super::jobs::{Job, Reply};
 use super::members::{Audience, Following};
@@ -12,7 +13,7 @@ use super::relay::Joining;
 use super::saving::Expected;
 use super::{Effect, Lifetime, Router, SessionKey, Stage};
 use crate::acp::messages::OwnUpdate;
-use crate::acp::{SessionId, code, field, method};
+use crate::acp::{Raw, SessionId, code, field, method};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::presence;
 use crate::base::text::one_line;
@@ -90,6 +91,7 @@ impl Router {
             opening,
             request,
             replays,
+            seen: call.params.get(REACHED).and_then(Raw::parse),
             tries: 0,
         });
         Ok(())
@@ -160,9 +162,12 @@ impl Router {
             self.sessions[key].sender = sender;
         }
         let held = self.relays.stop_seeking(client, &joining.session);
+        self.clients.note_joining(client, key);
+        let now = self.sessions[key].reached();
+        let seen = joining.seen.filter(|seen| seen.is_running || seen.position < now.position);
         match joining.request {
-            Some(request) if joining.replays => {
-                self.sessions[key].members.set(client, CatchUp::from_the_start(request));
+            request if seen.is_some() || (request.is_some() && joining.replays) => {
+                self.sessions[key].members.set(client, CatchUp::begin(request, seen));
                 self.note_as_behind(key);
             }
             Some(request) => self.welcome(key, request, false),

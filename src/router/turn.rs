@@ -156,7 +156,8 @@ impl Router {
         let number = self.next_serial();
         let (sender, session) =
             (self.sender_in(key, call.client).unwrap_or_default(), &mut self.sessions[key]);
-        let ahead = session.queue.prompts().count() + usize::from(session.turn().is_some());
+        let ahead =
+            session.queue.prompts_ahead_of(call.client) + usize::from(session.turn().is_some());
         session.queue.push(Waiting::Prompt(Box::new(Prompt {
             number,
             request: call.request(),
@@ -263,6 +264,7 @@ impl Router {
             |request: &ClientRequest| client.is_none_or(|client| client == request.client);
         let session = &mut self.sessions[key];
         let sender = session.sender.client;
+        session.queue.give_up_place(client);
         if client.is_none_or(|client| client == sender) {
             session.queue.cancel_prompts(is_meant);
         } else {

@@ -125,6 +125,8 @@ impl Store {
 
     /// Each party and status is one range of an index, which is already in order.
     pub fn handoffs(&mut self, filter: &Filter, project: Option<&Path>) -> Result<Vec<Handoff>> {
+        // Without git, the folders below are other projects.
+        let has_folders = project.is_some_and(crate::base::repository::is_repository);
         let project = project.map(|folder| folder.join("").to_string_lossy().into_owned());
         let statuses =
             if filter.statuses.is_empty() { Status::value_variants() } else { &filter.statuses };
@@ -136,10 +138,11 @@ impl Store {
             for (condition, party) in sides {
                 let mut query = db.prepare_cached(&format!(
                     "SELECT key FROM handoffs WHERE {condition} AND status = ?2
-                     AND (?3 IS NULL OR instr((record ->> '$.terms.cwd') || '/', ?3) = 1) ORDER BY key DESC"
+                     AND (?3 IS NULL OR substr((record ->> '$.terms.cwd') || '/', 1, length(?3) + iif(?4, 0, 1)) = ?3)
+                     ORDER BY key DESC"
                 ))?;
                 for status in statuses {
-                    let rows = query.query_map(params![party, word(status), project], |row| row.get(0))?;
+                    let rows = query.query_map(params![party, word(status), project, has_folders], |row| row.get(0))?;
                     rows.take(filter.limit).try_for_each(|key| key.map(|key| keys.push(key)))?;
                 }
             }

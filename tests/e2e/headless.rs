@@ -24,6 +24,7 @@ fn the_prompt_comes_from_arguments_stdin_or_a_file() {
         world.run_with_input(&[&["router", "route", "--target", "echo"], args].concat(), input)
     };
     assert_eq!(echo(&["two", "words"], b"").exits(0).stdout, "two words\n");
+    assert_eq!(echo(&["--json"], b"-a\r\n+a\n").exits(0).json()["text"], "-a\r\n+a");
     assert_eq!(echo(&[], b"piped\r\n").exits(0).stdout, "piped\n");
     assert_eq!(echo(&["explain", "-"], b"this").exits(0).stdout, "explain\n\nthis\n");
     world.write("project/p.txt", "\u{feff}one\rtwo\r\n\r\n");

@@ -57,6 +57,25 @@ fn an_idle_host_lets_go_of_the_store_and_saves_and_audits_again_afterwards() {
 }
 
 #[test]
+fn a_turn_that_starts_again_in_a_wider_sandbox_keeps_its_place() {
+    for (_, world) in crate::sandbox::worlds(Level::Landlock) {
+        world.scripted_agent("alpha", "");
+        send(&world, &["--no-wait", "write first.txt made"]).finish().exits(0);
+        let question = world.question();
+        let second = queue(&world, &["--approve-all", "run test -f first.txt"]);
+        world.run(&["approve", question["id"].as_str().unwrap()]).exits(0);
+        second.finish().exits(0);
+        let turns = export(&world, "work")["transcript"].take();
+        let prompts: Vec<_> =
+            turns.as_array().unwrap().iter().map(|turn| &turn["prompt"]).collect();
+        assert_eq!(
+            prompts,
+            ["write first.txt made", "write first.txt made", "run test -f first.txt"]
+        );
+    }
+}
+
+#[test]
 fn a_session_stays_warm_is_scoped_to_its_project_and_closes() {
     let world = World::new();
     world.write("project/.git/HEAD", "");

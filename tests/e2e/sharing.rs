@@ -235,6 +235,46 @@ fn a_client_that_watches_has_all_of_an_answered_turn_even_if_the_host_is_killed_
 }
 
 #[test]
+fn editors_that_are_behind_when_the_host_is_killed_get_the_rest_once_and_see_the_turn_cut_off() {
+    let mut scene = Scene::new();
+    scene.works();
+    let mut others = [join(&scene).0, join(&scene).0];
+    let (id, prompt) = scene.begin();
+    let mut all = String::new();
+    // Far more than the pipes on the way hold, while neither of them reads.
+    for number in 0..600 {
+        let text = format!("{number} é\n{}", "word ".repeat(1000));
+        scene.agent.say(&text);
+        assert_eq!(next_text(&mut scene.editor), text);
+        all += &text;
+    }
+    scene.agent.end(&prompt, "end_turn");
+    scene.editor.turn(&id);
+    scene.begin();
+    scene.agent.tool(command("open"));
+    eventually(|| export(&scene.world, &scene.session)["transcript"][2]["tools"][0].is_object());
+    scene.editor.tower.signal(Signal::KILL);
+
+    for other in &mut others {
+        let mut seen = String::new();
+        while !seen.contains("cut off") {
+            let update = other.until(|message| message["method"] == "session/update");
+            let update = &update["params"]["update"];
+            match update["sessionUpdate"].as_str().unwrap() {
+                "agent_message_chunk" => seen += update["content"]["text"].as_str().unwrap(),
+                "tool_call" | "tool_call_update" => seen += &format!("[{}]", update["status"]),
+                _ => {}
+            }
+        }
+        assert!(seen.starts_with(&all), "it has {} of {} bytes", seen.len(), all.len());
+        assert_eq!(
+            &seen[all.len()..],
+            "[null][\"failed\"]\n\n> **Tower:** This turn was cut off.\n\n"
+        );
+    }
+}
+
+#[test]
 fn nothing_outlives_the_last_client() {
     let mut scene = Scene::new();
     scene.begin();

@@ -47,6 +47,18 @@ fn a_removed_store_is_made_again_and_the_user_is_told() {
 }
 
 #[test]
+fn a_turn_during_which_the_store_is_removed_is_not_called_saved() {
+    let mut scene = Scene::new();
+    let (id, prompt) = scene.begin();
+    eventually(|| export(&scene.world, &scene.session)["transcript"][0].is_object());
+    std::fs::remove_file(scene.world.root.join("tower/store.db")).unwrap();
+    scene.agent.say("half");
+    scene.agent.end(&prompt, "end_turn");
+    assert_has(scene.editor.turn(&id).notices(), "This turn is not saved");
+    assert!(!scene.works().notices().contains("not saved"));
+}
+
+#[test]
 fn a_host_whose_run_folder_is_removed_can_be_joined_again() {
     let mut scene = Scene::new();
     scene.works();

@@ -10,7 +10,7 @@ use crate::acp::{Object, Raw, field, method, quote};
 use crate::client::policy::Need;
 use crate::client::request::PermissionRequest;
 use crate::client::{Asks, Input};
-use crate::router::extension::{ASK, Ask, Question};
+use crate::router::extension::{ASK, Ask, KEEP_PLACE, Question};
 use serde_json::value::RawValue;
 
 impl Turn<'_> {
@@ -134,6 +134,7 @@ impl Turn<'_> {
         if let Some(reach) = lacking {
             // The agent was not known to ask, so it was given only its flag. Now it has asked.
             self.widening = Some((reach, request.tool.clone()));
+            self.connection.request(KEEP_PLACE, json!({field::SESSION_ID: self.session}));
             self.dismiss(request);
             return self.call_off();
         }

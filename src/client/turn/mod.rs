@@ -158,6 +158,8 @@ pub async fn run(
     let (mut params, mut granted, mut asked) = (json!({field::SESSION_ID: session}), None, 0);
     params["prompt"] = job.prompt.into();
     line.prints.try_send(Vec::new()).ok();
+    // A turn that starts again names its agent, which is not why that one was chosen.
+    let mut first_reason = None;
     loop {
         params[field::META] = json!(terms);
         let prompt = connection.request(method::PROMPT, &params);
@@ -193,10 +195,13 @@ pub async fn run(
         (turn.guard.granted, turn.guard.activity) = (granted, job.activity);
         follow(&mut turn, line).await;
         let Some((reach, tool)) = turn.widening.take().filter(|_| turn.stopped.is_none()) else {
-            return turn.report();
+            let report = turn.report();
+            return Report { reason: first_reason.or(report.reason.clone()), ..report };
         };
         job.activity = turn.guard.activity;
-        let agent = turn.routed.map(|routed| routed.agent).unwrap_or_default();
+        let (agent, reason) =
+            turn.routed.map(|routed| (routed.agent, routed.reason)).unwrap_or_default();
+        first_reason.get_or_insert(reason);
         let note = format!(
             "note: {agent} starts the turn again, in a sandbox that lets it do what was allowed. If it always asks first, `ask.by_itself = true` in its manifest spares that"
         );
@@ -393,6 +398,10 @@ impl Turn<'_> {
             return;
         }
         self.stopped = Some(why);
+        // It does not start again after all, and so gives up its place.
+        if self.widening.is_some() {
+            self.connection.out.notify(method::CANCEL, json!({field::SESSION_ID: self.session}));
+        }
         self.call_off();
     }
 

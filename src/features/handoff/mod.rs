@@ -95,7 +95,7 @@ impl Handoffs {
         self.list_in(None, filter)
     }
 
-    /// With a `project`, only those that were made in or below that folder.
+    /// With a `project`, only those that were made in it.
     pub(crate) fn list_in(
         &mut self,
         project: Option<&std::path::Path>,

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::entry::Entry;
+use super::position::Position;
 use super::turn::{Step, TurnRecord};
 use crate::acp::kind;
 use crate::base::clip::clip;
@@ -21,6 +22,7 @@ const LISTED: usize = 100;
 
 #[derive(Default)]
 pub struct History {
+    end: Position,
     earlier: Vec<Told>,
     size: usize,
     /// The last turn of which nothing is kept.
@@ -124,6 +126,11 @@ fn fit(turns: &mut Vec<Told>, budget: usize) -> Option<u32> {
 }
 
 impl History {
+    /// Behind all that [`Self::take_of`] was given.
+    pub fn end(&self) -> Position {
+        self.end
+    }
+
     pub fn turns(&self) -> u32 {
         self.latest.as_ref().map_or(0, |turn| turn.number)
     }
@@ -134,6 +141,7 @@ impl History {
 
     /// Leaves out what subagents say in sessions of their own.
     pub fn take_of(&mut self, session: &crate::acp::SessionId, entry: &Entry<'_>) {
+        self.end.advance(entry);
         if !matches!(entry, Entry::Update(update) if update.session.json() != session.json()) {
             self.take(entry);
         }
