@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::unittest::Unittest;
+
 /// The names of more failing tests than this are not stored.
 const STORED_FAILURES: usize = 50;
 
@@ -46,8 +48,6 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"^test (?:(?<passed>.+) \.\.\. ok|(?<failed>.+) \.\.\. FAILED)$|^---- (?<also>.+) stdout ----$",
         // pytest
         r"^(?:PASSED (?<passed>[^ \[]+\.py[^ \[]*)|(?:FAILED|ERROR) (?<failed>[^ \[]+\.py[^ \[]*))",
-        // unittest names each test as it starts, so a failure is counted as a pass too, and taken off later.
-        r"^(?:(?<passed>test[^ ]* \([^ ]+\))(?: \.\.\..*)?$|(?:FAIL|ERROR): (?<failed>[^ ]+ \([^ ]+\)))",
         // Go
         r"^ *--- (?:PASS: (?<passed>[^ ]+)|FAIL: (?<failed>[^ ]+))|^FAIL\t(?<also>[^ ]+) \[(?:build|setup) failed\]",
         // TAP, as node writes it
@@ -57,6 +57,8 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     ];
     patterns.iter().map(|pattern| Regex::new(pattern).expect("a test reads them")).collect()
 });
+/// The last of those.
+const TICKS: usize = 4;
 /// What pnpm and Turborepo put ahead of each row.
 static PREFIX: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[^ ]+[ :]test(?::[a-z0-9-]+)?: ").expect("a test reads it"));
@@ -102,52 +104,19 @@ fn summary(row: &str) -> Option<[usize; 3]> {
     (counts != [0; 3]).then_some(counts)
 }
 
-/// unittest counts a skipped class, module or subtest as skipped, but not as run.
-fn skips_no_whole_test(row: &str) -> bool {
-    let is_part =
-        ["setUpClass (", "setUpModule (", "  test"].iter().any(|own| row.starts_with(own));
-    is_part && row.contains(" ... skipped ")
-}
-
 impl Tests {
     pub fn read(output: &str) -> Self {
         let (mut tests, mut has_summary, mut marked) = (Self::default(), false, Vec::new());
-        let (mut is_unittest, mut unittest_failures) = (false, BTreeSet::new());
-        let (mut skipped_parts, mut last_started) = (0, None::<String>);
+        let mut unittest = Unittest::default();
         for row in output.lines().filter(|_| may_hold_tests(output)) {
             let row = &row.trim_end()[PREFIX.find(row.trim_end()).map_or(0, |own| own.end())..];
             if let Some([passed, failed, skipped]) = summary(row) {
                 (tests.passed, tests.failed, tests.skipped) =
                     (tests.passed + passed, tests.failed + failed, tests.skipped + skipped);
                 has_summary = true;
-            } else if let Some(ran) = row
-                .strip_prefix("Ran ")
-                .and_then(|own| own.split_once(" test")?.0.parse::<usize>().ok())
-            {
-                (tests.passed, is_unittest) = (tests.passed + ran, true);
-            } else if is_unittest && (row.starts_with("OK (") || row.starts_with("FAILED (")) {
-                let count = |name: &str| {
-                    row.split_once(name)
-                        .and_then(|(_, rest)| rest.split([',', ')']).next()?.parse().ok())
-                        .unwrap_or(0)
-                };
-                let skipped: usize = count("skipped=") + count("expected failures=");
-                let among_the_run = skipped.saturating_sub(std::mem::take(&mut skipped_parts));
-                (tests.passed, tests.skipped) =
-                    (tests.passed.saturating_sub(among_the_run), tests.skipped + skipped);
             }
-            skipped_parts += usize::from(skips_no_whole_test(row));
-            let is_skipped = ["# SKIP", "# TODO", "... skipped", "... expected failure"]
-                .iter()
-                .any(|own| row.contains(own));
-            // Behind a docstring or the test's own output, unittest's word has no name with it.
-            let is_of_last = row.starts_with("skipped '")
-                || (is_skipped && !row.starts_with("test") && !skips_no_whole_test(row));
-            if let Some(name) =
-                last_started.take_if(|_| is_of_last || row.ends_with("ok")).filter(|_| is_of_last)
-            {
-                tests.passes.remove(&name);
-            }
+            unittest.read(row);
+            let is_skipped = ["# SKIP", "# TODO"].iter().any(|own| row.contains(own));
             let Some((format, found)) = RESULTS
                 .iter()
                 .enumerate()
@@ -165,17 +134,12 @@ impl Tests {
             let name = VARYING.replace_all(name, "").into_owned();
             match (format, group == "passed") {
                 // Other programs print ticks and crosses too, and Vitest prints one for a whole file.
-                (5, _)
+                (TICKS, _)
                     if name.ends_with(':')
                         || name == "Console"
                         || name.contains(" test)")
                         || name.contains(" tests") => {}
-                (5, passed) => marked.push((name, passed)),
-                (2, false) => drop(unittest_failures.insert(name)),
-                (2, true) => {
-                    last_started = (!row.ends_with(" ... ok")).then(|| name.clone());
-                    tests.add(name, true)
-                }
+                (TICKS, passed) => marked.push((name, passed)),
                 (_, passed) => tests.add(name, passed),
             }
         }
@@ -183,14 +147,14 @@ impl Tests {
             .into_iter()
             .filter(|_| has_summary)
             .for_each(|(name, passed)| tests.add(name, passed));
-        for name in unittest_failures {
-            tests.passed = tests.passed.saturating_sub(1);
-            tests.passes.remove(&name);
-            tests.add(name, false);
-        }
+        unittest.passes().for_each(|name| tests.add(name.clone(), true));
+        unittest.failures.iter().for_each(|name| tests.add(name.clone(), false));
+        tests.skipped += unittest.skipped;
         // Go has no summary. Elsewhere a suite may be listed as if it were a test.
-        tests.passed =
-            if has_summary || is_unittest { tests.passed } else { tests.passes.values().sum() };
+        tests.passed = match unittest.count_passed() {
+            None if !has_summary => tests.passes.values().sum(),
+            counted => tests.passed + counted.unwrap_or(0),
+        };
         tests.failed = if has_summary { tests.failed } else { tests.failures.len() };
         tests.failing = tests
             .failures
