@@ -33,7 +33,7 @@ pub struct Run<'a> {
     pub changes: Changes,
     /// The agent that has had the request in this conversation.
     briefed: Option<String>,
-    /// Why the last turn ended before its agent had finished.
+    /// How the agent has failed in the last turn.
     interruption: Option<Error>,
     may_have_installed: bool,
     /// Agent settings that a command has written, with nobody's consent.
@@ -58,7 +58,7 @@ pub fn briefing(task: &Task, request: &str) -> String {
 }
 
 /// A denial or an answer without words does not end the task: the files say what was done.
-pub fn failure(report: &Report) -> Option<Error> {
+fn failure(report: &Report) -> Option<Error> {
     let is_mild = |kind| {
         matches!(kind, Kind::PermissionDenied | Kind::EmptyTurn | Kind::CutShort | Kind::Refused)
     };
@@ -66,6 +66,12 @@ pub fn failure(report: &Report) -> Option<Error> {
     report.error.clone().filter(|error| {
         !is_mild(error.kind) || (error.kind == Kind::PermissionDenied && report.sandbox.is_none())
     })
+}
+
+/// Why the agent has stopped short of the end, if it has.
+pub fn shortfall(report: &Report) -> Option<Error> {
+    let has_stopped = |error: &Error| matches!(error.kind, Kind::CutShort | Kind::Refused);
+    failure(report).or(report.error.clone().filter(has_stopped))
 }
 
 impl<'a> Run<'a> {
@@ -138,7 +144,7 @@ impl<'a> Run<'a> {
             }
             let mut own = self.count_and_judge().await?;
             if !own.verdict.is_applied() && (self.changes == earlier || own.is_worth_retrying) {
-                self.outcome.question = question_in(&report.text[report.closing_at..]);
+                self.outcome.question = closing_question(&report);
             }
             if self.outcome.question.is_some() {
                 (own.is_worth_retrying, own.credit) = (false, None);
@@ -217,7 +223,14 @@ impl<'a> Run<'a> {
         self.briefed.clone_from(&outcome.agent);
         self.interruption = failure(&report);
         let earlier = std::mem::take(&mut self.changes);
-        let keep = |harvest: &Harvest| keep(context, harvest, outcome).and_then(|()| save(outcome));
+        let keep = |harvest: &Harvest| {
+            let has_changed = harvest.changes != earlier;
+            outcome.is_half_done = match shortfall(&report) {
+                Some(_) => outcome.is_half_done || has_changed,
+                None => outcome.is_half_done && !has_changed && closing_question(&report).is_some(),
+            };
+            keep(context, harvest, outcome).and_then(|()| save(outcome))
+        };
         self.changes = self.workspace.end_turn(context, task, &earlier, &report.activity, keep)?;
         self.take_note_of(&report.activity, &earlier, &stage.permissions.folder);
         context.progress.go_on().map(|()| report)
@@ -269,8 +282,14 @@ impl<'a> Run<'a> {
         }
         .judge()
         .await?;
+        // Checks that passed before cannot show that the agent had got far enough.
+        if self.outcome.is_half_done && judgement.verdict == Verdict::Passing {
+            judgement.hold_back("The agent was cut off, so the work may be half done.".into());
+            judgement.is_worth_retrying = true;
+        }
         if let Some(error) = &self.interruption {
-            judgement.allow_for(error);
+            judgement.is_worth_retrying &= !error.kind.is_limit();
+            judgement.credit = None;
         }
         self.unapproved.retain(|path| self.changes.get(path).is_some());
         if !self.unapproved.is_empty() && judgement.verdict.is_applied() {
@@ -301,7 +320,8 @@ impl<'a> Run<'a> {
         (outcome.verdict, outcome.checks, outcome.notes) =
             (Some(judgement.verdict), judgement.checks.clone(), judgement.notes.clone());
         if judgement.verdict != Verdict::Failed {
-            outcome.cause.take_if(|cause| cause.kind == Kind::EmptyTurn);
+            let was_resumed = |kind| kind == Kind::Cancelled && self.interruption.is_none();
+            outcome.cause.take_if(|cause| cause.kind == Kind::EmptyTurn || was_resumed(cause.kind));
         }
         outcome.history.resize(outcome.attempts.max(1) as usize - 1, Attempt::default());
         outcome.history.push(outcome.latest.clone());
@@ -363,8 +383,8 @@ impl Outcome {
 }
 
 /// The last paragraph if it asks something, with the choices that may follow it.
-fn question_in(closing: &str) -> Option<String> {
-    let prose: String = closing.split("```").step_by(2).collect();
+pub fn closing_question(report: &Report) -> Option<String> {
+    let prose: String = report.text[report.closing_at..].split("```").step_by(2).collect();
     let paragraphs: Vec<_> =
         prose.split("\n\n").map(str::trim).filter(|own| !own.is_empty()).collect();
     let is_list =

@@ -134,6 +134,9 @@ pub struct Outcome {
     /// What the agent has asked, and what the user has said that no agent has acted on yet.
     pub question: Option<String>,
     pub reply: Option<String>,
+    /// An agent was cut off after it had changed files, and none has finished since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_half_done: bool,
     /// In place: the changed files that may be the user's work.
     pub uncertain: Vec<AnyPath>,
     /// The last is the one that goes on.
@@ -162,6 +165,9 @@ impl std::ops::DerefMut for Outcome {
 pub struct Review {
     pub agent: String,
     pub approves: bool,
+    /// What ended the reviewer's turn before it had finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Error>,
     pub said: String,
 }
 
@@ -311,6 +317,7 @@ impl Task {
     /// By the start of its id. With none, the latest of the project that `cwd` is in.
     pub fn find(home: &Home, id: Option<&str>, cwd: &Path) -> Result<Self> {
         let found = match id {
+            Some("") => Err(Error::usage("the task's id is empty", "see `tower task list`")),
             Some(start) => Self::list(home, TaskFilter::IdStart(start), 2),
             None => Self::list_at(home, cwd, 1),
         };

@@ -146,7 +146,8 @@ pub fn details(task: &Task) -> Vec<String> {
             one_line(&step.task, 80)
         )
     }));
-    for (at, own) in outcome.history.iter().enumerate().filter(|_| outcome.history.len() > 1) {
+    let attempts = outcome.history.iter().enumerate().filter(|(_, own)| own.agent.is_some());
+    for (at, own) in attempts.filter(|_| outcome.history.len() > 1) {
         let (agent, verdict) =
             (own.agent.as_deref().unwrap_or_default(), word(own.verdict).replace('_', " "));
         let why = own

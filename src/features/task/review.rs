@@ -70,6 +70,7 @@ pub async fn review(
             return Ok(Some(Review {
                 agent,
                 approves,
+                cause: super::attempts::shortfall(&report),
                 said: clip(report.text.trim(), KEPT_WORDS),
             }));
         }

@@ -9,7 +9,7 @@ use super::attempts::{self, Run};
 use super::log::Log;
 use super::progress::{Event, Progress};
 use super::race::race;
-use super::record::{Outcome, State, Step, Task, Verdict};
+use super::record::{Outcome, Review, State, Step, Task, Verdict};
 use super::review::review;
 use super::worker::{self, Prompt, able};
 use super::workspace::{Side, Watch, Workspace};
@@ -253,16 +253,20 @@ async fn have_reviewed(context: &Context<'_>, task: &mut Task, run: &mut Run<'_>
         else {
             break;
         };
-        let (approves, said) = (given.approves, given.said.clone());
+        let (objects, said) = (!given.approves && given.cause.is_none(), given.said.clone());
         task.review = Some(given);
-        if approves || is_last || !run.answer(&said).await? {
+        if !objects || is_last || !run.answer(&said).await? {
             break;
         }
     }
-    let note = task
-        .review
-        .as_ref()
-        .map(|review| format!("{} reviewed it: {}", review.agent, one_line(&review.said, 600)));
+    let note = task.review.as_ref().map(|Review { agent, said, cause, .. }| match cause {
+        Some(cause) => format!(
+            "The review was cut off, since {}. It began: {}",
+            cause.message,
+            one_line(said, 600)
+        ),
+        None => format!("{agent} reviewed it: {}", one_line(said, 600)),
+    });
     run.outcome.notes.push(note.unwrap_or("No other agent gave a review.".into()));
     if !task.review.as_ref().is_some_and(|review| review.approves) {
         run.outcome.verdict = Some(Verdict::NeedsReview);

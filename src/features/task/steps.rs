@@ -11,6 +11,7 @@ use super::worker::able;
 use super::workspace::{Harvest, Leftovers, Workspace};
 use crate::base::changes::{Changes, listed};
 use crate::base::error::{Error, Kind, Result};
+use crate::base::text::one_line;
 
 const AT_ONCE: usize = 3;
 const MARKED_SIZE: usize = 8 << 20;
@@ -40,6 +41,8 @@ pub async fn carry_out(
                     (changes.clone(), step.clone(), &fixed, &leftovers);
                 running.push(async move {
                     let request = format!("This is one step of the request \"{}\". Others do the rest. Do only this:\n\n{}", task.as_typed(&task.task), step.task);
+                    let replies = task.replies.iter().map(|reply| format!("\n\nThe user adds: {}", task.as_typed(reply)));
+                    let request = request + &replies.collect::<String>();
                     (at, work(context, task, leftovers, &step, &from, &request).await)
                 });
             }
@@ -132,7 +135,19 @@ async fn work(
     );
     for agent in able(context.home, task, &step.task)? {
         context.progress.note(&format!("{agent} starts on: {}", step.task));
-        last = attempts::failure(&run.turn(&agent, request, None).await?);
+        let earlier = run.changes.clone();
+        let report = run.turn(&agent, request, None).await?;
+        last = attempts::shortfall(&report);
+        let is_idle = last.is_none() && run.changes == earlier;
+        if let Some(question) = attempts::closing_question(&report).filter(|_| is_idle) {
+            let message =
+                format!("{agent} asks, in the step {}: {}", step.id, one_line(&question, 600));
+            return Err(Error::new(
+                Kind::NotVerified,
+                message,
+                "answer with `tower task reply TEXT`",
+            ));
+        }
         context.progress.note(last.as_ref().map_or("done", |error| &error.message));
         if last.is_none() {
             break;

@@ -42,16 +42,6 @@ impl Judgement {
         Self { credit: Some(false), ..Self::new(Verdict::NeedsReview, checks, note) }
     }
 
-    /// The agent was cut off. Checks that passed before cannot show that it had got far enough.
-    pub fn allow_for(&mut self, interruption: &Error) {
-        if self.verdict == Verdict::Passing {
-            self.hold_back("The agent was cut off, so the work may be half done.".into());
-            self.is_worth_retrying = true;
-        }
-        self.is_worth_retrying &= !interruption.kind.is_limit();
-        self.credit = None;
-    }
-
     pub fn hold_back(&mut self, note: String) {
         self.verdict = self.verdict.max(Verdict::NeedsReview);
         self.credit = self.credit.filter(|is_good| !is_good);

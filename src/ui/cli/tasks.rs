@@ -97,6 +97,7 @@ pub enum Command {
     /// Wait for its end, print its report, and exit as `tower run` would
     Wait {
         id: Option<String>,
+        /// Stop waiting after this long; the task goes on
         #[arg(long, value_name = "TIME", value_parser = timeout)]
         timeout: Option<Duration>,
     },

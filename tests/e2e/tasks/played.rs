@@ -125,6 +125,69 @@ fn half_done_work_is_not_applied_on_checks_that_passed_before() {
 }
 
 #[test]
+fn work_that_was_cut_short_stays_held_back_until_an_agent_finishes_it() {
+    let world = world_with_git();
+    let (alpha, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "--attempts", "1", "--check", ":", "fix it"]);
+    let mut hand = Hand::of(&alpha);
+    let prompt = hand.agent.prompt();
+    fs::write(hand.folder.join("answer.txt"), "4").unwrap();
+    hand.agent.end(&prompt, "max_tokens");
+    assert_has(running.finish().exits(9).stdout, "may be half done");
+
+    let running = repository.start(&["task", "reply", "go on"]);
+    Hand::of(&alpha).agent.answers("Which digit comes next?");
+    assert_has(running.finish().exits(9).stdout, "Which digit");
+    repository.is_intact();
+    repository.task(&["apply", ""]).exits(2);
+
+    let running = repository.start(&["task", "reply", "a 2"]);
+    Hand::of(&alpha).writes(&RIGHT);
+    running.finish().exits(0);
+    assert_eq!(repository.read("answer.txt"), "42\n");
+}
+
+#[test]
+fn a_step_that_is_refused_or_only_asks_is_not_done_and_gets_the_reply() {
+    let world = world_with_git();
+    let (stage, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));
+    let running = repository.start(&["run", "--plan", "fix the answer"]);
+    let steps = json!([{"id": "a", "task": "x"}, {"id": "b", "task": "the last", "after": ["a"]}]);
+    Hand::of(&stage).agent.answers(&json!({"steps": steps}).to_string());
+    Hand::of(&stage).writes(&RIGHT);
+    let mut refuser = Hand::of(&stage);
+    let prompt = refuser.agent.prompt();
+    refuser.agent.end(&prompt, "refusal");
+    assert_has(running.finish().stderr, "alpha refused");
+
+    let running = repository.start(&["task", "resume"]);
+    Hand::of(&stage).agent.answers("Which database?");
+    running.finish().exits(9).notes("Which database?");
+    repository.is_intact();
+
+    let running = repository.start(&["task", "reply", "use sqlite"]);
+    assert_has(Hand::of(&stage).writes(&[("db.txt", "sqlite")]), "use sqlite");
+    Hand::of(&stage).writes(&[]);
+    running.finish().exits(0);
+    assert_eq!(repository.read("db.txt"), "sqlite");
+}
+
+#[test]
+fn a_review_that_is_cut_off_says_so_and_is_no_objection() {
+    let world = world_with_git();
+    let (alpha, beta) = (world.agent("alpha"), world.agent("beta"));
+    let repository = Repository::new(&world, &FILES);
+    let running = repository.start(&["run", "--review", "fix the answer"]);
+    Hand::of(&alpha).writes(&RIGHT);
+    let mut reviewer = Hand::of(&beta);
+    reviewer.agent.prompt();
+    reviewer.agent.say("Let me look at");
+    reviewer.agent.exit(1);
+    assert_has(running.finish().exits(9).stdout, "The review was cut off, since beta");
+    assert!(alpha.is_empty());
+}
+
+#[test]
 fn a_skip_that_the_check_does_not_name_needs_review() {
     let world = world_with_git();
     let summary = |passed, skipped| format!("echo '{passed} passed, {skipped} skipped in 0.1s'\n");
