@@ -79,6 +79,7 @@ fn new_task(home: &Home, text: &str, folder: &Path, thread: &Thread) -> Result<T
         targets: Vec::from_iter(agent),
         model,
         policy: policy_of(thread),
+        no_memory: thread.no_memory,
         ..Options::default()
     };
     Ok(Task { thread: Some(thread.id.clone()), ..Task::new(home, text.into(), folder, options)? })

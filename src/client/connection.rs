@@ -17,6 +17,7 @@ use crate::base::home::Home;
 use crate::base::presence::HostId;
 use crate::catalog::Registry;
 use crate::host::{self, Services, Stream};
+use crate::router::extension::Reached;
 use crate::router::{ClientKind, Lifetime, Router};
 
 const TIME_TO_ANSWER: std::time::Duration = std::time::Duration::from_secs(15);
@@ -30,9 +31,30 @@ pub struct Connection {
     pub servers: Vec<Value>,
     pub reader: UpdateReader,
     framer: Framer,
-    lines: VecDeque<String>,
+    lines: Lines,
     last_id: u64,
     is_lost: bool,
+}
+
+#[derive(Default)]
+struct Lines {
+    ready: VecDeque<String>,
+    /// Updates, until the host has said how far they reach. If it goes first, the next sends them again.
+    unconfirmed: VecDeque<String>,
+    reached: Option<Reached>,
+}
+
+impl Lines {
+    fn add(&mut self, line: &str) {
+        if self.reached.is_some() && line.contains(method::UPDATE) {
+            return self.unconfirmed.push_back(line.into());
+        }
+        self.ready.append(&mut self.unconfirmed);
+        match Reached::in_line(line) {
+            Some(reached) => self.reached = Some(reached),
+            None => self.ready.push_back(line.into()),
+        }
+    }
 }
 
 /// Runs `client` against a host of its own, in this process. No agent is left when this returns.
@@ -64,7 +86,7 @@ impl Connection {
             reader: UpdateReader::default(),
             // The host has applied the limit, and mapped ids may have added a few bytes.
             framer: Framer::with_limit(usize::MAX),
-            lines: VecDeque::new(),
+            lines: Lines::default(),
             last_id: 0,
             is_lost: false,
         }
@@ -77,6 +99,11 @@ impl Connection {
         Ok(host::socket::connect(home, host.as_str(), kind)
             .ok()
             .map(|stream| Self::over(stream, config)))
+    }
+
+    /// How far the session's updates have got, where the host says that.
+    pub fn reached(&self) -> Option<Reached> {
+        self.lines.reached
     }
 
     /// The host has hung up, or ended.
@@ -167,7 +194,9 @@ impl Connection {
                 }
                 self.framer.take_lines(|frame| {
                     if let Frame::Line(line) = frame {
-                        self.lines.extend(simdutf8::basic::from_utf8(line).map(String::from));
+                        simdutf8::basic::from_utf8(line)
+                            .iter()
+                            .for_each(|line| self.lines.add(line));
                     }
                 });
             }
@@ -177,6 +206,6 @@ impl Connection {
 
     /// A line that has already arrived.
     pub fn buffered(&mut self) -> Option<String> {
-        self.lines.pop_front()
+        self.lines.ready.pop_front()
     }
 }

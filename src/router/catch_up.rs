@@ -3,7 +3,7 @@
 //! Everything recorded is saved before a page is asked for, and what happens while that page is on
 //! its way is held beside it. So the last page and what was held meet with no gap and no overlap.
 //!
-//! An editor's tower that relays the session is told how far it has got. When its host goes, it
+//! An editor's tower or a terminal that is a guest is told how far it has got. When its host goes, it
 //! catches up from there.
 
 use super::clients::{About, ClientRequest};
@@ -20,6 +20,8 @@ use crate::base::error::Result;
 
 /// A member other than the sender that is owed this much gets no more until it has read it.
 const LAG_LIMIT: usize = 8 << 20;
+
+pub const CUT_OFF: &str = "This turn was cut off.";
 
 pub struct CatchUp {
     /// The `session/load` to answer at the end. A member that has fallen behind has none.
@@ -143,10 +145,7 @@ impl Replay {
             tools.failures().for_each(|update| out.line(update_line(session, update)));
             out.line(update_line(
                 session,
-                OwnUpdate::Say {
-                    kind: kind::AGENT_MESSAGE_CHUNK,
-                    text: &aside("This turn was cut off."),
-                },
+                OwnUpdate::Say { kind: kind::AGENT_MESSAGE_CHUNK, text: &aside(CUT_OFF) },
             ));
         }
     }
@@ -194,18 +193,18 @@ impl Router {
         }
     }
 
-    /// Ends what a relaying tower is about to be sent with how far that brings it.
+    /// Ends what such a guest is about to be sent with how far that brings it.
     pub(super) fn tell_how_far(&mut self, client: ClientKey) {
-        let Some((relayed, out)) = self.clients.relayed(client) else { return };
-        let Some(session) = self.sessions.get(relayed.session) else { return };
+        let Some((visit, out)) = self.clients.visit(client) else { return };
+        let Some(session) = self.sessions.get(visit.session) else { return };
         let reached = match session.members.get(client).map(|member| &member.state) {
             Some(Following::CatchingUp(state)) => state.replay.reached(),
             Some(_) => session.reached(),
             None => return,
         };
-        if relayed.told != Some((reached, out.unsent().end)) {
+        if visit.told != Some((reached, out.unsent().end)) {
             out.notify(REACHED, serde_json::to_string(&reached).unwrap_or_default());
-            relayed.told = Some((reached, out.unsent().end));
+            visit.told = Some((reached, out.unsent().end));
         }
     }
 

@@ -65,11 +65,11 @@ struct Client {
     backlog: usize,
     /// The latest run of its stream that only shows the turns of others.
     watched: Range<u64>,
-    relayed: Option<Relayed>,
+    visit: Option<Visit>,
 }
 
-/// The one session for which an editor's tower has connected.
-pub struct Relayed {
+/// The one session for which an editor's tower or a terminal has connected.
+pub struct Visit {
     pub session: SessionKey,
     /// How far it was last told that it is, and where in its stream.
     pub told: Option<(Reached, u64)>,
@@ -107,7 +107,7 @@ impl Clients {
             out: Outbox::default(),
             backlog: 0,
             watched: 0..0,
-            relayed: None,
+            visit: None,
         })
     }
 
@@ -151,15 +151,15 @@ impl Clients {
     }
 
     pub fn note_joining(&mut self, key: ClientKey, session: SessionKey) {
-        if let Some(Client { about, relayed, .. }) = self.all.get_mut(key) {
-            *relayed =
-                (about.is_guest && !about.kind.is_own()).then_some(Relayed { session, told: None });
+        if let Some(Client { about, visit, .. }) = self.all.get_mut(key) {
+            *visit = (about.is_guest && about.kind.shows_controls())
+                .then_some(Visit { session, told: None });
         }
     }
 
-    pub fn relayed(&mut self, key: ClientKey) -> Option<(&mut Relayed, &mut Outbox)> {
+    pub fn visit(&mut self, key: ClientKey) -> Option<(&mut Visit, &mut Outbox)> {
         let client = self.all.get_mut(key)?;
-        Some((client.relayed.as_mut()?, &mut client.out))
+        Some((client.visit.as_mut()?, &mut client.out))
     }
 
     /// For what it is shown of another's turn.

@@ -7,6 +7,7 @@ use super::clients::ClientRequest;
 use super::closing::Fate;
 use super::extension::{self, Close, Question, SessionStatus, Status, WaitingPrompt, Withdrawal};
 use super::from_client::Call;
+use super::members::{Audience, Tone};
 use super::session::{Session, Work};
 use super::turn::Prompt;
 use super::{ClientKind, Lifetime, Router, SessionKey, Stage};
@@ -142,6 +143,8 @@ impl Router {
             );
             self.abandon_turn(key, error);
             self.settle();
+        } else if session.turn().is_some() {
+            self.tell(key, Audience::NotSender, Tone::Warning, super::catch_up::CUT_OFF);
         }
     }
 

@@ -149,6 +149,7 @@ impl Router {
                 .filter(|_| session.pick.is_some() || model.is_some())
                 .map(|binding| binding.agent.name.clone()),
             model,
+            no_memory: session.recalls == Some(false) || turn.prompt.terms.no_memory,
             mode: self.chosen_level(key).or(session.ceiling).filter(|_| thread.is_editor),
             ..thread
         }

@@ -55,6 +55,7 @@ pub struct Thread {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub mode: Option<crate::catalog::Level>,
+    pub no_memory: bool,
 }
 
 /// What an agent prints during sign-in, such as an address to visit: `{"text"}`.
@@ -118,15 +119,23 @@ pub const QUEUED: &str = "_tower/queued";
 /// To a client that follows: the session has nothing running or waiting.
 pub const IDLE: &str = "_tower/idle";
 
-/// To an editor's tower that relays a session: how far the updates before it have [`Reached`].
+/// To an editor's tower or a terminal that is a guest: how far the updates before it have [`Reached`].
 pub const REACHED: &str = "_tower/reached";
 
-/// That tower gives it back in `session/resume`, under the same name, when it has lost its host.
+/// The guest gives it back in `session/resume`, under the same name, when it has lost its host.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Reached {
     pub position: Position,
     /// It has not been shown how that turn ends.
     pub is_running: bool,
+}
+
+impl Reached {
+    /// `None` for any other line, which is told by its start alone.
+    pub fn in_line(line: &str) -> Option<Self> {
+        let method = line.strip_prefix(r#"{"jsonrpc":"2.0","method":""#)?;
+        method.starts_with(REACHED).then(|| Raw::trusted(line).get("params")?.parse())?
+    }
 }
 
 /// The client is about to cancel its turn and send it again. Until it has, nothing else starts.

@@ -188,10 +188,8 @@ impl Router {
         };
         out.take_from(&mut relay.unconfirmed);
         match (&message.body, message.id) {
-            (Body::Call { method, params }, None) if method == REACHED => {
-                // A load that is cut off fails, and the client then has nothing to go on from.
-                let is_loaded = !relay.joining.replays;
-                relay.joining.seen = Raw::trusted(&params.with(&[])).parse().filter(|_| is_loaded);
+            (Body::Call { method, .. }, None) if method == REACHED => {
+                relay.joining.seen = Reached::in_line(line)
             }
             (Body::Call { .. }, Some(id)) => {
                 relay.received.insert(number, RequestId::of(id));

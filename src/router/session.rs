@@ -215,7 +215,7 @@ impl Router {
             self.due.push_back(key);
         } else if session.fate.is_some() {
             self.remove_session(key);
-        } else if session.queue.is_empty() {
+        } else if session.queue.is_empty() && self.stage != super::Stage::Stopping {
             self.rest(key);
         }
     }

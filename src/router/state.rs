@@ -92,6 +92,10 @@ impl Router {
         (session.recalls, session.mode) = (state.recalls, state.mode);
         session.last_agent.clone_from(&stored.session.summary.agent);
         session.log = Log::restored(&stored, history);
+        // Until that is saved, the turn that its last host left would pass for running.
+        if stored.session.summary.in_turn {
+            self.save_state(key);
+        }
 
         for kept in state.bindings {
             let Ok(agent) = self.registry.usable(&kept.agent).cloned() else { continue };

@@ -164,10 +164,11 @@ impl Router {
         let held = self.relays.stop_seeking(client, &joining.session);
         self.clients.note_joining(client, key);
         let now = self.sessions[key].reached();
-        let seen = joining.seen.filter(|seen| seen.is_running || seen.position < now.position);
+        let is_behind =
+            joining.seen.is_some_and(|seen| seen.is_running || seen.position < now.position);
         match joining.request {
-            request if seen.is_some() || (request.is_some() && joining.replays) => {
-                self.sessions[key].members.set(client, CatchUp::begin(request, seen));
+            request if is_behind || (request.is_some() && joining.replays) => {
+                self.sessions[key].members.set(client, CatchUp::begin(request, joining.seen));
                 self.note_as_behind(key);
             }
             Some(request) => self.welcome(key, request, false),

@@ -239,17 +239,7 @@ fn editors_that_are_behind_when_the_host_is_killed_get_the_rest_once_and_see_the
     let mut scene = Scene::new();
     scene.works();
     let mut others = [join(&scene).0, join(&scene).0];
-    let (id, prompt) = scene.begin();
-    let mut all = String::new();
-    // Far more than the pipes on the way hold, while neither of them reads.
-    for number in 0..600 {
-        let text = format!("{number} é\n{}", "word ".repeat(1000));
-        scene.agent.say(&text);
-        assert_eq!(next_text(&mut scene.editor), text);
-        all += &text;
-    }
-    scene.agent.end(&prompt, "end_turn");
-    scene.editor.turn(&id);
+    let all = long_turn(&mut scene);
     scene.begin();
     scene.agent.tool(command("open"));
     eventually(|| export(&scene.world, &scene.session)["transcript"][2]["tools"][0].is_object());
@@ -272,6 +262,62 @@ fn editors_that_are_behind_when_the_host_is_killed_get_the_rest_once_and_see_the
             "[null][\"failed\"]\n\n> **Tower:** This turn was cut off.\n\n"
         );
     }
+    eventually(|| export(&scene.world, &scene.session)["transcript"][2]["cut_off"] == true);
+}
+
+/// Has the agent answer with far more than the pipes to a client hold.
+fn long_turn(scene: &mut Scene) -> String {
+    let ((id, prompt), mut all) = (scene.begin(), String::new());
+    for number in 0..600 {
+        let text = format!("{number} é\n{}", "word ".repeat(1000));
+        scene.agent.say(&text);
+        assert_eq!(next_text(&mut scene.editor), text);
+        all += &text;
+    }
+    scene.agent.end(&prompt, "end_turn");
+    scene.editor.turn(&id);
+    all
+}
+
+#[test]
+fn an_editor_whose_host_is_killed_while_it_loads_gets_the_past_once() {
+    let mut scene = Scene::new();
+    let all = long_turn(&mut scene);
+    let mut other = scene.world.editor();
+    let params = json!({"sessionId": scene.session, "cwd": other.project, "mcpServers": []});
+    let load = other.request("session/load", params);
+    let start = next_text(&mut other);
+    scene.editor.tower.signal(Signal::KILL);
+    assert!(start + &other.turn(&load).text() == all);
+}
+
+#[test]
+fn a_terminal_that_is_behind_when_the_host_goes_is_shown_what_it_has_missed() {
+    let mut scene = Scene::new();
+    scene.works();
+    let (mut terminal, mut running) = Terminal::run(&scene.world, &["--session", &scene.session]);
+    let id = scene.editor.prompt(&scene.session, "first");
+    scene.agent.answers("it has joined");
+    scene.editor.turn(&id);
+    terminal.wait_for("it has joined");
+    running.signal(Signal::STOP);
+    long_turn(&mut scene);
+    let id = scene.editor.prompt(&scene.session, "last");
+    scene.agent.answers("the missed one");
+    scene.editor.turn(&id);
+    scene.editor.tower.signal(Signal::KILL);
+    running.signal(Signal::CONT);
+    terminal.wait_for("the missed one");
+}
+
+#[test]
+fn a_client_that_watches_is_told_when_the_host_quits_in_mid_turn() {
+    let mut scene = Scene::new();
+    scene.works();
+    let (mut other, _) = join(&scene);
+    scene.begin();
+    scene.editor.hang_up().exits(0);
+    other.until(|message| message.to_string().contains("This turn was cut off."));
 }
 
 #[test]

@@ -37,6 +37,8 @@ pub struct Options {
     pub add_dirs: Vec<PathBuf>,
     pub trust: bool,
     pub check_timeout: Duration,
+    /// No notes go along with its prompts.
+    pub no_memory: bool,
 }
 
 impl Default for Options {
@@ -56,6 +58,7 @@ impl Default for Options {
             add_dirs: Vec::new(),
             trust: false,
             check_timeout: Duration::from_secs(900),
+            no_memory: false,
         }
     }
 }

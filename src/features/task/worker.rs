@@ -85,7 +85,12 @@ pub async fn ask(
                 ..Job::new(stage.permissions.clone(), &text, progress.asks.clone())
             },
         };
-        let job = Job { target: Some(prompt.agent.into()), model: prompt.model.cloned(), ..job };
+        let job = Job {
+            target: Some(prompt.agent.into()),
+            model: prompt.model.cloned(),
+            no_memory: task.options.no_memory,
+            ..job
+        };
         let show = |print| match print {
             Print::Status(text) => progress.status(&stage.for_the_user(&text)),
             Print::Note(text) => progress.note(&stage.for_the_user(&text)),

@@ -13,6 +13,7 @@ use crate::base::changes::listed;
 use crate::base::error::{Error, Kind, Result};
 use crate::client::{self, Asks, Connection, Follower, Heard, Input, Job, Line, Report, Style};
 use crate::router::extension::CANCEL;
+use crate::router::extension::REACHED;
 use crate::store::Listed;
 use crate::ui::transcript::Item;
 
@@ -64,6 +65,8 @@ impl<'a> Conversation<'a> {
             Ok(()) => conversation.go_on().await,
             Err(error) => Err(error),
         };
+        let seen = conversation.host.reached().or(conversation.chat.seen);
+        conversation.chat.seen = seen.filter(|_| conversation.host.is_lost());
         match next {
             _ if conversation.must_quit => conversation.leave(Ok(Next::Quit)).await,
             Err(_) if conversation.host.is_lost() => Ok(Next::Rejoin),
@@ -84,6 +87,7 @@ impl<'a> Conversation<'a> {
         let mut params = json!({"cwd": self.chat.job.permissions.folder.to_string_lossy(), field::MCP_SERVERS: self.chat.job.servers});
         if let Some(session) = earlier {
             params[field::SESSION_ID] = json!(session.id);
+            params[REACHED] = json!(self.chat.seen);
             self.chat.display.skips_to =
                 if replays { session.summary.turns.saturating_sub(REPLAYED_TURNS) } else { 0 };
         }

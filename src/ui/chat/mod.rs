@@ -40,6 +40,8 @@ pub struct Chat {
     news_for_the_agent: Vec<String>,
     session: Option<String>,
     is_host: bool,
+    /// What it has shown of a session whose host has gone.
+    seen: Option<crate::router::extension::Reached>,
     is_detached: bool,
 }
 
@@ -76,6 +78,7 @@ pub async fn run(home: &Home, start: Start) -> Result<()> {
         news_for_the_agent: Vec::from_iter(start.instructions),
         session: None,
         is_host: false,
+        seen: None,
         is_detached: false,
     };
     chat.display.queue.extend(start.prompt);
@@ -130,6 +133,7 @@ impl Chat {
                     self.session.clone()
                 }
                 Next::Open(id) => {
+                    self.seen = None;
                     // What was allowed held for one conversation.
                     (self.is_detached, self.session, self.job.permissions) =
                         (false, None, first.clone());

@@ -183,6 +183,7 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
         add_dirs: permissions.extra_folders,
         trust: permissions.trusts_project,
         check_timeout: run.check_timeout,
+        no_memory: false,
     };
     let task = Task::new(home, text, &permissions.folder, options)?;
     let mut agents = task::able(home, &task, &task.task)?;

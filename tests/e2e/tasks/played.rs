@@ -445,9 +445,12 @@ fn an_editor_runs_a_task_and_sees_its_plan() {
     let mut editor = Editor::start(&world, &["--target", "echo"]);
     editor.initialize(json!({}));
     let setup = editor.call("session/new", json!({"cwd": repository.folder, "mcpServers": []}));
-    let id = editor.prompt(setup["result"]["sessionId"].as_str().unwrap(), "/run fix the answer");
+    let session = setup["result"]["sessionId"].as_str().unwrap();
+    editor.ask(session, "/remember the answer is a walrus");
+    editor.ask(session, "/recall off");
+    let id = editor.prompt(session, "/run fix the answer");
     let mut hand = Hand::of(&stage);
-    hand.writes(&RIGHT);
+    assert!(!hand.writes(&RIGHT).contains("walrus"));
     let turn = editor.turn(&id);
     assert_eq!(turn.stop(), "end_turn");
     assert_has(turn.text(), "Verified");
