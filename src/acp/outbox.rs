@@ -52,6 +52,11 @@ impl Outbox {
         self.bytes.push(b'\n');
     }
 
+    pub fn relay_as_it_is(&mut self, line: &[u8]) {
+        self.bytes.extend_from_slice(line);
+        self.bytes.push(b'\n');
+    }
+
     pub fn append(&mut self, other: &Self) {
         self.bytes.extend_from_slice(other.pending());
     }

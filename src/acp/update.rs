@@ -69,6 +69,15 @@ struct Envelope {
 }
 
 impl UpdateReader {
+    /// For a line that is known to be valid. If so, it is an update and need not be read.
+    pub fn is_like_the_last(&self, line: &[u8]) -> bool {
+        self.last.as_ref().is_some_and(|last| {
+            let (ahead, behind) = last.line.as_bytes().split_at(last.gap);
+            let text = line.strip_prefix(ahead).and_then(|rest| rest.strip_suffix(behind));
+            text.is_some_and(|text| !text.contains(&b'"'))
+        })
+    }
+
     pub fn read<'a>(&mut self, line: &'a str) -> Result<Incoming<'a>, Malformed<'a>> {
         if let Some(update) = self.last.as_ref().and_then(|last| last.open(line)) {
             return Ok(Incoming::Update(update));
@@ -153,6 +162,15 @@ mod tests {
         ] {
             assert!(read(&line).is_none(), "{line}");
         }
+    }
+
+    #[test]
+    fn only_a_line_that_differs_in_its_text_alone_is_like_the_last() {
+        let mut reader = UpdateReader::default();
+        assert!(reader.read(&chunk(r#"{"text":"a"}"#)).is_ok());
+        let is_like = |content| reader.is_like_the_last(chunk(content).as_bytes());
+        assert!(is_like(r#"{"text":"other\n"}"#));
+        assert!(!is_like(r#"{"text":"a"}}},"id":1,"b":{"c":{"d":{"e":"f"}"#));
     }
 
     #[test]
