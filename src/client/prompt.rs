@@ -32,24 +32,6 @@ pub fn of_words(words: &[String]) -> Result<String> {
 
 /// The words, then the file, then stdin, a blank line apart. Also says whether stdin had any.
 pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(String, bool)> {
-    let read = |name: String, bytes: io::Result<Vec<u8>>, is_output: bool| match bytes
-        .and_then(files::decode)
-    {
-        Ok(mut text) => {
-            // In a program's output, such as a diff, endings that differ are a part of what it says.
-            let is_mixed = || text.matches("\r\n").count() != text.matches('\n').count();
-            if text.contains('\r') && !(is_output && is_mixed()) {
-                text = text.replace("\r\n", "\n").replace('\r', "\n");
-            }
-            text.truncate(text.trim_end().len());
-            text.drain(..text.len() - text.trim_start_matches('\n').len());
-            Ok(text)
-        }
-        Err(cause) => Err(Error::usage(
-            format!("cannot read the text from {name}: {cause}"),
-            "give UTF-8 text; `tower ask` takes other files with --attach",
-        )),
-    };
     let mut parts = vec![
         words
             .iter()
@@ -59,20 +41,41 @@ pub fn text(words: &[String], file: Option<&Path>, stdin: bool) -> Result<(Strin
             .join(" "),
     ];
     if let Some(file) = file.filter(|file| *file != STDIN) {
-        parts.push(read(file.display().to_string(), read_file(file), false)?);
+        let text = decode(&file.display().to_string(), read_file(file))?;
+        parts.push(trimmed(with_line_feeds(text)));
     }
     if stdin {
-        parts.push(read(
-            "stdin".into(),
-            files::read_bounded(io::stdin().lock(), MESSAGE_LIMIT),
-            true,
-        )?);
+        let text = decode("stdin", files::read_bounded(io::stdin().lock(), MESSAGE_LIMIT))?;
+        // In a program's output, such as a diff, endings that differ are a part of what it says.
+        let is_mixed =
+            text.contains('\r') && text.matches("\r\n").count() != text.matches('\n').count();
+        parts.push(trimmed(if is_mixed { text } else { with_line_feeds(text) }));
     }
     let has_read_stdin = stdin && parts.last().is_some_and(|part| !part.is_empty());
     parts.retain(|part| !part.trim().is_empty());
     let text = parts.into_iter().reduce(|text, part| text + "\n\n" + &part);
     let empty = || Error::usage("the prompt is empty", "give it as an argument, or on stdin");
     Ok((text.ok_or_else(empty)?, has_read_stdin))
+}
+
+fn decode(source: &str, bytes: io::Result<Vec<u8>>) -> Result<String> {
+    bytes.and_then(files::decode).map_err(|cause| {
+        Error::usage(
+            format!("cannot read the text from {source}: {cause}"),
+            "give UTF-8 text; `tower ask` takes other files with --attach",
+        )
+    })
+}
+
+fn with_line_feeds(text: String) -> String {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+}
+
+/// The first line keeps its indentation.
+fn trimmed(mut text: String) -> String {
+    text.truncate(text.trim_end().len());
+    text.drain(..text.len() - text.trim_start_matches('\n').len());
+    text
 }
 
 /// Extra instructions, marked so that they are not taken for the user's words.

@@ -212,7 +212,7 @@ impl<'a> Host<'a> {
             self.send_to_clients(|router, key| is_guest(key) && !router.client_can_wait(key), cx);
         // The agents work on what they are sent while the turn is saved.
         self.send_to_agents(cx);
-        // A guest that takes the session over is not sent again what the store has.
+        // So do the guests that watch it.
         let is_saving = self.router.save_if_due();
         if is_saving {
             let _ = self.send_to_clients(|_, key| is_guest(key), cx);

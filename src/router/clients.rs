@@ -15,6 +15,7 @@ use crate::base::error::Error;
 pub const CONGESTED: usize = 128 << 10;
 /// A client that keeps asking and never reads is not read either, once it is owed this much.
 const BACKLOG_LIMIT: usize = 4 << 20;
+/// What a client only watches does not wait once it has come to this much.
 const WORTH_A_WRITE: usize = 96 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

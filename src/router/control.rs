@@ -143,7 +143,7 @@ impl Router {
             );
             self.abandon_turn(key, error);
             self.settle();
-        } else if session.turn().is_some() {
+        } else if session.log.summary.in_turn {
             self.tell(key, Audience::NotSender, Tone::Warning, super::catch_up::CUT_OFF);
         }
     }

@@ -95,7 +95,7 @@ impl Session {
 
     /// By a member that gets the live updates.
     pub fn reached(&self) -> Reached {
-        Reached { position: self.log.history.end(), is_running: self.turn().is_some() }
+        Reached { position: self.log.history.end(), is_running: self.log.summary.in_turn }
     }
 
     pub fn is_idle(&self) -> bool {
