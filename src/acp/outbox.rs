@@ -2,16 +2,30 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use serde_json::json;
 use tokio::io::AsyncWrite;
 
-use crate::base::json::{Splice, quote};
+use crate::base::json::{Raw, Splice, quote};
 
 /// A buffer that one huge message grew is not kept.
 const KEPT_CAPACITY: usize = 1 << 20;
+/// With this much waiting, the chunks of a flood are joined, up to about that size.
+const CROWDED: usize = 16 << 10;
+const JOINED_LIMIT: usize = 32 << 10;
+
+/// The same for chunks that differ only in their text.
+pub type Likeness = [u64; 2];
+
+struct LastChunk {
+    likeness: Likeness,
+    /// Where its line stands in the stream, and how many of those bytes follow its text.
+    line: Range<u64>,
+    tail: usize,
+}
 
 #[derive(Default)]
 pub struct Outbox {
@@ -19,6 +33,7 @@ pub struct Outbox {
     written: usize,
     /// All bytes that the peer has ever taken.
     pub taken: u64,
+    last_chunk: Option<LastChunk>,
 }
 
 /// Ids, params and results are given as JSON text.
@@ -52,9 +67,24 @@ impl Outbox {
         self.bytes.push(b'\n');
     }
 
-    pub fn relay_as_it_is(&mut self, line: &[u8]) {
-        self.bytes.extend_from_slice(line);
-        self.bytes.push(b'\n');
+    /// In a flood its `text` goes into the chunk before it, as it would if it came from the store.
+    pub fn relay_or_join(&mut self, message: &Splice<'_>, text: Raw<'_>, likeness: Likeness) {
+        let (end, is_crowded) = (self.unsent().end, self.pending().len() >= CROWDED);
+        let last = self.last_chunk.as_mut().filter(|last| {
+            let has_room = last.line.end - last.line.start < JOINED_LIMIT as u64;
+            is_crowded && has_room && last.likeness == likeness && last.line.end == end
+        });
+        let Some((last, more)) = last.zip(text.escaped()) else {
+            self.relay(message);
+            let tail = message.length_behind(text) + "\"\n".len();
+            let chunk = LastChunk { likeness, line: end..self.unsent().end, tail };
+            return self.last_chunk = Some(chunk).filter(|_| tail < CROWDED);
+        };
+        let at = self.bytes.len() - last.tail;
+        self.bytes.extend_from_slice(more.as_bytes());
+        self.bytes.copy_within(at..at + last.tail, at + more.len());
+        self.bytes[at..at + more.len()].copy_from_slice(more.as_bytes());
+        last.line.end += more.len() as u64;
     }
 
     pub fn append(&mut self, other: &Self) {
@@ -75,7 +105,7 @@ impl Outbox {
     }
 
     /// Where the pending bytes stand in all that the peer is ever sent.
-    pub fn unsent(&self) -> std::ops::Range<u64> {
+    pub fn unsent(&self) -> Range<u64> {
         self.taken..self.taken + self.pending().len() as u64
     }
 
@@ -105,5 +135,38 @@ impl Outbox {
             }
         }
         Pin::new(peer).poll_flush(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joined_chunks_keep_every_text_in_its_own_message_and_in_order() {
+        for seed in 0..50 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut out, mut sent, mut expected, mut id) =
+                (Outbox::default(), Vec::new(), Vec::new(), 0);
+            for number in 0..3000 {
+                id += u64::from(random.u8(..100) == 0);
+                let line = format!(r#"{{"session":"s","text":"{number}\n","id":"{id}"}}"#);
+                let (fields, mut splice) = (Raw::trusted(&line).fields(), Splice::new(&line));
+                splice.replace(fields.get("session"), r#""longer""#).prefix(fields.get("id"), "2:");
+                out.relay_or_join(&splice, fields.get("text").unwrap(), [id, 0]);
+                expected.push(format!("2:{id} {number}"));
+                let count =
+                    if random.u16(..800) == 0 { random.usize(..=out.pending().len()) } else { 0 };
+                sent.extend_from_slice(&out.pending()[..count]);
+                out.consume(count);
+            }
+            let sent = String::from_utf8([&sent, out.pending()].concat()).unwrap();
+            let mut found = Vec::new();
+            for line in sent.lines().map(|line| line.parse::<serde_json::Value>().unwrap()) {
+                let [id, text] = ["id", "text"].map(|key| line[key].as_str().unwrap());
+                found.extend(text.lines().map(|number| format!("{id} {number}")));
+            }
+            assert!(found == expected && sent.lines().count() < found.len(), "seed {seed}");
+        }
     }
 }

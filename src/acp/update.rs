@@ -18,6 +18,8 @@ pub struct Update<'a> {
     pub message: Option<Raw<'a>>,
     /// The text of a chunk.
     pub text: Option<Raw<'a>>,
+    /// Chunks of one reader that have the same number differ only in their text.
+    pub envelope: Option<u64>,
 }
 
 impl<'a> Update<'a> {
@@ -35,6 +37,7 @@ impl<'a> Update<'a> {
             kind: body.get("sessionUpdate")?.escaped()?,
             message: body.get("messageId"),
             text: body.get("content").and_then(|content| content.get("text")),
+            envelope: None,
         })
     }
 
@@ -60,6 +63,7 @@ pub struct UpdateReader {
 
 /// A chunk's line with an empty text, and where its parts are.
 struct Envelope {
+    number: u64,
     line: String,
     /// Between the quotes of the text.
     gap: usize,
@@ -69,15 +73,6 @@ struct Envelope {
 }
 
 impl UpdateReader {
-    /// For a line that is known to be valid. If so, it is an update and need not be read.
-    pub fn is_like_the_last(&self, line: &[u8]) -> bool {
-        self.last.as_ref().is_some_and(|last| {
-            let (ahead, behind) = last.line.as_bytes().split_at(last.gap);
-            let text = line.strip_prefix(ahead).and_then(|rest| rest.strip_suffix(behind));
-            text.is_some_and(|text| !text.contains(&b'"'))
-        })
-    }
-
     pub fn read<'a>(&mut self, line: &'a str) -> Result<Incoming<'a>, Malformed<'a>> {
         if let Some(update) = self.last.as_ref().and_then(|last| last.open(line)) {
             return Ok(Incoming::Update(update));
@@ -87,7 +82,8 @@ impl UpdateReader {
             && method == method::UPDATE
             && let Some(update) = Update::from_params(line, params)
         {
-            self.last = Envelope::of(&update).or(self.last.take());
+            let number = self.last.as_ref().map_or(0, |last| last.number + 1);
+            self.last = Envelope::of(&update, number).or(self.last.take());
             return Ok(Incoming::Update(update));
         }
         Ok(Incoming::Other(message))
@@ -95,7 +91,7 @@ impl UpdateReader {
 }
 
 impl Envelope {
-    fn of(update: &Update<'_>) -> Option<Self> {
+    fn of(update: &Update<'_>, number: u64) -> Option<Self> {
         let (line, text) = (update.line, update.text?.escaped()?);
         let offset = |part: &str| part.as_ptr().addr() - line.as_ptr().addr();
         let gap = offset(text);
@@ -104,6 +100,7 @@ impl Envelope {
             start..start + part.len()
         };
         (line.len() - text.len() <= ENVELOPE_LIMIT).then(|| Self {
+            number,
             line: [&line[..gap], &line[gap + text.len()..]].concat(),
             gap,
             session: place(update.session.json()),
@@ -126,6 +123,7 @@ impl Envelope {
             kind: part(&self.kind),
             message: self.message.as_ref().map(|id| Raw::trusted(part(id))),
             text: Some(Raw::trusted(&line[self.gap - 1..=self.gap + length])),
+            envelope: Some(self.number),
         })
     }
 }
@@ -162,15 +160,6 @@ mod tests {
         ] {
             assert!(read(&line).is_none(), "{line}");
         }
-    }
-
-    #[test]
-    fn only_a_line_that_differs_in_its_text_alone_is_like_the_last() {
-        let mut reader = UpdateReader::default();
-        assert!(reader.read(&chunk(r#"{"text":"a"}"#)).is_ok());
-        let is_like = |content| reader.is_like_the_last(chunk(content).as_bytes());
-        assert!(is_like(r#"{"text":"other\n"}"#));
-        assert!(!is_like(r#"{"text":"a"}}},"id":1,"b":{"c":{"d":{"e":"f"}"#));
     }
 
     #[test]

@@ -178,18 +178,13 @@ impl Router {
 
     pub fn on_relay(&mut self, key: RelayKey, frame: Frame<'_>) {
         let Frame::Line(line) = frame else { return };
-        if let Some(relay) =
-            self.relays.0.get_mut(key).filter(|_| self.reader.is_like_the_last(line))
-        {
-            return relay.unconfirmed.relay_as_it_is(line);
-        }
         let (Ok(line), number) = (simdutf8::basic::from_utf8(line), self.next_serial()) else {
             return;
         };
         let Some(relay) = self.relays.0.get_mut(key) else { return };
         let Some(out) = self.clients.outbox(relay.joining.client) else { return };
         let Ok(Incoming::Other(message)) = self.reader.read(line) else {
-            return relay.unconfirmed.relay_as_it_is(line.as_bytes());
+            return relay.unconfirmed.relay(&Splice::new(line));
         };
         out.take_from(&mut relay.unconfirmed);
         match (&message.body, message.id) {

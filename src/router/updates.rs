@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use slotmap::Key;
+
 use super::binding::Phase;
 use super::process::{Process, Route};
 use super::{BindingKey, ProcessKey, Router};
@@ -119,6 +121,10 @@ impl Router {
             _ => {}
         }
         let is_tool = matches!(kind, kind::TOOL_CALL | kind::TOOL_CALL_UPDATE);
+        let is_text = !route.is_child
+            && matches!(kind, kind::AGENT_MESSAGE_CHUNK | kind::AGENT_THOUGHT_CHUNK);
+        let likeness = update.envelope.map(|number| [number, route.binding.data().as_ffi()]);
+        let joinable = update.text.zip(likeness).filter(|_| is_text);
         self.sessions[binding.session].members.send(
             &mut self.clients,
             sender,
@@ -128,18 +134,18 @@ impl Router {
                 } else if about.offer.takes_update(kind)
                     && (!route.is_child || about.offer.has(capability::SUBAGENTS))
                 {
-                    if is_tool {
-                        relay_others_tool_call(&splice.finish(), &about.offer, out)
-                    } else {
-                        out.relay(&splice)
+                    match joinable {
+                        Some((text, likeness)) => out.relay_or_join(&splice, text, likeness),
+                        None if is_tool => {
+                            relay_others_tool_call(&splice.finish(), &about.offer, out)
+                        }
+                        None => out.relay(&splice),
                     }
                 }
             },
         );
 
         let (session, own) = (binding.session, route.binding);
-        let is_text = !route.is_child
-            && matches!(kind, kind::AGENT_MESSAGE_CHUNK | kind::AGENT_THOUGHT_CHUNK);
         if let Some(text) = update.text.filter(|_| is_text).and_then(Raw::escaped) {
             let id = update.message.and_then(Raw::escaped);
             let id = id.map(|id| {

@@ -1,4 +1,4 @@
-//! Three editors on one session, beside hydra-acp when that is on `PATH`.
+//! Several editors on one session, beside hydra-acp when that is on `PATH`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::editor::Editor;
 use crate::memory::{Measure, PEAK, PROPORTIONAL};
 use crate::relay::{one_turn, small_chunks, warm};
-use crate::{Bench, ROUNDS, median, print_row};
+use crate::{Bench, ROUNDS, median, print_row, row};
 
 /// A daemon that listens on a port of its own, and asks no other host for anything.
 struct Hydra<'a> {
@@ -56,11 +56,16 @@ impl Drop for Hydra<'_> {
     }
 }
 
-/// The first editor's turn and chunks, and the memory of all. Each further one joins by a method.
-fn measure(start: impl Fn() -> Command, joins: &[&str]) -> [f64; 4] {
-    let mut first = warm(&mut start());
+/// One session's editors. Each further one joins by a method.
+fn editors(start: impl Fn() -> Command, joins: &[&str]) -> (Editor, Vec<Editor>) {
+    let first = warm(&mut start());
     let join = |method: &&str| Editor::connect(&mut start()).follow(method, &first.session);
-    let others: Vec<_> = joins.iter().map(join).collect();
+    let others = joins.iter().map(join).collect();
+    (first, others)
+}
+
+/// The first editor's turn and chunks, and the memory of all.
+fn measure((mut first, others): (Editor, Vec<Editor>)) -> [f64; 4] {
     let (turn, chunks) = (one_turn(&mut first, 300), small_chunks(&mut first));
     let memory = |measure: Measure| {
         others.iter().chain([&first]).map(|editor| measure.of_family(editor.pid())).sum()
@@ -69,12 +74,29 @@ fn measure(start: impl Fn() -> Command, joins: &[&str]) -> [f64; 4] {
 }
 
 pub fn run(bench: &Bench) {
-    println!(
-        "\n| Three clients | tower | hydra-acp | tower, two | tower, one | tower to hydra-acp |\n|---|---|---|---|---|---|"
-    );
+    // Apart from hydra-acp, whose end keeps the machine busy for a while.
+    second_client(bench);
+    three_clients(bench);
+}
+
+fn second_client(bench: &Bench) {
+    println!("\n| The first client's | beside a second | alone | ratio |\n|---|---|---|---|");
+    let joins = || [Some(&["session/load"][..]), Some(&[])];
+    row("turn, µs", joins(), |joins| {
+        let (mut first, _others) = editors(|| bench.relay(), joins);
+        one_turn(&mut first, 2000)
+    });
+    row("small chunks, thousands a second", joins(), |joins| {
+        let (mut first, _others) = editors(|| bench.relay(), joins);
+        median((0..9).map(|_| small_chunks(&mut first)).collect())
+    });
+}
+
+fn three_clients(bench: &Bench) {
+    println!("\n| Three clients | tower | hydra-acp | tower to hydra-acp |\n|---|---|---|---|");
     let of_hydra = |hydra: Hydra<'_>| {
         let [turn, chunks, peak, shared] =
-            measure(|| hydra.command(&["launch", "instant"]), &["session/attach"; 2]);
+            measure(editors(|| hydra.command(&["launch", "instant"]), &["session/attach"; 2]));
         [
             turn,
             chunks,
@@ -83,8 +105,8 @@ pub fn run(bench: &Bench) {
         ]
     };
     let round = |_| {
-        let ours = |others: usize| measure(|| bench.relay(), &["session/load"; 2][..others]);
-        [ours(2), Hydra::start(bench).map_or([f64::NAN; 4], of_hydra), ours(1), ours(0)]
+        let ours = measure(editors(|| bench.relay(), &["session/load"; 2]));
+        [ours, Hydra::start(bench).map_or([f64::NAN; 4], of_hydra)]
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     let titles = [
@@ -95,6 +117,6 @@ pub fn run(bench: &Bench) {
     ];
     for (at, title) in titles.into_iter().enumerate() {
         let of_peer = |peer: usize| median(rounds.iter().map(|round| round[peer][at]).collect());
-        print_row(title, [0, 1, 2, 3].map(of_peer));
+        print_row(title, [0, 1].map(of_peer));
     }
 }

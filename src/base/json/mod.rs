@@ -205,6 +205,15 @@ impl<'a> Splice<'a> {
         put(&self.json[done..]);
     }
 
+    /// How many bytes of the result follow that value.
+    pub fn length_behind(&self, value: Raw<'_>) -> usize {
+        let from = self.offset(value) + value.0.len();
+        let later = self.edits.iter().filter(|(start, ..)| *start >= from);
+        later.fold(self.json.len() - from, |sum, (start, end, json)| {
+            sum + json.len() - (end - start)
+        })
+    }
+
     pub fn finish(&self) -> String {
         let mut json = String::with_capacity(self.json.len() + 64);
         self.write(|piece| json.push_str(piece));
