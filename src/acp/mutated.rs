@@ -53,7 +53,7 @@ fn check(line: &str, reader: &mut UpdateReader) {
         _ => None,
     };
     let read = match reader.read(line) {
-        Ok(Incoming::Update(update)) => Some(update),
+        Ok(Incoming::Update(update)) => Some(Update { envelope: None, ..update }),
         _ => None,
     };
     assert_eq!(format!("{read:?}"), format!("{general:?}"), "{line}");
