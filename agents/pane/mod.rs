@@ -36,10 +36,7 @@ const SAID: &str = "said";
 const LOST: &str = "lost";
 
 fn lost() -> Error {
-    Error {
-        code: Some(LOST.into()),
-        ..Error::new(Kind::NotFound, "the pane's agent has ended", "open a new session")
-    }
+    Error::new(Kind::NotFound, "the pane's agent has ended", "open a new session").with_code(LOST)
 }
 
 fn rpc_error(error: Error) -> agent_client_protocol::Error {

@@ -22,7 +22,7 @@ use crate::features::herdr::{Ending, owned};
 use crate::router::extension::{DELIVERED, FROM_SCREEN};
 
 pub(super) fn said(words: &str) -> Error {
-    Error { code: Some(SAID.into()), ..Error::new(Kind::Failed, words, "") }
+    Error::new(Kind::Failed, words, "").with_code(SAID)
 }
 
 impl Session {

@@ -9,7 +9,8 @@ use std::task::{Poll, ready};
 use serde_json::{Value, json};
 
 use crate::acp::{
-    Body, Frame, Framer, Message, Object, Outbox, Raw, UpdateReader, code, field, method, outcome,
+    Body, Frame, Framer, Incoming, Message, Object, Outbox, Raw, UpdateReader, code, field, method,
+    outcome,
 };
 use crate::base::config::Config;
 use crate::base::error::{Error, Kind, Result};
@@ -42,11 +43,12 @@ struct Lines {
     /// Updates, until the host has said how far they reach. If it goes first, the next sends them again.
     unconfirmed: VecDeque<String>,
     reached: Option<Reached>,
+    reader: UpdateReader,
 }
 
 impl Lines {
     fn add(&mut self, line: &str) {
-        if self.reached.is_some() && line.contains(method::UPDATE) {
+        if self.reached.is_some() && matches!(self.reader.read(line), Ok(Incoming::Update(_))) {
             return self.unconfirmed.push_back(line.into());
         }
         self.ready.append(&mut self.unconfirmed);

@@ -191,8 +191,8 @@ impl Scope {
 
     /// The sandbox throws `/tmp` and the caches away, so a file that is moved or copied there would be lost.
     fn sends_files_out(&self, command: &[Word], from: &Path) -> bool {
-        let is_inside = |word: &Word| {
-            real_path(&from.join(expand_home(&word.text)))
+        let is_inside = |path: &str| {
+            real_path(&from.join(expand_home(path)))
                 .is_some_and(|real| real.starts_with(&self.permissions.folder))
         };
         let [program, words @ ..] = command else { return false };
@@ -203,12 +203,14 @@ impl Scope {
             Some(name) => name.starts_with(['t', 's']),
             None => option.text.contains(['t', 'S']),
         };
-        let is_unclear = options.iter().any(takes_a_value)
+        let mut named = words.iter().flat_map(|word| reading::possible_paths(&word.text));
+        let is_unclear = (options.iter().any(takes_a_value) && !named.all(is_inside))
             || words
                 .iter()
                 .any(|word| word.expands && word.text.contains('{') && word.text.contains('/'));
-        let [sources @ .., target] = &paths[..] else { return false };
-        let leaves = sources.iter().any(|source| is_inside(source)) && !is_inside(target);
+        let leaves = paths.split_last().is_some_and(|(target, sources)| {
+            sources.iter().any(|source| is_inside(&source.text)) && !is_inside(&target.text)
+        });
         ["mv", "cp"].iter().any(|name| Path::new(&program.text).ends_with(name))
             && (is_unclear || leaves)
     }

@@ -272,7 +272,7 @@ impl Router {
                 } else if !*was_running {
                     replay.end_open_turn(out, &session.id);
                 }
-                out.take_from(held);
+                out.append(held);
             }
             Ok(Reply::End(last)) => return *step = Step::Resting(last),
             Ok(_) => {}

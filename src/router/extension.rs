@@ -43,6 +43,13 @@ pub struct Terms {
     pub has_witness: bool,
 }
 
+impl Terms {
+    /// A task or another agent has sent the prompt, and no person.
+    pub fn is_from_helper(&self) -> bool {
+        self.depth > 0 || self.permissions.as_ref().is_some_and(|own| own.task.is_some())
+    }
+}
+
 /// `_meta.tower` of a prompt to a built-in agent. Only `run` is told more than `is_editor`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -228,9 +228,7 @@ impl Router {
             .flatten();
         let first_back = self.first_to_return(key, turn);
         if let Some((next, until)) = &first_back {
-            let terms = &turn.prompt.terms;
-            let is_task = terms.permissions.as_ref().is_some_and(|own| own.task.is_some());
-            let how = if self.sessions[key].sender.is_own && !is_task && terms.depth == 0 {
+            let how = if self.sessions[key].sender.is_own && !turn.prompt.terms.is_from_helper() {
                 ", and --wait-for-reset waits for that"
             } else {
                 ""

@@ -60,9 +60,7 @@ impl Log {
     /// The first prompt gives the session its topic, and shows whether a person holds it.
     pub fn begin_with(&mut self, prompt: &Prompt) {
         if self.summary.turns == 0 {
-            let is_task =
-                prompt.terms.permissions.as_ref().is_some_and(|terms| terms.task.is_some());
-            self.summary.is_helper = is_task || prompt.terms.depth > 0;
+            self.summary.is_helper = prompt.terms.is_from_helper();
             let words = one_line(&secrets::hide(&super::choice::gist(prompt.request_blocks())), 80);
             self.topic = self.topic.take().or((!words.is_empty()).then_some(words));
         }

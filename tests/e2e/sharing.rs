@@ -311,6 +311,18 @@ fn a_terminal_that_is_behind_when_the_host_goes_is_shown_what_it_has_missed() {
 }
 
 #[test]
+fn a_terminal_that_has_joined_is_shown_a_question_that_names_a_method() {
+    let mut scene = Scene::new();
+    scene.works();
+    let (mut terminal, _running) = Terminal::run(&scene.world, &["--session", &scene.session]);
+    scene.begin();
+    scene.agent.say("it has joined\n\n");
+    terminal.wait_for("it has joined");
+    scene.agent.ask(command("grep session/update"));
+    terminal.wait_for("grep session/update");
+}
+
+#[test]
 fn a_client_that_watches_is_told_when_the_host_quits_in_mid_turn() {
     let mut scene = Scene::new();
     scene.works();

@@ -218,9 +218,7 @@ impl Herdr {
         };
         let maybe = code.ends_with("_failed")
             || matches!(code, "timeout" | "internal_error" | "server_unavailable");
-        Err(Error {
-            code: Some(code.into()),
-            ..failure(kind, format!("Herdr: {}", one_line(message, 600)), hint, maybe)
-        })
+        Err(failure(kind, format!("Herdr: {}", one_line(message, 600)), hint, maybe)
+            .with_code(code))
     }
 }

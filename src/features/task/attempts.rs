@@ -14,7 +14,7 @@ use crate::base::changes::{Activity, AnyPath, Changes, listed};
 use crate::base::clip::clip;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::permissions::Policy;
-use crate::catalog::BRANDS;
+use crate::catalog::{BRANDS, Registry};
 use crate::client::Report;
 use crate::store::Store;
 
@@ -132,7 +132,7 @@ impl<'a> Run<'a> {
             let report = self.turn(agent, &self.request(), words.as_deref()).await?;
             if let Some(error) = self.interruption.clone() {
                 progress.note(&error.message);
-                match agents.next() {
+                match agents.next_if(|_| self.may_fail_over(agent, &error, &report)) {
                     Some(next) => {
                         agent = next;
                         continue;
@@ -161,6 +161,18 @@ impl<'a> Run<'a> {
         }
         self.credit(judgement.and_then(|judgement| judgement.credit));
         Ok(())
+    }
+
+    /// The user's own list of agents holds, whatever the setting says.
+    fn may_fail_over(&self, agent: &str, error: &Error, report: &Report) -> bool {
+        let Context { home, config, .. } = self.context;
+        let has_acted =
+            report.activity.has_calls || !report.text.is_empty() || self.outcome.is_half_done;
+        let is_final = || {
+            Registry::load(home, config).reachable(agent).is_ok_and(|own| own.manifest.never_repeat)
+        };
+        (config.failover || !self.task.options.targets.is_empty())
+            && (!has_acted || error.kind.is_limit() || !is_final())
     }
 
     fn request(&self) -> String {

@@ -151,13 +151,18 @@ fn git_switches_the_whole_repository_and_commits_without_opening_the_settings() 
             route(&world, &flags, "run cp sub/inner.txt .mcp.json").exits(5);
         }
         route(&world, &flags, "run cp .mcp.json opencode.json").exits(5).notes("run as settings");
-        for words in
-            ["sub/inner.txt /tmp/inner.txt", "-t /tmp sub/inner.txt", "sub/inner.txt /tmp -f"]
-        {
+        for words in [
+            "sub/inner.txt /tmp/inner.txt",
+            "-t /tmp sub/inner.txt",
+            "-t/tmp sub/inner.txt",
+            "sub/inner.txt /tmp -f",
+        ] {
             route(&world, &flags, &format!("run mv {words}")).exits(5);
             route(&world, &flags, &format!("run cp {words}")).exits(5);
         }
         assert_eq!(world.read("project/.mcp.json") + &world.read("project/sub/inner.txt"), "{}");
+        route(&world, &flags, "run cp -t sub .mcp.json").exits(0);
+        std::fs::remove_file(world.project.join("sub/.mcp.json")).unwrap();
 
         world.project.push("sub");
         route(&world, &["--allow", "git *"], "run git checkout other").exits(0);

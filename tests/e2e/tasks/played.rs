@@ -115,6 +115,20 @@ fn the_next_agent_finishes_the_work_of_one_that_was_cut_off_in_the_same_attempt(
 }
 
 #[test]
+fn no_other_agent_takes_over_where_failover_is_ruled_out() {
+    for (config, manifest) in [("failover = false", ""), ("", "never_repeat = true")] {
+        let world = world_with_git();
+        world.config(config);
+        let (alpha, _beta) = (world.agent_with("alpha", manifest), world.agent("beta"));
+        let repository = Repository::new(&world, &FILES);
+        let running = repository.start(&["run", "--json", "--attempts", "1", "fix the answer"]);
+        crash_half_way(&alpha);
+        let task = running.finish().exits(9).json();
+        assert_eq!((&task["agent"], &task["files"]), (&json!("alpha"), &json!(["answer.txt"])));
+    }
+}
+
+#[test]
 fn half_done_work_is_not_applied_on_checks_that_passed_before() {
     let world = world_with_git();
     let (alpha, repository) = (world.agent("alpha"), Repository::new(&world, &FILES));

@@ -29,11 +29,14 @@ pub fn find(root: &Path, cwd: &Path, given: &[String]) -> Result<(PathBuf, Vec<S
     })
 }
 
+/// Empty for a file that cannot be read, which then suggests no check.
+pub fn text(file: &Path) -> String {
+    crate::base::files::read_settings(file).ok().flatten().unwrap_or_default()
+}
+
 fn conventions(folder: &Path) -> Vec<String> {
     let has = |name: &str| folder.join(name).exists();
-    let text = |name: &str| {
-        crate::base::files::read_settings(&folder.join(name)).ok().flatten().unwrap_or_default()
-    };
+    let text = |name: &str| text(&folder.join(name));
     let package: Value = text("package.json").parse().unwrap_or_default();
     let has_script = package["scripts"]["test"]
         .as_str()

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::files;
+use super::find::text;
 
 /// Where a project may name pytest as its runner.
 const SETTINGS: [&str; 3] = ["pyproject.toml", "setup.cfg", "tox.ini"];
@@ -39,8 +39,8 @@ pub fn check(folder: &Path) -> Option<&'static str> {
 fn unittest(folder: &Path) -> Option<&'static str> {
     let files = ignore::Walk::new(folder).flatten().map(ignore::DirEntry::into_path);
     let tests: Vec<_> = files.filter(|file| is_test(file) || name(file) == "conftest.py").collect();
-    let is_for_unittest = |file: &PathBuf| {
-        let code = text(file);
+    let codes: Vec<_> = tests.iter().map(|file| text(file)).collect();
+    let is_for_unittest = |(file, code): (&PathBuf, &String)| {
         name(file).starts_with("test")
             && !code.contains("pytest")
             && !code.lines().any(is_for_pytest)
@@ -52,9 +52,11 @@ fn unittest(folder: &Path) -> Option<&'static str> {
             file.starts_with(&start) && between.all(is_package)
         })
     };
-    let has_cases = tests.is_empty() || tests.iter().any(|file| text(file).contains("unittest"));
+    let has_cases = tests.is_empty() || codes.iter().any(|code| code.contains("unittest"));
     let place = PLACES.into_iter().find(finds_all);
-    place.filter(|_| has_cases && tests.iter().all(is_for_unittest)).map(|(_, command)| command)
+    place
+        .filter(|_| has_cases && tests.iter().zip(&codes).all(is_for_unittest))
+        .map(|(_, command)| command)
 }
 
 /// A test function, or a test class with no base.
@@ -79,10 +81,6 @@ fn name(file: &Path) -> &str {
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-fn text(file: &Path) -> String {
-    files::read_settings(file).ok().flatten().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -127,7 +125,7 @@ mod tests {
         ] {
             let folder = tempfile::tempdir().unwrap();
             for (name, content) in files {
-                files::write_private(&folder.path().join(name), content).unwrap();
+                crate::base::files::write_private(&folder.path().join(name), content).unwrap();
             }
             assert_eq!(check(folder.path()), expected, "{files:?}");
         }
