@@ -43,7 +43,8 @@ pub struct Guard {
     /// The project's settings at the start, where the sandbox can guard only those that exist.
     settings_at_start: Option<Vec<PathBuf>>,
     /// The first refusal, and the greatest need among them all.
-    denied: Option<(String, Need)>,
+    /// The first call that was denied, and what it takes to allow them all.
+    denied: Option<(String, Vec<Need>)>,
     /// The first write that the sandbox blocked, here or in a delegate.
     blocked: Option<Error>,
 }
@@ -316,12 +317,9 @@ impl Guard {
         if allowed && request.tool.is_edit() {
             self.approved_paths.extend(request.tool.paths.iter().cloned());
         } else if !allowed {
-            let need = &request.need;
-            let (_, most) =
-                self.denied.get_or_insert_with(|| (request.tool.describe(), need.clone()));
-            if need.policy() > most.policy() {
-                most.clone_from(need);
-            }
+            let (_, needs) =
+                self.denied.get_or_insert_with(|| (request.tool.describe(), Vec::new()));
+            needs.push(request.need.clone());
         }
         match request.option(allowed) {
             Some(option) => json!({"outcome": {"outcome": "selected", field::OPTION_ID: option}}),
@@ -330,10 +328,11 @@ impl Guard {
     }
 
     pub fn denial(&self) -> Option<Error> {
-        let Some((what, need)) = &self.denied else { return self.blocked.clone() };
-        let hint = match need.policy() > self.policy() {
-            true => need.hint(),
-            false => {
+        let Some((what, needs)) = &self.denied else { return self.blocked.clone() };
+        let unmet: Vec<_> = needs.iter().filter(|need| need.policy() > self.policy()).collect();
+        let hint = match unmet.is_empty() {
+            false => Need::hint_for_all(&unmet),
+            true => {
                 "the agent offered no way to allow it just once; use an editor to allow it always"
                     .into()
             }

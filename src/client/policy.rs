@@ -1,5 +1,6 @@
 //! Judging one tool call against a prompt's permissions.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use crate::acp::tool::Tool;
@@ -53,22 +54,42 @@ impl Need {
         }
     }
 
-    /// The next step for a user who wants it allowed.
-    pub fn hint(&self) -> String {
+    /// An option that allows it and less than its policy does.
+    fn option(&self) -> Option<String> {
         match self {
             Self::OutsideRead(path) => {
                 let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path);
-                let folder = shell_words::quote(&folder.to_string_lossy()).into_owned();
-                format!("pass --add-dir {folder} to allow it, or --approve-all")
+                Some(format!("--add-dir {}", shell_words::quote(&folder.to_string_lossy())))
             }
             Self::Command(Some(pattern)) => {
-                format!(
-                    "pass --allow {} to allow it, or --approve-all",
-                    shell_words::quote(pattern)
-                )
+                Some(format!("--allow {}", shell_words::quote(pattern)))
             }
-            Self::Forbidden => "the project's own rules forbid that command".into(),
-            need => format!("pass {} to allow it", need.policy().flag()),
+            _ => None,
+        }
+    }
+
+    /// The next step for a user who wants it allowed.
+    pub fn hint(&self) -> String {
+        Self::hint_for_all(&[self])
+    }
+
+    pub fn hint_for_all(needs: &[&Self]) -> String {
+        if needs.iter().all(|need| **need == Self::Forbidden) {
+            return "the project's own rules forbid that command".into();
+        }
+        let needs = needs.iter().filter(|need| ***need != Self::Forbidden);
+        let policy =
+            needs.clone().filter(|need| need.option().is_none()).map(|need| need.policy()).max();
+        let options: BTreeSet<_> = needs.filter_map(|need| need.option()).collect();
+        match policy {
+            Some(policy) if policy == Policy::All || options.is_empty() => {
+                format!("pass {} to allow it", policy.flag())
+            }
+            _ => {
+                let all: Vec<_> =
+                    policy.map(|own| own.flag().into()).into_iter().chain(options).collect();
+                format!("pass {} to allow it, or --approve-all", all.join(" "))
+            }
         }
     }
 }
@@ -366,6 +387,17 @@ mod tests {
 
     fn policy_for(scope: &Scope, command: &str) -> Policy {
         need(scope, json!({"kind": "execute", "rawInput": {"command": command}})).policy()
+    }
+
+    #[test]
+    fn the_hint_names_the_narrowest_flags_for_all_that_was_denied() {
+        let command = Need::Command(Some("make *".into()));
+        let hint = Need::hint_for_all(&[&Need::Read, &command, &Need::Edit, &command]);
+        assert_eq!(hint, "pass --approve-edits --allow 'make *' to allow it, or --approve-all");
+        assert_eq!(
+            Need::hint_for_all(&[&command, &Need::Anything]),
+            "pass --approve-all to allow it"
+        );
     }
 
     #[test]

@@ -102,7 +102,8 @@ pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
     let duplicate = known.is_some();
 
     let mut tags = known.as_ref().map(|known| known.note.tags.clone()).unwrap_or_default();
-    let may_tag = known.as_ref().is_none_or(|known| draft.author == USER || !known.note.global);
+    let may_tag =
+        known.as_ref().is_none_or(|known| draft.author == USER || known.note.author != USER);
     tags.extend(draft.tags.iter().filter(|_| may_tag).cloned());
     tags.sort();
     tags.dedup();

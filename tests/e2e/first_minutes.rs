@@ -79,7 +79,7 @@ fn setup_creates_updates_or_refuses() {
     world.run(&["setup", "jetbrains"]).exits(0);
     assert_eq!(servers(), entry(world.tower_path().to_str().unwrap()));
 
-    for broken in ["{\n\"a\": [", "{\"agent_servers\": 5}"] {
+    for broken in ["{\n\"a\": [", "{\"agent_servers\": 5}", "{\"a\": 1\n\"b\": 2}"] {
         world.write(path, broken);
         world.run(&["setup", "jetbrains"]).exits(2).notes("acp.json");
         assert_eq!(world.read(path), broken);

@@ -40,6 +40,17 @@ fn events(handoff: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_word_on_progress_is_kept_and_is_no_failure() {
+    let world = World::new();
+    let id = &*create(&world, "ops", &[]);
+    for text in ["begun", "half done"] {
+        run(&world, &["start", id, "--reason", text]).exits(0);
+        assert_eq!(show(&world, id)["reason"], text);
+    }
+    assert_has(run(&world, &["wait", id, "--timeout", "1ms"]).stderr, "not ended in time");
+}
+
+#[test]
 fn the_life_cycle_has_roles_revisions_and_a_history() {
     let world = World::new();
     let id = &*create(&world, "ops", &[]);

@@ -5,7 +5,7 @@ use crate::support::*;
 fn project() -> World {
     let world =
         crate::tasks::repository(&[("a.txt", "1\n2\n3\n4\n5\n6\n"), ("gone.txt", "kept\n")]);
-    world.add_programs(&["sh", "rm", "sed"]);
+    world.add_programs(&["sh", "rm", "sed", "mkdir"]);
     world.scripted_agent("worker", "ask.by_itself = true");
     world
 }
@@ -113,7 +113,31 @@ fn what_has_no_copy_is_named_and_holds_up_no_earlier_turn() {
     world.write("project/inner/file", "");
     turn(&world, "run rm -r inner");
     turn(&world, &format!("write {}/home/out.txt x", world.root.display()));
+    turn(&world, "run mkdir -p node_modules/new");
+    world.run(&["undo"]).exits(4).notes("node_modules");
     world.run(&["undo"]).exits(4).notes("out.txt");
     world.run(&["undo"]).exits(0).notes("inner/.git");
     assert!(world.project.join("inner/file").exists());
+}
+
+#[test]
+fn the_work_of_a_handoff_or_a_delegate_is_taken_back_before_an_earlier_turn() {
+    let world = project();
+    turn(&world, "write first.txt kept");
+    let handoff = ["handoff", "create", "--from", "me", "--to", "worker", "--subject", "s"];
+    let made =
+        world.json(&[&handoff[..], &["--approve-edits", "--action", "write a.txt x"]].concat());
+    world.run(&["handoff", "wait", made["id"].as_str().unwrap()]).exits(0);
+    assert_eq!(world.json(&["undo"])["files"], json!(["a.txt"]));
+
+    let call = json!({"agent": "worker", "prompt": "run rm gone.txt"});
+    // Behind a command, the caller's snapshot has the delegate's change too.
+    for (first, files) in
+        [("", &["gone.txt"][..]), ("run mkdir own; : > own/f", &["gone.txt", "own/f"])]
+    {
+        turn(&world, &format!("{first}\ntool delegate {call}"));
+        assert_eq!(world.json(&["undo"])["files"], json!(files));
+        assert_eq!(world.read("project/gone.txt"), "kept\n");
+    }
+    assert_eq!(world.json(&["undo"])["files"], json!(["first.txt"]));
 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use super::readers::without_readers;
 use super::{Change, Entry, Objects};
 
 #[derive(Clone, Default)]
@@ -37,37 +38,6 @@ struct OpenCall {
     began: SystemTime,
     before: BTreeMap<PathBuf, Option<Entry>>,
     command: Option<String>,
-}
-
-/// A file that is only looked at, run or tested may change at the user's hand meanwhile.
-fn without_readers(script: &str) -> String {
-    const READERS: &str = "cat head tail wc grep rg ls diff cmp stat file less nl echo";
-    const RUNNERS: &str = "python python3 node ruby sh bash";
-    const TESTERS: &str = "test pytest unittest jest vitest mypy";
-    let is_among = |names: &str, word: &str| names.split(' ').any(|name| name == word);
-    let writing = |command: &'_ str| match command.split_whitespace().collect::<Vec<_>>()[..] {
-        _ if command.replace("2>", "").contains('>') => command.to_owned(),
-        [program, ..] if is_among(READERS, program) => String::new(),
-        [program, "-m", module, ..] if is_among(RUNNERS, program) && is_among(TESTERS, module) => {
-            String::new()
-        }
-        [program, ..] | ["go" | "cargo" | "npm" | "npx", program, ..]
-            if is_among(TESTERS, program) =>
-        {
-            String::new()
-        }
-        [program, script, ref rest @ ..]
-            if is_among(RUNNERS, program) && !script.starts_with('-') =>
-        {
-            rest.join(" ")
-        }
-        _ => command.to_owned(),
-    };
-    // What a reader lists may be handed to a writer, as with `ls *.tmp | xargs rm`.
-    if script.contains("xargs") {
-        return script.into();
-    }
-    script.split_inclusive([';', '&', '|', '\n']).map(writing).collect()
 }
 
 impl Activity {

@@ -10,6 +10,7 @@ mod objects;
 mod plan;
 #[cfg(test)]
 mod properties;
+mod readers;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -22,7 +23,7 @@ pub use self::activity::{Activity, Command};
 pub use self::journal::{Journal, WATCHDOG, watch};
 pub use self::merge::{Combined, Conflicts, combine, without};
 pub use self::objects::{Digest, Objects, look_at};
-pub use self::plan::{Plan, plan};
+pub use self::plan::{Plan, can_mark, plan};
 
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -104,3 +104,8 @@ impl Planner<'_> {
         Ok(())
     }
 }
+
+/// Whether every conflict can be written between markers.
+pub fn can_mark(root: &Path, wanted: &Changes, objects: &Objects) -> Result<bool> {
+    Ok(plan(root, wanted, objects, Conflicts::Mark)?.conflicts.is_empty())
+}

@@ -135,6 +135,7 @@ impl Config {
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text.trim()) {
         Ok(duration) if !duration.is_zero() => Ok(duration.min(FOREVER)),
+        Ok(_) => Err(format!("`{text}` is too short: it has to be more than nothing")),
         _ => Err(format!("`{text}` is not a length of time such as \"500ms\", \"90s\" or \"10m\"")),
     }
 }

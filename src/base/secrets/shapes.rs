@@ -41,6 +41,25 @@ fn looks_random(word: &str) -> bool {
         && (is_mixed || is_hex && word.len() != 40)
 }
 
+/// As in `token: expires hourly`, `api_key: str` and `token = lexer.next()`.
+fn is_prose_or_code(name: &str, value: &str, after: &str) -> bool {
+    const CODE: [&str; 10] =
+        ["str", "string", "bytes", "int", "bool", "none", "null", "nil", "true", "false"];
+    let (name, word) = (name.to_lowercase(), value.trim_end_matches([')', '.']).to_lowercase());
+    let is_name = |text: &str| {
+        !text.is_empty() && text.chars().all(|c| c.is_alphabetic() || "._:".contains(c))
+    };
+    let is_call = value.split_once(['(', '[']).is_some_and(|(callee, rest)| {
+        is_name(callee) && (rest.ends_with([')', ']']) || after.starts_with(['"', '\'']))
+    });
+    // A password is often a plain word, and a token never.
+    let opens_a_sentence = name.trim_end().ends_with("token:")
+        && value.len() <= 12
+        && value.chars().all(|c| c.is_ascii_lowercase())
+        && after.strip_prefix(' ').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
+    opens_a_sentence || (name.ends_with(' ') && (is_call || CODE.contains(&&*word)))
+}
+
 /// The text without the known keys, and without what has the shape of one.
 pub fn scrub(text: &str) -> String {
     let mut text = super::hide(text);
@@ -71,9 +90,14 @@ pub fn scrub(text: &str) -> String {
                 let is_mixed = [char::is_alphabetic, char::is_numeric]
                     .iter()
                     .all(|is| secret.as_str().contains(is));
-                let shown = if is_certain || is_mixed { HIDDEN } else { secret.as_str() };
-                [&text[whole.start()..secret.start()], shown, &text[secret.end()..whole.end()]]
-                    .concat()
+                let (before, after) = (&text[whole.start()..secret.start()], &text[secret.end()..]);
+                let is_secret = if is_certain {
+                    !is_prose_or_code(before, secret.as_str(), after)
+                } else {
+                    is_mixed
+                };
+                let shown = if is_secret { HIDDEN } else { secret.as_str() };
+                [before, shown, &text[secret.end()..whole.end()]].concat()
             };
             text = shapes.replace_all(&text, hide).into_owned();
         }
@@ -105,6 +129,9 @@ mod tests {
             ("", "-----BEGIN RSA PRIVATE KEY-----\nabc\ndef", ""),
             ("signed with ", random, "."),
             ("**Password:** ", "hunter", ""),
+            ("password: ", "hunter", " in staging"),
+            ("token: ", "abc123", " in staging"),
+            ("password = ", "pa(ss9", ""),
             ("SECRET_KEY_BASE=", "hunter", ""),
             ("the token is `", "f00dfeed99", "`"),
             ("The API key is ", "abcd1234", ""),
@@ -118,6 +145,8 @@ mod tests {
         for prose in [
             "the token refresh in src/auth/TokenRefreshScheduler2.ts passes its tests",
             "fixed in 15ee36c7463144ceb7ab890550fab522e6ca60ad, see https://example.com/a:b",
+            "Auth token: expires after 15 minutes; token = lexer.next() runs twice",
+            "def connect(api_key: str, password = os.environ['PW'], secret: Optional[str])",
             "the password reset page needs a key rotation",
             "primary key: order_id. Tests pass: 42. max_tokens: 4096, foreign_key: user_id",
         ] {

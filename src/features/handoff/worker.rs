@@ -124,6 +124,7 @@ async fn carry_out(
     let job = Job {
         target: Some(request.recipient.clone()),
         depth: terms.depth,
+        witness: Some(crate::features::turns::witness),
         ..Job::new(terms.permissions.clone(), &text, asks)
     };
     let show = |print| {
@@ -150,6 +151,16 @@ async fn carry_out(
     client::oversee(turn, stop, show, |_, _| async { false }).await
 }
 
+/// The hint after an agent's failure is for a conversation, and would mislead here.
+fn reason_to_block(error: &Error, id: &str) -> String {
+    match error.kind {
+        Kind::Crashed | Kind::Stalled | Kind::EmptyTurn => {
+            format!("{} (`tower handoff run {id}` tries again)", error.message)
+        }
+        _ => error.to_string(),
+    }
+}
+
 /// What the agent has decided meanwhile stands.
 fn settle(handoffs: &mut Handoffs, claimed: &Handoff, report: &Report) -> Result<()> {
     let answer = crate::base::secrets::hide(&report.text);
@@ -158,7 +169,7 @@ fn settle(handoffs: &mut Handoffs, claimed: &Handoff, report: &Report) -> Result
         .unwrap_or("The agent ended its turn without a word.");
     let change = match &report.error {
         None => Change::to(Status::Closed, &crate::base::clip::clip(text, TEXT_LIMIT - 100)),
-        Some(error) => Change::to(Status::Blocked, &error.to_string()),
+        Some(error) => Change::to(Status::Blocked, &reason_to_block(error, &claimed.id)),
     };
     let settle = |own: &mut Handoff, now: &str| {
         if !is_still_running(own, claimed) {

@@ -156,6 +156,12 @@ async fn carry_out(
     let job = Job {
         target: agent,
         depth,
+        // A task keeps its own record of what happens in it.
+        witness: caller
+            .permissions
+            .task
+            .is_none()
+            .then_some(crate::features::turns::delegates_witness),
         ..Job::new(caller.permissions.clone().for_delegate(), prompt, asks)
     };
     let stop = async {

@@ -37,7 +37,7 @@ pub struct Update {
     id: String,
     /// The sender may cancel; the rest is the recipient's
     status: Status,
-    /// The outcome when closing; the reason when blocking or cancelling
+    /// The outcome when closing; otherwise the reason or the progress
     text: Option<String>,
     /// Fails if it has changed since this revision
     revision: Option<u32>,

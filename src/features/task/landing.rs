@@ -107,8 +107,7 @@ fn carry_out(
     let (_lock, objects) = (lock_checkout(home, &task.root)?, task.objects(home));
     let plan = changes::plan(&task.root, changes, &objects, conflicts)?;
     if !plan.conflicts.is_empty() {
-        let can_mark =
-            changes::plan(&task.root, changes, &objects, Conflicts::Mark)?.conflicts.is_empty();
+        let can_mark = changes::can_mark(&task.root, changes, &objects)?;
         let hint = match can_mark {
             true => format!(
                 "`tower task {} {} --merge` puts both versions into the files, between conflict markers",

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::witness::witness;
+pub use self::witness::{delegates_witness, witness};
 use super::task;
 use crate::base::changes::{self, AnyPath, Changes, Conflicts, Journal, Objects, listed};
 use crate::base::error::{Error, Kind, Result};
@@ -28,11 +28,13 @@ pub struct ChangedTurn {
     changes: Changes,
     /// The changed files that may be the user's work.
     uncertain: BTreeSet<AnyPath>,
-    /// What has changed with no copy kept: edits outside the project, and removed folders such as `.git`.
+    /// What has changed with no copy kept: edits outside the project, and whole folders such as `.git`.
     outside: Vec<AnyPath>,
     taken_back: BTreeSet<AnyPath>,
     /// When it was last undone, in Unix milliseconds.
     undone_at: i64,
+    /// The record of its caller's turn may come to hold its changes, and then replaces it.
+    is_delegates: bool,
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -135,8 +137,9 @@ impl ChangedTurn {
 
     pub fn outside_caveat(&self) -> Option<String> {
         let outside = listed(self.outside.iter().map(|path| &path.0));
-        (!outside.is_empty())
-            .then(|| format!("No copy is kept of these, which it changed or removed: {outside}."))
+        (!outside.is_empty()).then(|| {
+            format!("No copy is kept of these, which it made, changed or removed: {outside}.")
+        })
     }
 
     /// Those that may be the user's work, and have not been taken back.
@@ -206,12 +209,15 @@ impl ChangedTurn {
                 if is_undo { "later" } else { "other" },
                 listed(&plan.conflicts)
             );
-            let hint = match conflicts {
-                Conflicts::Mark => "these cannot be merged, so move them aside and try again",
-                _ if !is_undo => {
+            let hint = match (changes::can_mark(&self.root, wanted, &objects)?, is_undo) {
+                (false, true) => {
+                    "undo later turns first, or move these aside, since they cannot be merged"
+                }
+                (false, false) => "these cannot be merged, so move them aside and try again",
+                (true, false) => {
                     "`tower undo --redo --merge` puts both versions between conflict markers"
                 }
-                _ => {
+                (true, true) => {
                     "undo later turns first, or have `tower undo --merge` put both versions between conflict markers"
                 }
             };

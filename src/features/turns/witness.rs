@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::ChangedTurn;
-use crate::base::changes::{Activity, AnyPath};
+use crate::base::changes::{Activity, AnyPath, Changes};
 use crate::base::error::{Error, Result};
 use crate::base::home::Home;
 use crate::base::{files, repository};
@@ -24,12 +24,22 @@ struct Watcher {
 
 /// It reads and writes nothing until the agent acts.
 pub fn witness(session: &str, turn: u32, folder: &Path) -> Option<Box<dyn Witness>> {
-    let home = Home::locate().ok()?;
-    let record = ChangedTurn::new(&home, session, turn, repository::root(folder));
-    Some(Box::new(Watcher { home, record, lock: None, snapshot: None }))
+    Some(Box::new(Watcher::new(session, turn, folder)?))
+}
+
+pub fn delegates_witness(session: &str, turn: u32, folder: &Path) -> Option<Box<dyn Witness>> {
+    let mut watcher = Watcher::new(session, turn, folder)?;
+    watcher.record.is_delegates = true;
+    Some(Box::new(watcher))
 }
 
 impl Watcher {
+    fn new(session: &str, turn: u32, folder: &Path) -> Option<Self> {
+        let home = Home::locate().ok()?;
+        let record = ChangedTurn::new(&home, session, turn, repository::root(folder));
+        Some(Self { home, record, lock: None, snapshot: None })
+    }
+
     /// Takes the edits that were made while there was no snapshot.
     fn take_edits(&mut self, activity: &mut Activity) -> Result<()> {
         let (objects, record) = (self.record.objects(), &mut self.record);
@@ -81,7 +91,10 @@ impl Witness for Watcher {
 
     fn end(mut self: Box<Self>, mut activity: Activity) -> Result<Vec<PathBuf>> {
         match self.snapshot.take() {
-            Some(snapshot) => self.record.harvest(snapshot, &activity)?,
+            Some(snapshot) => {
+                self.record.harvest(snapshot, &activity)?;
+                self.record.take_in_delegates()?;
+            }
             None => self.take_edits(&mut activity)?,
         }
         if !self.record.has_changes() {
@@ -93,15 +106,48 @@ impl Witness for Watcher {
 
 impl ChangedTurn {
     fn harvest(&mut self, snapshot: Watch, activity: &Activity) -> Result<()> {
-        let Harvest { changes, uncertain, .. } =
+        let Harvest { changes, uncertain, made_by_tools, .. } =
             snapshot.harvest(&self.objects(), activity, &self.changes);
         self.changes = changes;
         self.uncertain.extend(uncertain.into_iter().map(AnyPath));
         let outside = activity.edits.keys().filter(|path| !path.starts_with(&self.root));
         self.outside.extend(outside.cloned().map(AnyPath));
+        self.outside.extend(made_by_tools.into_iter().map(AnyPath));
         let uncopied = snapshot.snapshot.shared.iter().map(|(path, _)| path);
         self.outside.extend(uncopied.filter(|path| !self.root.join(&path.0).exists()).cloned());
         self.save().map(|()| snapshot.remove())
+    }
+
+    /// Its snapshot shows what its delegates have changed, but only their records show who did it.
+    fn take_in_delegates(&mut self) -> Result<()> {
+        let Some(project) = self.folder.parent().filter(|_| !self.uncertain.is_empty()) else {
+            return Ok(());
+        };
+        let is_within = |other: &Self| {
+            other.is_delegates
+                && other.began >= self.began
+                && other.folder != self.folder
+                && !other.is_undone()
+                && !files::is_locked(&other.folder.join("lock"))
+        };
+        let others = files::matching(project, "*").into_iter().filter_map(Self::read);
+        let mut delegates: Vec<_> = others.filter(is_within).collect();
+        delegates.sort_by_key(|own| own.began);
+        let theirs =
+            delegates.iter().fold(Changes::default(), |all, own| all.followed_by(&own.changes));
+        if theirs.is_empty()
+            || !theirs.files().all(|(path, change)| self.changes.get(path) == Some(change))
+        {
+            return Ok(());
+        }
+        self.uncertain.retain(|path| {
+            theirs.get(&path.0).is_none()
+                || delegates.iter().any(|own| own.uncertain.contains(path))
+        });
+        self.outside.extend(delegates.iter().flat_map(|own| &own.outside).cloned());
+        self.save()?;
+        delegates.iter().for_each(|own| drop(files::remove_tree(&own.folder)));
+        Ok(())
     }
 }
 

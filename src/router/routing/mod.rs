@@ -159,7 +159,7 @@ pub fn choose(request: &Request<'_>) -> Result<Decision> {
             return Err(Error::new(
                 Kind::NotFound,
                 message,
-                "choose another agent, or change that file",
+                "choose another agent, or change `allow` or `exclude` there, which list agents",
             ));
         }
         let stands_in = agent

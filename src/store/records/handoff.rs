@@ -291,19 +291,22 @@ impl Handoff {
                 "leave it to them",
             ));
         }
-        let takes_text =
+        let needs_text =
             matches!(change.status, Status::Closed | Status::Blocked | Status::Cancelled);
         if self.status == change.status
-            && (text.is_empty() || !takes_text || text == self.summary())
+            && (text.is_empty() || self.status == Status::Archived || text == self.summary())
         {
             return Ok(None);
         } else if change.revision.is_some_and(|revision| revision != self.revision) {
             let message = format!("{id} has changed: it is {from}, at revision {}", self.revision);
             return Err(refusal("revision_conflict", message, "look at it again"));
         } else if !self.status.may_become(change.status) {
-            let message = format!("{id} is {from}, and cannot become {to}");
+            let message = match from == to {
+                true => format!("{id} is {from} already, and what it says is final"),
+                false => format!("{id} is {from}, and cannot become {to}"),
+            };
             return Err(refusal("move_not_allowed", message, "see `tower handoff show`"));
-        } else if takes_text && text.is_empty() {
+        } else if needs_text && text.is_empty() {
             let needed = if change.status == Status::Closed { "an outcome" } else { "a reason" };
             return Err(Error::usage(
                 format!("to be {to}, a handoff needs {needed}"),
@@ -313,7 +316,7 @@ impl Handoff {
             return Err(super::request::too_long());
         }
 
-        let text = Some(text.to_owned()).filter(|_| takes_text);
+        let text = Some(text.to_owned()).filter(|text| !text.is_empty());
         match change.status {
             Status::Closed => (self.outcome, self.reason) = (text, None),
             Status::Archived => {}
@@ -325,7 +328,7 @@ impl Handoff {
                 Some(if change.automatic { "auto" } else { "manual" }.into());
         }
         // Somebody else has taken it in hand, so it must not run as well.
-        let ends_it = takes_text && (change.session.is_none() || change.session != self.session);
+        let ends_it = needs_text && (change.session.is_none() || change.session != self.session);
         self.dispatch.take_if(|dispatch| *dispatch == Dispatch::Queued || ends_it);
         (self.status, self.revision, self.updated_at) =
             (change.status, self.revision + 1, now.into());
@@ -376,9 +379,7 @@ mod tests {
         }
         let onward = [Acknowledged, InProgress, Blocked, Closed, Cancelled];
         let allowed = Status::ACTIVE.into_iter().flat_map(|from| onward.map(|to| (from, to)));
-        let allowed = allowed
-            .filter(|(from, to)| from != to || *to == Blocked)
-            .chain([(Closed, Archived), (Cancelled, Archived)]);
+        let allowed = allowed.chain([(Closed, Archived), (Cancelled, Archived)]);
         assert_eq!(moves, allowed.map(|pair| format!("{pair:?}")).collect());
     }
 }

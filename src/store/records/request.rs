@@ -91,6 +91,9 @@ impl Request {
     }
 
     pub(crate) fn checked(mut self) -> Result<Self> {
+        if self.sender.trim().is_empty() {
+            return Err(Error::usage("the handoff has no `sender`", "say whom it is from"));
+        }
         (self.sender, self.recipient) = (name(&self.sender)?, name(&self.recipient)?);
         self.subject = crate::base::secrets::hide(self.subject.trim()).replace("\r\n", "\n");
         for text in [&mut self.requested_action, &mut self.minimal_context, &mut self.constraints] {

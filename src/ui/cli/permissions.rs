@@ -29,7 +29,7 @@ pub struct PermissionFlags {
     /// Allow everything, commands and the project's own agent settings included
     #[arg(long)]
     approve_all: bool,
-    /// Deny all that the agent asks for
+    /// Deny all that the agent asks for, except with --allow
     #[arg(long)]
     deny_all: bool,
     /// Allow the commands that match, such as 'pytest *'; may be repeated

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::cst::{CstObject, CstRootNode};
-use jsonc_parser::json as cst;
+use jsonc_parser::{ParseOptions, json as cst};
 use serde_json::{Value, json};
 
 use super::args::Editor;
@@ -59,7 +59,14 @@ fn own_path() -> Result<String> {
 }
 
 fn with_tower(text: &str, file: &Path, program: &str, source: Source) -> Result<String> {
-    let root = CstRootNode::parse(text, &Default::default())
+    // Editors forgive comments and a last comma, and no more.
+    let as_editors_do = ParseOptions {
+        allow_missing_commas: false,
+        allow_loose_object_property_names: false,
+        allow_single_quoted_strings: false,
+        ..Default::default()
+    };
+    let root = CstRootNode::parse(text, &as_editors_do)
         .map_err(|cause| imported::syntax_error(file, &cause))?;
     let unfit = |what: &str| {
         Error::new(

@@ -10,7 +10,7 @@ use jsonrpsee::server::{
     BatchRequestConfig, Methods, ServerConfig, ServerHandle, TowerServiceBuilder, stop_channel,
 };
 use jsonrpsee::types::{ErrorObjectOwned, Params};
-use jsonrpsee::{PendingSubscriptionSink, RpcModule};
+use jsonrpsee::{Extensions, PendingSubscriptionSink, RpcModule};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -23,6 +23,7 @@ use super::reply::Refusal;
 use super::{BODY_LIMIT, CONNECTION_LIMIT, State, lock, methods};
 use crate::acp::code;
 use crate::base::error::{Error, Kind, Result};
+use crate::store::Token;
 
 const QUEUED_MESSAGES: u32 = 16;
 const SUBSCRIPTIONS: u32 = 4;
@@ -44,7 +45,8 @@ impl Module {
         name: &'static str,
         method: fn(&State, P) -> Result<T>,
     ) {
-        let call = move |params: Params<'_>, state: Arc<State>, _| {
+        let call = move |params: Params<'_>, state: Arc<State>, extensions: Extensions| {
+            check_token(&state, &extensions).map_err(fault)?;
             let given =
                 params.as_str().filter(|given| !["[]", "null"].contains(given)).unwrap_or("{}");
             let params = serde_json::from_str(given)
@@ -58,6 +60,15 @@ impl Module {
         };
         self.0.register_blocking_method(name, call).expect("each method has its own name");
     }
+}
+
+/// A WebSocket outlasts the check at its start.
+fn check_token(state: &State, extensions: &Extensions) -> Result<()> {
+    let (id, tokens) =
+        (extensions.get::<Token>().map(|own| &own.id), state.read(|own| own.store.tokens())?);
+    let revoked =
+        || Error::new(Kind::PermissionDenied, "the token has been revoked", "use another");
+    tokens.iter().any(|token| Some(&token.id) == id).then_some(()).ok_or_else(revoked)
 }
 
 /// The code is the command's exit code, but for bad params.

@@ -116,16 +116,20 @@ impl Server {
 
     pub fn subscribe(&self, token: &str) -> Socket {
         let mut socket = self.socket(token, &[]).unwrap();
-        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "events.subscribe"}).to_string();
-        // One text frame, masked with zeros.
-        let frame = [&[0x81, 0x80 | request.len() as u8, 0, 0, 0, 0], request.as_bytes()].concat();
-        socket.0.get_mut().write_all(&frame).unwrap();
+        socket.request("events.subscribe");
         assert!(!socket.next().unwrap()["result"].is_null());
         socket
     }
 }
 
 impl Socket {
+    pub fn request(&mut self, method: &str) {
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method}).to_string();
+        // One text frame, masked with zeros.
+        let frame = [&[0x81, 0x80 | request.len() as u8, 0, 0, 0, 0], request.as_bytes()].concat();
+        self.0.get_mut().write_all(&frame).ok();
+    }
+
     /// `None` when the server has closed it.
     pub fn next(&mut self) -> Option<Value> {
         let mut take = |count: usize| {

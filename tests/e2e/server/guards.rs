@@ -52,7 +52,10 @@ fn tokens_are_hashed_and_a_revoked_one_is_shut_out() {
         world.json(&["token", "revoke", name]);
         assert_eq!(server.as_holder(secret, "GET /v1/handoffs", &[], &json!({})).status, 401);
     }
-    while events.next().is_some() {}
+    events.request("status");
+    while let Some(message) = events.next() {
+        assert!(message["result"].is_null(), "{message}");
+    }
     world.run(&["token", "revoke", "ops"]).exits(4);
 }
 

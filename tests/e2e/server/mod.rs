@@ -95,6 +95,19 @@ fn handoffs_have_the_shapes_that_bridges_clients_know() {
 }
 
 #[test]
+fn a_field_is_heeded_however_it_is_spelled() {
+    let world = World::new();
+    let (server, lead) = (Server::start(&world), token(&world, &["lead"]));
+    for field in ["record-only", "recordOnly", "RECORD_ONLY"] {
+        let mut new = request("echo");
+        new[field] = json!(true);
+        let made = server.as_holder(&lead, "POST /v1/handoffs", &[], &new);
+        let handoff = crate::handoffs::show(&world, made.body["handoff_id"].as_str().unwrap());
+        assert_eq!(handoff["runs"], 0, "{field}");
+    }
+}
+
+#[test]
 fn events_come_from_every_tower() {
     let mut scene = Scene::new();
     let server = Server::start(&scene.world);

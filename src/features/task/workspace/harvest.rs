@@ -15,6 +15,8 @@ const MOST_IGNORED: usize = 200;
 pub struct Harvest {
     pub changes: Changes,
     pub undelivered: BTreeSet<PathBuf>,
+    /// Of those, the new `.git` and package folders.
+    pub made_by_tools: BTreeSet<PathBuf>,
     /// In the user's own folder: what may be the user's work, and not the agent's.
     pub uncertain: BTreeSet<PathBuf>,
 }
@@ -58,10 +60,11 @@ impl Harvester<'_> {
         let made = found.folders.iter().filter(|(path, kind)| {
             is_named(kind) && !self.snapshot.shared.iter().any(|(own, _)| own.0 == *path)
         });
-        harvest.undelivered.extend(
+        harvest.made_by_tools.extend(
             made.map(|(path, _)| path.clone())
                 .filter(|path| crate::base::files::has_content(&self.top.join(path))),
         );
+        harvest.undelivered.clone_from(&harvest.made_by_tools);
 
         let is_new =
             |path: &&PathBuf| self.snapshot.get(path).is_none() && !self.wanted.contains(*path);

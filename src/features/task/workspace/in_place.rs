@@ -100,7 +100,7 @@ impl Watch {
             leftovers: &Leftovers::default(),
             wanted: &wanted,
         };
-        let mut found = harvester.harvest(&differences).changes;
+        let Harvest { changes: mut found, made_by_tools, .. } = harvester.harvest(&differences);
         // The snapshot has nothing of a large ignored folder, but an edit there was seen.
         for (path, edits) in activity
             .edits
@@ -119,7 +119,7 @@ impl Watch {
                 );
             }
         }
-        let mut harvest = Harvest { changes: earlier.clone(), ..Harvest::default() };
+        let mut harvest = Harvest { changes: earlier.clone(), made_by_tools, ..Harvest::default() };
         for (path, change) in found.iter().rev() {
             let is_named = is_named(path);
             let holds_change = || harvest.changes.iter().any(|(own, _)| own.parent() == Some(path));

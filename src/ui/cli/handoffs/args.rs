@@ -129,7 +129,7 @@ pub struct Move {
     /// Fail unless this party may make the move [default: the party that may]
     #[arg(long = "as", value_name = "AGENT")]
     pub actor: Option<String>,
-    /// The outcome, or for block and cancel the reason; `-` is stdin
+    /// The outcome when closing, and otherwise the reason or a word on progress; `-` is stdin
     #[arg(long, visible_alias = "reason", value_name = "TEXT", allow_hyphen_values = true)]
     pub outcome: Option<String>,
     /// Fail if it has changed since this revision

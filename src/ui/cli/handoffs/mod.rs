@@ -71,13 +71,8 @@ pub async fn run(home: &Home, command: Command, output: &mut Output) -> Result<(
         revision: given.revision,
         ..Change::to(status, &text(given.outcome)?)
     };
-    if !change.text.is_empty()
-        && !matches!(status, Status::Closed | Status::Blocked | Status::Cancelled)
-    {
-        return Err(Error::usage(
-            "only close, block and cancel keep a text",
-            "leave out --outcome",
-        ));
+    if !change.text.is_empty() && status == Status::Archived {
+        return Err(Error::usage("archiving keeps no text", "leave out --outcome"));
     }
     let hint = |error: Error| Error {
         hint: error.hint.replace("in `outcome`", "with --outcome"),
@@ -147,7 +142,9 @@ async fn wait(
         };
         let error = match (handoff.dispatch, &handoff.outcome, &handoff.reason) {
             (None, Some(_), _) => None,
-            (None, None, Some(reason)) => {
+            (None, None, Some(reason))
+                if !matches!(handoff.status, Status::Acknowledged | Status::InProgress) =>
+            {
                 short(Kind::Failed, format!("is {}: {reason}", word(handoff.status)))
             }
             _ if limit.is_some_and(|limit| started.elapsed() >= limit) => {

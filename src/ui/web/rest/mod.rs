@@ -111,13 +111,23 @@ async fn body(request: Request) -> Result<Value, Refusal> {
         )
     };
     let text = crate::base::files::decode(read.map_err(too_large)?.into()).map_err(mistake)?;
-    let mut fields: serde_json::Map<_, _> = match text.trim() {
+    let fields: serde_json::Map<_, _> = match text.trim() {
         "" => Default::default(),
         text => serde_json::from_str(text)
             .map_err(|cause| mistake(format!("the body is no JSON object: {cause}")))?,
     };
-    fields.retain(|_, value| !value.is_null() && value != "");
-    Ok(fields.into())
+    let given = fields.into_iter().filter(|(_, value)| !value.is_null() && value != "");
+    Ok(given.map(|(name, value)| (in_snake_case(&name), value)).collect())
+}
+
+/// Bridge passes over unknown fields, so `record-only` or `recordOnly` would go unheeded.
+fn in_snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    for (before, c) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
+        snake.extend((before.is_lowercase() && c.is_uppercase()).then_some('_'));
+        snake.push(if c == '-' { '_' } else { c.to_ascii_lowercase() });
+    }
+    snake
 }
 
 fn hand_over(
