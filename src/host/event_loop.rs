@@ -268,8 +268,10 @@ impl<'a> Host<'a> {
         };
         match purpose {
             Connect::Client { kind, .. } => {
-                self.take_in_changes();
-                self.has_shrunk = false;
+                match std::mem::take(&mut self.has_shrunk) {
+                    true => self.reload(),
+                    false => self.take_in_changes(),
+                }
                 let (key, mut framer) = (self.router.add_client(kind, true), Framer::default());
                 framer.feed(&unread, |frame| self.router.on_client(key, frame));
                 self.clients.push((key, Peer::new(stream, framer)));
@@ -376,7 +378,10 @@ impl<'a> Host<'a> {
     fn look_at_timers(&mut self, cx: &mut Context<'_>) -> bool {
         let has_ticked = self.services.watch.as_mut().is_some_and(|watch| watch.ticked(cx));
         if has_ticked {
-            self.reload();
+            // An idle host looks at the settings again when it is called.
+            if !(self.has_shrunk && self.is_unused()) {
+                self.reload();
+            }
             self.stay_reachable();
             self.shrink_when_unused();
         }

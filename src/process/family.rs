@@ -2,6 +2,7 @@
 //! Everything that differs between Linux and macOS is here.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
@@ -25,7 +26,7 @@ impl Family {
         if NEEDS_TRACKING {
             self.track();
         } else if has_children {
-            self.known = descendants(&parents_by_proc(), &HashSet::new());
+            self.known = descendants_by_proc();
         } else {
             self.known.clear();
         }
@@ -53,6 +54,25 @@ fn descendants(parents: &[(i32, i32)], known: &HashSet<i32>) -> HashSet<i32> {
     while let Some(pid) = open.pop() {
         found.insert(pid);
         open.extend(children.remove(&pid).unwrap_or_default());
+    }
+    found
+}
+
+/// Most kernels list each thread's children, which spares a look at every process of the machine.
+fn descendants_by_proc() -> HashSet<i32> {
+    let own = std::process::id().cast_signed();
+    if !Path::new("/proc/thread-self/children").exists() {
+        return descendants(&parents_by_proc(), &HashSet::new());
+    }
+    let (mut found, mut open) = (HashSet::new(), vec![own]);
+    while let Some(pid) = open.pop() {
+        for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten()
+        {
+            let children =
+                std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            let children = children.split_whitespace().filter_map(|child| child.parse().ok());
+            open.extend(children.filter(|child| found.insert(*child)));
+        }
     }
     found
 }
@@ -141,11 +161,15 @@ mod tests {
     }
 
     #[test]
-    fn ps_shows_a_child() {
+    fn each_way_of_looking_shows_a_child() {
         let mut child = Command::new("/bin/cat").stdin(Stdio::piped()).spawn().unwrap();
-        let mut family = Family::of(Pid::from_child(&child));
+        let (mut family, pid) = (Family::of(Pid::from_child(&child)), child.id().cast_signed());
         family.track();
-        assert!(family.known.contains(&child.id().cast_signed()));
+        assert!(family.known.contains(&pid));
+        if !NEEDS_TRACKING {
+            assert!(descendants_by_proc().contains(&pid));
+            assert!(descendants(&parents_by_proc(), &HashSet::new()).contains(&pid));
+        }
         child.wait().unwrap();
     }
 }
