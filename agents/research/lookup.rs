@@ -8,8 +8,11 @@ use super::paths::{self, Role};
 use super::question::{Lookup, Name};
 use super::syntax::{self, Strength, is_name_byte};
 use super::workspace::Workspace;
+use crate::base::markdown::span;
 
 const MAX_DEFINITIONS: usize = 5;
+/// Only so many definitions in one file are traced to their type.
+const MAX_TRACED: usize = 200;
 const MAX_FILES: usize = 20;
 const MAX_LINES_A_FILE: usize = 5;
 
@@ -25,6 +28,8 @@ struct Match {
     line: u32,
     kind: Kind,
     same_case: bool,
+    /// It is a definition in the type or file that the question names.
+    is_owners: bool,
 }
 
 struct Matches {
@@ -56,10 +61,17 @@ pub fn run(workspace: &Workspace, lookup: &Lookup) -> Option<Findings> {
         }
         Lookup::Definition(name) => {
             let mut found = search_name(workspace, name)?;
+            let is_owners = prefer(&mut found, |own| own.is_owners);
             let is_defined = [Strength::Major, Strength::Minor]
                 .iter()
                 .any(|strength| prefer(&mut found, |own| own.kind == Kind::Definition(*strength)));
-            is_defined.then(|| definitions(found))
+            let heading = match &name.owner {
+                Some(owner) if !is_owners && owner.starts_with(char::is_uppercase) => {
+                    format!("No definition in {} itself. Others of that name", span(owner))
+                }
+                _ => "Definitions".into(),
+            };
+            is_defined.then(|| definitions(found, heading))
         }
     }
 }
@@ -96,7 +108,7 @@ fn search(
     let pattern = in_any_case(sought).filter(|_| !sought.is_empty())?;
     let mut found = workspace.visit(|text: &mut Vec<u8>, path| {
         workspace.read(path, text)?;
-        let lines = matching_lines(text, &pattern, sought, whole, !paths::is_prose(path));
+        let mut lines = matching_lines(text, &pattern, sought, whole, !paths::is_prose(path));
         if lines.is_empty() {
             return None;
         }
@@ -109,6 +121,7 @@ fn search(
             if mentions == 0 && !is_named(owner) {
                 return None;
             }
+            mark_owners(&mut lines, text, path, owner);
             weight *= (2.0 + mentions as f32).ln() * if is_named(owner) { 2.0 } else { 1.0 };
         }
         // Of two files of a kind, the one that says the name more often is nearer to its home.
@@ -117,6 +130,17 @@ fn search(
     });
     found.sort_by(|a, b| b.weight.total_cmp(&a.weight).then_with(|| a.path.cmp(&b.path)));
     Some(found).filter(|found| !found.is_empty())
+}
+
+/// An owner in lower case may be a module, and so a file.
+fn mark_owners(matches: &mut [Match], text: &[u8], path: &str, owner: &str) {
+    let is_module = !owner.starts_with(char::is_uppercase)
+        && std::path::Path::new(path).file_stem().is_some_and(|stem| stem == owner);
+    let lines: Vec<_> = text.split(|byte| *byte == b'\n').collect();
+    let definitions = matches.iter_mut().filter(|own| matches!(own.kind, Kind::Definition(_)));
+    for found in definitions.take(MAX_TRACED) {
+        found.is_owners = is_module || syntax::belongs_to(&lines[..found.line as usize], owner);
+    }
 }
 
 fn matching_lines(
@@ -152,7 +176,7 @@ fn matching_lines(
         match matches.last_mut().filter(|last| last.line == number) {
             Some(last) if (last.same_case, last.kind) >= (same_case, kind) => {}
             Some(last) => (last.same_case, last.kind) = (same_case, kind),
-            None => matches.push(Match { line: number, kind, same_case }),
+            None => matches.push(Match { line: number, kind, same_case, is_owners: false }),
         }
     }
     matches
@@ -162,16 +186,17 @@ fn count(found: &[Matches]) -> usize {
     found.iter().map(|file| file.lines.len()).sum()
 }
 
-fn definitions(found: Vec<Matches>) -> Findings {
+fn definitions(found: Vec<Matches>, heading: String) -> Findings {
+    let from_each = (MAX_DEFINITIONS / found.len()).max(2);
     let all = found.iter().flat_map(|file| {
-        file.lines.iter().take(2).map(|line| Place {
+        file.lines.iter().take(from_each).map(|line| Place {
             path: file.path.clone(),
             lines: vec![line.line],
             excerpt: Excerpt::Passage,
         })
     });
     let places: Vec<_> = all.take(MAX_DEFINITIONS).collect();
-    Findings { heading: "Definitions".into(), left_out: count(&found) - places.len(), places }
+    Findings { heading, left_out: count(&found) - places.len(), places }
 }
 
 fn list(found: Vec<Matches>, heading: &str, sought: &str) -> Option<Findings> {

@@ -170,6 +170,16 @@ fn lookup(text: &str, tokens: &[&str]) -> Option<Lookup> {
     if let Some(marker) = subjects.iter().copied().find(is_marker).filter(|_| subjects.len() < 3) {
         return Some(Lookup::Text(marker.trim_end_matches('s').to_uppercase()));
     }
+    if let [subject, file] = subjects[..]
+        && says(asks_definition, &[])
+        && super::paths::is_source(file)
+        && !is_file_name(subject)
+    {
+        let module =
+            std::path::Path::new(file).file_stem().map(|stem| stem.to_string_lossy().into());
+        let name = Name::new(subject);
+        return Some(Lookup::Definition(Name { owner: name.owner.or(module), ..name }));
+    }
     let [subject] = subjects[..] else { return None };
     let names_files = says(|word| word == "file" || word == "files", &["文件"])
         && says(|word| word == "named" || word == "called", &["名为", "叫"]);
@@ -204,6 +214,7 @@ mod tests {
             ("Where is the struct File defined?", definition("File")),
             ("what is `Pool::get`", definition("Pool::get")),
             ("parse_args在哪里定义？", definition("parse_args")),
+            ("where is loads defined in toml/decoder.py?", definition("decoder.loads")),
             ("who calls flush()?", uses("flush")),
             ("谁调用了 flush", uses("flush")),
             ("find all TODOs", Some(Lookup::Text("TODO".into()))),

@@ -139,6 +139,26 @@ pub fn definition(line: &[u8]) -> Option<(Range<usize>, Strength)> {
     None
 }
 
+/// Whether the last of these lines defines a member of `owner`.
+pub fn belongs_to(lines: &[&[u8]], owner: &str) -> bool {
+    let Some((line, above)) = lines.split_last() else { return false };
+    let has_owner =
+        |text: &[u8]| text.split(|byte| !is_name_byte(*byte)).any(|word| word == owner.as_bytes());
+    let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
+    if indent(line) == 0 {
+        // As in `func (s *Server) start` and `void Server::start`, but not `Server start`.
+        let ahead = definition(line).map_or(&[][..], |(name, _)| line[..name.start].trim_ascii());
+        return has_owner(ahead) && (ahead.ends_with(b")") || ahead.ends_with(b"::"));
+    }
+    // A heading may run over several lines, and labels such as `public:` stand between.
+    let mut outer = above.iter().filter(|own| indent(own) < indent(line)).rev();
+    let is_its_heading = |own: &&[u8]| match own.trim_ascii_start().strip_prefix(b"impl") {
+        Some([b' ' | b'<', ..]) => Some(has_owner(own)),
+        _ => definition(own).map(|(name, _)| &own[name] == owner.as_bytes()),
+    };
+    outer.find_map(is_its_heading).unwrap_or(false)
+}
+
 fn starts_statement(word: &str) -> bool {
     one_of!(word; "return" "if" "elif" "else" "for" "while" "switch" "match" "case" "catch" "await"
         "yield" "throw" "raise" "new" "assert" "use" "import" "from" "with" "in" "not" "and" "or"
@@ -204,6 +224,22 @@ mod tests {
             "#define it 4",
         ] {
             assert_eq!(major(line), Some("it"), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_member_is_traced_to_its_type() {
+        for (code, belongs) in [
+            ("class It(Base):\n\n    a = 1\n    def run(self):", true),
+            ("class It:\n    pass\nclass Other(It):\n    def run(self):", false),
+            ("impl<T> Runner for It<T>\nwhere\n    T: Send,\n{\n    fn run(&self) {", true),
+            ("class It {\npublic:\n    void run() {", true),
+            ("func (s *It) run() {", true),
+            ("void It::run() {", true),
+            ("It run() {", false),
+        ] {
+            let lines: Vec<_> = code.lines().map(str::as_bytes).collect();
+            assert_eq!(belongs_to(&lines, "It"), belongs, "{code}");
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::base::config::{Config, names};
 use crate::base::error::{Error, Kind, Result};
@@ -22,11 +22,15 @@ pub struct Project {
     /// First among agents that fit equally well.
     #[serde(deserialize_with = "names")]
     pub prefer: Vec<String>,
-    /// When not empty, the only agents that may see the project, beside the built-in ones.
-    #[serde(deserialize_with = "names")]
-    allow: Vec<String>,
+    /// The only agents that may see the project, beside the built-in ones.
+    #[serde(deserialize_with = "some_names")]
+    allow: Option<Vec<String>>,
     #[serde(deserialize_with = "names")]
     exclude: Vec<String>,
+}
+
+fn some_names<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Vec<String>>, D::Error> {
+    names(source).map(Some)
 }
 
 impl Project {
@@ -55,10 +59,14 @@ impl Project {
         Err(Error::new(Kind::NotFound, message, "choose one from list_agents"))
     }
 
+    /// Every agent that it names.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.allow.iter().flatten().chain(&self.exclude).chain(&self.prefer)
+    }
+
     pub fn permits(&self, agent: &Agent) -> bool {
         !agent.is_among(&self.exclude)
-            && (self.allow.is_empty()
-                || agent.is_among(&self.allow)
+            && (self.allow.as_ref().is_none_or(|allowed| agent.is_among(allowed))
                 || agent.source == Source::Builtin)
     }
 }

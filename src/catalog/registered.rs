@@ -117,9 +117,27 @@ pub fn register(home: &Home, name: &str, mut manifest: Manifest) -> Result<PathB
         ));
     }
     let path = file_of(home, &name);
-    let text = toml::to_string(&manifest).map_err(|cause| Error::file("write", &path, cause))?;
-    files::write_private(&path, &text)?;
+    let mut table =
+        toml::Table::try_from(&manifest).map_err(|cause| Error::file("write", &path, cause))?;
+    for (key, value) in added_by_hand(&path, &manifest) {
+        table.entry(key).or_insert(value);
+    }
+    files::write_private(&path, &table.to_string())?;
     Ok(path)
+}
+
+/// What no option of `register` sets, from an earlier manifest for the same program.
+fn added_by_hand(path: &Path, new: &Manifest) -> toml::Table {
+    let text = files::read_settings(path).ok().flatten().unwrap_or_default();
+    let is_same = |old: Manifest| {
+        new.channel != Channel::Pane
+            && old.channel == new.channel
+            && Path::new(&old.command).file_name() == Path::new(&new.command).file_name()
+    };
+    let is_same = toml::from_str(&text).is_ok_and(is_same);
+    let mut table: toml::Table = text.parse().unwrap_or_default();
+    table.retain(|key, _| is_same && !["args", "capabilities", "priority", "env"].contains(&key));
+    table
 }
 
 pub fn unregister(home: &Home, name: &str) -> Result<()> {

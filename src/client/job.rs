@@ -34,6 +34,8 @@ pub struct Job {
     pub permissions: Permissions,
     pub prompt: Vec<Value>,
     pub target: Option<String>,
+    /// None of the prompt was typed on the command line.
+    pub is_quoted: bool,
     pub model: Option<String>,
     pub no_memory: bool,
     pub waits_for_reset: bool,
@@ -65,6 +67,7 @@ impl Job {
             permissions,
             prompt: vec![json!({"type": "text", "text": text})],
             target: None,
+            is_quoted: false,
             model: None,
             no_memory: false,
             waits_for_reset: false,

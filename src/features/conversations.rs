@@ -149,10 +149,7 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
         return Err(Error::usage(message, "give the number of one of them, counted from 1"));
     }
     let (id, host) = (SessionId::random(), HostId::of_a_client());
-    let mut state: serde_json::Value =
-        serde_json::from_str(&store.stored(&session.id)?.state).unwrap_or_default();
-    // The agents' own sessions stay with the original.
-    state.as_object_mut().map(|state| state.remove("bindings"));
+    let (state, is_whole) = (store.stored(&session.id)?.state, turns == session.summary.turns);
     let mut save = Save {
         id: id.to_string(),
         is_new: true,
@@ -161,8 +158,8 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
             "Fork of {}",
             session.title.as_ref().or(session.name.as_ref()).unwrap_or(&session.id)
         )),
-        summary: Summary { turns, agent: session.summary.agent.clone(), ..Summary::default() },
-        state: Some(state.to_string()),
+        summary: Summary { turns, is_fork: true, ..Summary::default() },
+        state: None,
         entries: String::new(),
         release: true,
     };
@@ -170,6 +167,9 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
     while pages.has_more() && turn <= turns {
         for entry in pages.next(store)?.iter().flat_map(|batch| Entry::all(&batch.text)) {
             turn += u32::from(matches!(entry, Entry::Prompt { .. }));
+            if let (Entry::Agent { name, .. }, true) = (&entry, turn <= turns) {
+                save.summary.agent = Some(name.to_string());
+            }
             match entry {
                 _ if turn > turns => break,
                 Entry::Update(update) if update.session.is(&session.id) => save.entries.extend([
@@ -180,6 +180,10 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
                 entry => entry.write(&mut save.entries),
             }
         }
+        save.state = Some(crate::router::state_for_fork(
+            &state,
+            save.summary.agent.as_deref().filter(|_| !is_whole),
+        ));
         store.save(&host, std::slice::from_ref(&save))?;
         (save.is_new, save.entries) = Default::default();
     }

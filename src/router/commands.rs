@@ -52,7 +52,9 @@ impl Router {
         // An agent's prompt gives the tower no orders.
         let order = words.order();
         let for_the_tower = order.as_deref().filter(|_| prompt.terms.depth == 0);
-        let address = for_the_tower.and_then(|order| Address::parse(order, &self.registry));
+        let target = prompt.terms.target.as_deref().filter(|_| prompt.terms.is_quoted);
+        let address =
+            for_the_tower.and_then(|order| Address::parse_quoted(order, &self.registry, target));
 
         let Some(named) =
             self.obey(key, prompt, &words, for_the_tower, address.as_ref()).transpose()

@@ -21,6 +21,8 @@ use crate::catalog::confine::Bounds;
 #[serde(default)]
 pub struct Terms {
     pub target: Option<String>,
+    /// The text is a file's or a program's, so an `@NAME` in it does not overrule the target.
+    pub is_quoted: bool,
     pub model: Option<String>,
     /// What the client allows unasked.
     pub permissions: Option<Permissions>,

@@ -72,6 +72,7 @@ use self::relay::Relays;
 use self::requests::OpenRequests;
 use self::saving::Saving;
 use self::session::Session;
+pub use self::state::state_for_fork;
 pub use self::tools::{Caller, TICKET, ToolServer};
 use crate::acp::{Outbox, SessionId, UpdateReader};
 use crate::base::audit;

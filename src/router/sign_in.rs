@@ -13,20 +13,22 @@ use crate::catalog::{Agent, Profile, Source};
 
 /// Stands for the methods of an agent that has not listed them yet.
 const UNKNOWN: &str = "sign-in";
+/// The method of a tower that has no agent to sign in to. The ACP registry takes no agent without one.
+const SET_UP: &str = "tower:set-up";
 
 fn is_terminal(method: &Value) -> bool {
     method["type"] == "terminal"
 }
 
 /// The tower's own, since the agent's would lack the variables of its manifest.
-fn command_for(agent: &str, method: &Value) -> Value {
+fn in_terminal(args: Value, label: &Value) -> Value {
     let folders = std::env::vars().filter(|(name, _)| name == "TOWER_HOME");
-    json!({
+    json!({"terminal-auth": {
         "command": crate::process::own_path().unwrap_or("tower".into()),
-        "args": ["router", "login", agent, method["id"]],
+        "args": args,
         "env": Value::from_iter(folders),
-        "label": method["name"],
-    })
+        "label": label,
+    }})
 }
 
 impl Router {
@@ -51,8 +53,8 @@ impl Router {
                     method["args"] = json!(["--sign-in", id]);
                 }
                 if is_terminal(&method) && by_command {
-                    method[field::META] =
-                        json!({"terminal-auth": command_for(&agent.name, &method)});
+                    let args = json!(["router", "login", agent.name, method["id"]]);
+                    method[field::META] = in_terminal(args, &method["name"]);
                 }
                 if is_terminal(&method) && !terminal {
                     method.as_object_mut().into_iter().for_each(|fields| {
@@ -62,6 +64,10 @@ impl Router {
                 method["id"] = json!(id);
                 methods.push(method);
             }
+        }
+        if by_command && self.registry.installed().all(|agent| agent.source == Source::Builtin) {
+            let name = json!("See how to add an agent");
+            methods.push(json!({"id": SET_UP, field::META: in_terminal(json!(["doctor"]), &name), "name": name}));
         }
         methods
     }
@@ -106,6 +112,10 @@ impl Router {
 
     pub(super) fn authenticate(&mut self, call: &Call<'_>) -> Result<()> {
         let id = call.text(field::METHOD_ID)?;
+        if id == SET_UP {
+            self.clients.result(&call.request(), "{}");
+            return Ok(());
+        }
         let unknown = || {
             Error::usage(
                 "there is no such sign-in method",

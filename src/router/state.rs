@@ -37,6 +37,18 @@ struct Kept {
     cost: f64,
 }
 
+/// The agents' own sessions stay with the original. A fork of earlier turns goes on with their `last_agent`.
+pub fn state_for_fork(original: &str, last_agent: Option<&str>) -> String {
+    let mut state =
+        State { bindings: Vec::new(), ..serde_json::from_str(original).unwrap_or_default() };
+    if let Some(agent) =
+        last_agent.map(String::from).filter(|agent| Some(agent) != state.active.as_ref())
+    {
+        (state.pick, state.active, state.current_agent) = (None, None, Some(agent));
+    }
+    serde_json::to_string(&state).unwrap_or_default()
+}
+
 impl Router {
     pub(super) fn state_of(&self, key: SessionKey) -> String {
         let session = &self.sessions[key];

@@ -31,6 +31,9 @@ pub struct Summary {
     pub in_turn: bool,
     /// It is that of a task's agent or of a delegate.
     pub is_helper: bool,
+    /// Its first turns are copies, whose usage counts in the original.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_fork: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// By currency.

@@ -93,7 +93,11 @@ impl Summary {
             (currency.clone(), amount - known.cost.get(currency).unwrap_or(&0.0))
         };
         Usage {
-            turns: if self.periods.is_empty() && self.agent.is_some() { self.turns } else { 0 },
+            turns: if self.periods.is_empty() && self.agent.is_some() && !self.is_fork {
+                self.turns
+            } else {
+                0
+            },
             input_tokens: self.input_tokens.saturating_sub(known.input_tokens),
             output_tokens: self.output_tokens.saturating_sub(known.output_tokens),
             cost: self.cost.iter().map(rest).filter(|(_, amount)| *amount > 1e-9).collect(),

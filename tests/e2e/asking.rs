@@ -73,8 +73,11 @@ fn a_fork_has_the_turns_up_to_its_point_and_a_life_of_its_own() {
     let world = World::new();
     let stage = world.agent("alpha");
     world.run(&["@echo the colour is teal"]).exits(0);
-    world.run(&["-c", "@echo the size is nine"]).exits(0);
+    world.scripted_agent("beta", "");
+    world.run(&["-c", "@beta say the size is nine"]).exits(0);
     world.run(&["session", "fork", "--turn", "1"]).exits(0);
+    assert_eq!(world.json(&["session", "list"])[0]["agent"], "echo");
+    assert!(!world.run(&["usage"]).exits(0).stdout.contains("not kept"));
     let running = world.start(&["-c", "@alpha which?"]);
     let mut agent = stage.opened();
     let sent = agent.answers("teal").to_string();
@@ -130,4 +133,47 @@ fn several_agents_answer_one_question_at_once() {
     agents[1].answers("tabs");
     agents[0].answers("spaces");
     assert_eq!(running.finish().exits(0).stdout, "## alpha\n\nspaces\n\n## beta\n\ntabs\n");
+}
+
+#[test]
+fn a_name_in_piped_text_does_not_overrule_the_target() {
+    let world = World::new();
+    let text = "@research said in the ticket: it is broken";
+    let ran = world.run_with_input(&["ask", "--json", "--target", "echo"], text.as_bytes());
+    let report = ran.exits(0).json();
+    assert_eq!((&report["agent"], &report["text"]), (&json!("echo"), &json!(text)));
+}
+
+#[test]
+fn a_search_that_finds_nothing_goes_on_to_the_only_agent_even_while_that_rests() {
+    let world = World::new();
+    let stage = world.agent("alpha");
+    let running = world.start(&["fix it"]);
+    let mut agent = stage.opened();
+    agent.prompt();
+    agent.exit(1);
+    running.finish();
+    let running = world.start(&["where is no_such_thing defined?"]);
+    let mut agent = stage.opened();
+    agent.answers("nowhere");
+    assert_has(running.finish().exits(0).stdout, "nowhere");
+}
+
+#[test]
+fn an_empty_list_of_agents_allows_none_and_the_doctor_names_a_misspelt_one() {
+    let world = World::new();
+    world.scripted_agent("alpha", "");
+    world.write("project/.tower.toml", "allow = []\nexclude = ['alfa']");
+    world.run(&["fix it"]).exits(4).notes(".tower.toml");
+    assert_has(world.run(&["doctor"]).stdout, "no agent here is named alfa");
+}
+
+#[test]
+fn registering_an_agent_again_keeps_what_was_added_to_its_file() {
+    let world = World::new();
+    world
+        .write("tower/agents/mine.toml", "command = '/bin/cat'\npriority = 9\nwrites = ['~/kept']");
+    world.run(&["router", "register", "mine", "--", "/bin/cat", "-u"]).exits(0);
+    let manifest = world.read("tower/agents/mine.toml");
+    assert!(manifest.contains("~/kept") && !manifest.contains("priority"), "{manifest}");
 }

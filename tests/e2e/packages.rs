@@ -41,7 +41,9 @@ fn the_archive_and_the_npm_package_run_without_rust(world: &World) {
     npx.args(["--yes", "--offline", &format!("file:{}", package.display())]);
     npx.args(start["args"].as_array().unwrap().iter().flat_map(Value::as_str));
     let mut editor = Editor::of(world, &mut npx);
-    editor.initialize(json!({}));
+    // As the registry's own check does, which wants a way to sign in.
+    editor.initialize(json!({"_meta": {"terminal-auth": true}}));
+    assert!(editor.greeting["authMethods"][0]["id"].is_string());
     let session = editor.session();
     assert_has(editor.ask(&session, "@echo packed").text(), "packed");
     editor.hang_up().exits(0);

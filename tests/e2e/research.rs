@@ -238,3 +238,14 @@ fn any_session_can_be_resumed_until_it_is_closed() {
     peer.call("session/close", json!({"sessionId": "old"}));
     assert_has(peer.call("session/prompt", prompt), "no such session");
 }
+
+#[test]
+fn a_method_is_found_in_the_class_that_was_asked_for() {
+    let world = World::new();
+    let classes = ["First", "Second", "Third"]
+        .map(|name| format!("class {name}:\n    def invoke(self): pass\n"));
+    world.write("project/core.py", classes.concat() + "class Heir(Third): pass\n");
+    let answer = ask(&world, "where is Third.invoke defined?").text();
+    assert!(answer.contains("core.py:6") && !answer.contains("core.py:2"), "{answer}");
+    assert_has(ask(&world, "where is Heir.invoke defined?").text(), "No definition in `Heir`");
+}

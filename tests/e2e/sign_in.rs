@@ -61,3 +61,12 @@ fn terminal_sign_in_runs_the_agents_own_login_and_gives_its_status() {
     login.exit(4);
     assert_eq!(running.child().wait().unwrap().code(), Some(4));
 }
+
+#[test]
+fn with_no_agent_the_one_method_shows_how_to_add_one() {
+    let world = World::new();
+    let mut editor = Editor::of(&world, &mut world.command(&["acp"]));
+    editor.initialize(json!({"_meta": {"terminal-auth": true}}));
+    let args = &editor.greeting["authMethods"][0]["_meta"]["terminal-auth"]["args"];
+    assert_has(world.run(&[args[0].as_str().unwrap()]).stdout, "install");
+}

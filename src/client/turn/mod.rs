@@ -119,6 +119,7 @@ fn settle(job: &mut Job, config: &Config) -> Terms {
     job.witness = job.witness.filter(|_| job.permissions.reach(can_ask) > Reach::Nothing);
     Terms {
         target: job.target.clone(),
+        is_quoted: job.is_quoted,
         model: job.model.clone(),
         no_memory: job.no_memory || job.permissions.hides_project(),
         permissions: Some(job.permissions.clone()),

@@ -155,7 +155,7 @@ async fn carry_out(
 fn reason_to_block(error: &Error, id: &str) -> String {
     match error.kind {
         Kind::Crashed | Kind::Stalled | Kind::EmptyTurn => {
-            format!("{} (`tower handoff run {id}` tries again)", error.message)
+            format!("{} (to try again, run `tower handoff run {id}`)", error.message)
         }
         _ => error.to_string(),
     }

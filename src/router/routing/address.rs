@@ -44,6 +44,12 @@ impl<'a> Address<'a> {
         }
     }
 
+    /// For text that the user has piped in, and sent to `target`.
+    pub fn parse_quoted(text: &'a str, registry: &Registry, target: Option<&str>) -> Option<Self> {
+        Self::parse(text, registry)
+            .filter(|_| target.is_none() || !text.trim_start().starts_with('@'))
+    }
+
     pub fn name(&self) -> &'a str {
         let (Self::Command { name, .. } | Self::Mention { name, .. }) = self;
         name

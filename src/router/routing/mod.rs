@@ -111,8 +111,13 @@ impl<'a> Request<'a> {
 
     /// After a failure, only an agent that can do the work and is not resting is worth a try.
     fn is_spent(&self, agent: &Agent) -> bool {
+        // A search that has found nothing is no failure.
+        let has_failed =
+            |name: &String| !self.registry.usable(name).is_ok_and(|own| own.manifest.read_only);
         !self.tried.is_empty()
-            && (self.tried.contains(&agent.name) || agent.manifest.read_only || self.rests(agent))
+            && (self.tried.contains(&agent.name)
+                || agent.manifest.read_only
+                || (self.rests(agent) && self.tried.iter().any(has_failed)))
     }
 
     fn rests(&self, agent: &Agent) -> bool {

@@ -137,7 +137,7 @@ impl Conversation<'_> {
             let hint = if command == "resume" {
                 "`tower session list --all` has those of other projects"
             } else {
-                "try again once the agent has started"
+                "the agent offers none, or has not started yet"
             };
             return Err(Error::new(Kind::NotFound, "there is nothing to choose from", hint));
         }

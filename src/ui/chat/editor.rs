@@ -40,6 +40,14 @@ impl Editor {
         self.set(&ahead, &behind);
     }
 
+    /// On lines of its own, ahead of what is being typed.
+    pub fn put_above(&mut self, text: &str) {
+        let (ahead, behind) = self.halves();
+        let gap = if text.is_empty() || self.text().is_empty() { "" } else { "\n" };
+        let (ahead, behind) = ([text, gap, ahead].concat(), behind.to_owned());
+        self.set(&ahead, &behind);
+    }
+
     pub fn submit(&mut self) -> String {
         let text = self.input.value_and_reset();
         self.browsing = None;

@@ -156,7 +156,7 @@ impl Painter {
             Message::Vocabulary(vocabulary) => self.form.vocabulary = vocabulary,
             Message::List(choices) => self.form.offer_list(choices),
             Message::History(earlier) => drop(self.form.editor.history.splice(..0, earlier)),
-            Message::Draft(text) => self.form.editor.insert(0, &text),
+            Message::Draft(text) => self.form.editor.put_above(&text),
             Message::Folder(folder) => self.folder = Some(folder),
             Message::Files(files) => self.form.files = files,
             Message::Terminal(Event::Paste(text), at) => self.form.paste(&text, at),

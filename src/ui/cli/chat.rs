@@ -87,7 +87,19 @@ impl Conversation {
     pub fn earlier(&self, home: &Home, cwd: &std::path::Path) -> Result<Option<Listed>> {
         match &self.session {
             Some(name) => {
-                Store::open(home)?.named(&crate::base::repository::root(cwd), name, cwd).map(Some)
+                let session =
+                    Store::open(home)?.named(&crate::base::repository::root(cwd), name, cwd)?;
+                // A commit's id is a good name, so this cannot be refused.
+                let looks_like_id = name.len() >= 6 && name.chars().all(|c| c.is_ascii_hexdigit());
+                if looks_like_id
+                    && session.name.as_ref() == Some(name)
+                    && session.summary.turns == 0
+                {
+                    super::output::remark(&format!(
+                        "no session has the id {name}, so a new one gets that name"
+                    ));
+                }
+                Ok(Some(session))
             }
             None => self
                 .continues

@@ -75,6 +75,14 @@ pub async fn run(home: &Home, output: &mut Output) -> Result<()> {
         }
     }
     let project = project.unwrap_or_default();
+    // No failure, since another of the project's users may have that agent.
+    for name in project.names().chain(&config.exclude).filter(|name| !registry.knows(name)) {
+        let (detail, fix) = (
+            format!("no agent here is named {name}"),
+            "check its spelling in .tower.toml or config.toml",
+        );
+        findings.0.push(Finding { check: "names".into(), ok: true, detail, fix: Some(fix.into()) });
+    }
     let choice = routing::choose(&routing::Request::new(&registry, &config, &project, "", &[]));
     findings.add("routing", choice.map(|choice| format!("coding goes to {}", choice.agent.name)));
     findings.add("Herdr", herdr_state());

@@ -51,7 +51,10 @@ pub async fn run(home: &Home, route: Route, output: &mut Output) -> Result<()> {
         Style::Json => output.document(&report)?,
         Style::Events => output.document(&ResultEvent { report: &report })?,
         Style::Text | Style::Rich if report.queued => {
-            output.result(&(), || "Queued; `tower session show` will have the answer".into())?
+            let session = report.session.as_deref().unwrap_or_default();
+            output.result(&(), || {
+                format!("Queued; `tower session show {session:.8}` will have the answer")
+            })?
         }
         Style::Text | Style::Rich if !report.changed.is_empty() => super::output::remark(&format!(
             "changed {}; see `tower diff` and `tower undo`",
@@ -152,6 +155,7 @@ fn job(route: &Route, style: Style) -> Result<(Job, Option<Keyboard>)> {
     Ok((
         Job {
             permissions,
+            is_quoted: route.prompt.iter().all(|word| word == STDIN),
             timeout: route.timeout,
             options: route.option.clone(),
             most_tool_calls: route.max_turns,
@@ -187,7 +191,8 @@ fn explain(home: &Home, route: &Route, output: &mut Output) -> Result<()> {
     let (project, blocks) =
         (Project::load(&job.permissions.folder)?, json!(job.prompt).to_string());
     let (text, attached) = outline(&blocks);
-    let address = Address::parse(&text, registry);
+    let address =
+        Address::parse_quoted(&text, registry, job.target.as_deref().filter(|_| job.is_quoted));
     let mentioned = address.as_ref().map(Address::name).filter(|name| !["", AUTO].contains(name));
     let named = mentioned
         .map(|name| (name, MENTIONED))

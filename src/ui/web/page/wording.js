@@ -19,7 +19,7 @@ const REWORDINGS = [
   [/see `tower router (list|discover)`/g, "see Agents"],
   [/pass --approve-edits to allow it/g, "choose “allow edits” to allow it"],
   [
-    /pass --(add-dir|allow|approve-all) [^)]*(to allow|--approve-all)[^)]*/g,
+    /pass (--approve-\w+ )?--(add-dir|allow|approve-all) [^)]*(to allow|--approve-all)[^)]*/g,
     "answer its question, or choose “allow everything”",
   ],
   [/pass --approve-all/g, "choose “allow everything”"],
