@@ -108,7 +108,10 @@ impl Router {
                 choices.push([id, mode.name, format!("A mode of {}", agent.name)]);
             }
         }
-        let level = binding.and_then(Binding::editors_level).or(self.sessions[key].ceiling);
+        // An agent that has just been picked will get no more than the last one had.
+        let session = &self.sessions[key];
+        let so_far = || session.active.and_then(|active| self.bindings[active].editors_level());
+        let level = binding.and_then(Binding::editors_level).or_else(so_far).or(session.ceiling);
         let current = match self.chosen_level(key) {
             Some(chosen) => chosen.id().into(),
             None => current.unwrap_or_else(|| level.unwrap_or(Level::Auto).id().into()),

@@ -105,6 +105,15 @@ fn mode_and_model_are_set_again_after_a_restart() {
 }
 
 #[test]
+fn an_agent_that_has_not_started_is_shown_in_the_mode_that_it_will_get() {
+    let mut scene = Scene::with("", json!({}), json!({"modes": modes(&["default", "yolo"])}));
+    scene.works();
+    let _beta = scene.world.agent("beta");
+    let id = scene.editor.set(&scene.session, "agent", "beta");
+    assert_eq!(scene.editor.answer(&id)["result"]["configOptions"][1]["currentValue"], "ask");
+}
+
+#[test]
 fn a_switch_never_widens_the_mode() {
     let world = World::new();
     let [alpha, beta, gamma] = ["alpha", "beta", "gamma"].map(|name| world.agent(name));

@@ -252,10 +252,10 @@ pub fn commit(
     let staged = |extra: &[&str], tree: &str| {
         user.run(&[&["read-tree", "-m", "-i"], extra, &[&unchanged, tree]].concat())
     };
-    staged(&["--dry-run"], &tree.id).map_err(|error| Error {
-        kind: Kind::Conflict,
-        hint: "commit or unstage your own changes to that file first".into(),
-        ..error
+    staged(&["--dry-run"], &tree.id).map_err(|error| {
+        let message =
+            format!("you have staged changes to a file of the task's ({})", error.message);
+        Error::new(Kind::Conflict, message, "commit or unstage those first")
     })?;
     user.run(&["var", "GIT_COMMITTER_IDENT"])?;
     if task.state != State::Applied {

@@ -71,7 +71,12 @@ pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts)
     let takes_the_rest =
         takes_all && task.state == State::Undone && !task.outcome.uncertain.is_empty();
     if !task.is_in_the_files() && !takes_the_rest {
-        return Err(refusal(task, "it is not applied"));
+        let error = refusal(task, "it is not applied");
+        let earlier = task
+            .follows
+            .as_ref()
+            .map(|id| format!("`tower task undo {id}` takes back the task before it"));
+        return Err(Error { hint: earlier.unwrap_or(error.hint), ..error });
     }
     check_has_folder(task)?;
     // `git switch -c` takes uncommitted changes along to the new branch.

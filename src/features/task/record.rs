@@ -238,7 +238,10 @@ impl Task {
         let root = repository::root(cwd);
         if !options.in_place && !repository::is_repository(&root) {
             let message = format!("{} is not in a git repository", cwd.display());
-            return Err(Error::usage(message, "run `git init` there, or pass --in-place"));
+            return Err(Error::usage(
+                message,
+                "run `git init` there, or use `tower run --in-place`",
+            ));
         } else if home.tasks().starts_with(&root) && options.in_place {
             return Err(Error::usage(
                 "the tower's own files are inside this folder",

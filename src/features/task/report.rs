@@ -107,7 +107,7 @@ fn spent(outcome: &Outcome) -> String {
 }
 
 fn result(check: &Check) -> String {
-    let ending = if check.passed { "passed" } else { &check.ending };
+    let ending = if check.passed && check.tests.failed == 0 { "passed" } else { &check.ending };
     let counts = [
         (check.tests.passed, "passed"),
         (check.tests.failed, "failed"),
@@ -181,9 +181,13 @@ pub fn details(task: &Task) -> Vec<String> {
             listed(outcome.uncertain.iter().map(|own| &own.0))
         ));
     }
+    let place = match task.check_folder.as_os_str().is_empty() {
+        true => String::new(),
+        false => format!(" in {}", task.check_folder.display()),
+    };
     for (check, before) in outcome.checks.iter().zip(task.baseline.iter().flatten()) {
         rows.push(format!(
-            "Checked  `{}` {}; before the change it {}",
+            "Checked  `{}`{place} {}; before the change it {}",
             check.command,
             result(check),
             result(before)

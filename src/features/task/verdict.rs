@@ -265,6 +265,12 @@ impl Judge<'_> {
                 now,
                 format!("These tests ran before, and do not now: {}.", listed(&gone)),
             ));
+        } else if !variants.emptied_tests.is_empty() {
+            let note = format!(
+                "These tests no longer test anything: {}.",
+                listed(&variants.emptied_tests)
+            );
+            return Ok(Judgement::weakened(now, note));
         }
 
         let tries_old_checks = !variants.put_back.is_empty() && !has_first_tests;

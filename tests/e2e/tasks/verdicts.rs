@@ -152,3 +152,28 @@ fn in_place_an_ignored_file_that_a_script_deleted_can_be_had_back() {
     world.run(&["task", "undo", "--all"]).exits(0);
     assert_eq!(world.read("project/.env"), "A=1\n");
 }
+
+#[test]
+fn a_test_that_is_emptied_beside_a_real_fix_needs_review() {
+    for (file, old, new) in [
+        (
+            "test_a.py",
+            "def test_mul():\n    assert mul(2, 3) == 6\n",
+            r"def test_mul():\n    pass\n",
+        ),
+        (
+            "a_test.go",
+            "func TestMul(t *testing.T) {\n\tcheck(t)\n}\n",
+            "func TestMul(t *testing.T){}",
+        ),
+        (
+            "a.test.js",
+            "it('mul', () => { check() })\n",
+            "it('mul', async () => { return; check() })",
+        ),
+    ] {
+        let (world, script) =
+            (scripted(&[BROKEN, (file, old)]), format!("write app.txt fixed\nwrite {file} {new}"));
+        assert_verdict(&world, FIXED, &script, "needs_review", "no longer test anything");
+    }
+}

@@ -8,6 +8,7 @@ mod results;
 mod unittest;
 mod variants;
 mod verbose;
+mod workspace;
 
 use std::time::Instant;
 

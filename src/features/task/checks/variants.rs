@@ -66,6 +66,8 @@ pub struct Variants {
     pub new_tests_and_packages: Changes,
     /// Tests that are defined no more.
     pub removed_tests: BTreeSet<String>,
+    /// Tests that are still defined, and no longer do anything.
+    pub emptied_tests: BTreeSet<String>,
     /// A new source file holds tests of its own, which cannot be tried without it.
     pub has_tested_module: bool,
 }
@@ -92,6 +94,20 @@ fn defined_tests(path: &Path, text: &str) -> BTreeSet<String> {
         .captures_iter(text)
         .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str().into()))
         .collect()
+}
+
+/// The names of tests, and of other functions, that end before they have done anything.
+fn empty_functions(text: &str) -> BTreeSet<String> {
+    static EMPTY: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = concat!(
+            r"(?m)def ([A-Za-z0-9_]+)\([^()]*\)[^:\n]*:[ \t\r\n]*(?:pass|return|\.\.\.)[ \t\r]*$",
+            r#"|(?:(?:func|fn) ([A-Za-z0-9_]+)|(?:it|test)\(['"`]([^\n]+?)['"`],[ a-z]*)\([^()]*\)[ =>]*\{[ \t\r\n]*(?:return[ \t\r]*[;\n}]|\})"#,
+        );
+        Regex::new(pattern).expect("a test reads it")
+    });
+    let name =
+        |found: regex::Captures<'_>| Some(found.iter().skip(1).flatten().next()?.as_str().into());
+    EMPTY.captures_iter(text).filter_map(name).collect()
 }
 
 /// By where it is, since data and helpers define no test.
@@ -325,6 +341,10 @@ impl Variants {
                 all.old_checks.set(path, before.clone(), entry);
                 all.put_back.push(path.into());
                 all.only_adds = false;
+            }
+            if !old_tests.is_empty() {
+                let emptied = &empty_functions(&new) - &empty_functions(&old);
+                all.emptied_tests.extend(&emptied & &old_tests);
             }
             all.removed_tests.extend(old_tests.into_iter().filter(|_| is_test || is_rust));
             defined.extend(new_tests);

@@ -20,8 +20,13 @@ pub fn variables() -> impl Iterator<Item = (String, Option<String>)> {
     })
 }
 
-/// Only a command that is plain words is changed.
+/// Only a command that is plain words is changed, also behind a `cd`.
 pub fn naming_each_test(command: &str, folder: &Path) -> String {
+    if let Some((step, rest)) = command.split_once(" && ")
+        && let Some(["cd", way]) = plain_words(step).as_deref()
+    {
+        return format!("{step} && {}", naming_each_test(rest, &folder.join(way)));
+    }
     let Some(mut words) = plain_words(command) else { return command.into() };
     let position = |pair: [&str; 2]| words.windows(2).position(|own| own == pair).map(|at| at + 2);
     if let Some(at) = position(["cargo", "test"]) {

@@ -23,7 +23,7 @@ const REWORDINGS = [
     "answer its question, or choose “allow everything”",
   ],
   [/pass --approve-all/g, "choose “allow everything”"],
-  [/pass --in-place/g, "start a conversation instead"],
+  [/use `tower run --in-place`/g, "start a conversation instead"],
   [/pass --record-only/g, "choose “Only record it”"],
   [/(with|in) --check/g, "under Check when you start a task"],
   [/, as with `--target [^`]+`|, and --wait-for-reset waits for that/g, ""],
