@@ -80,7 +80,7 @@ pub fn mistake(path: &Path, line: usize, cause: &str) -> Error {
 }
 
 pub fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
+    match (path.strip_prefix("~/").or((path == "~").then_some("")), std::env::home_dir()) {
         (Some(below), Some(home)) => home.join(below),
         _ => path.into(),
     }

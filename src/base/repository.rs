@@ -9,7 +9,7 @@ use crate::base::files;
 
 /// The repository that `folder` is in, or else `folder` itself.
 pub fn root(folder: &Path) -> PathBuf {
-    folder.ancestors().find(|folder| is_repository(folder)).unwrap_or(folder).into()
+    folder.ancestors().find(|folder| is_repository(folder)).unwrap_or(folder).components().collect()
 }
 
 /// What a project's notes are kept under: the same for a repository and all its worktrees.

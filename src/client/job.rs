@@ -34,7 +34,7 @@ pub struct Job {
     pub permissions: Permissions,
     pub prompt: Vec<Value>,
     pub target: Option<String>,
-    /// None of the prompt was typed on the command line.
+    /// An `@NAME` in the prompt does not overrule the target.
     pub is_quoted: bool,
     pub model: Option<String>,
     pub no_memory: bool,

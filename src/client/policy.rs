@@ -126,7 +126,7 @@ impl Scope {
 
     /// A path as an agent gives it, made absolute.
     pub fn locate(&self, path: &str) -> PathBuf {
-        self.base.join(expand_home(if path == "~" { "~/" } else { path }))
+        self.base.join(expand_home(path))
     }
 
     /// The first of its paths that may not be read.

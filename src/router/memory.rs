@@ -142,11 +142,16 @@ impl Router {
         let turn = self.sessions.get_mut(key).and_then(|session| session.turn_mut());
         let Some(recall) = turn.map(|turn| &mut turn.prompt.recall) else { return };
         if matches!(recall, Recall::Asked(own) if *own == number) {
+            let failure = reply.as_ref().err().map(|error| error.message.clone());
             *recall = Recall::Found(if let Ok(Reply::Recalled(notes)) = reply {
                 notes
             } else {
                 Recalled::default()
             });
+            if let Some(cause) = failure {
+                let text = format!("The prompt goes without any notes, since {cause}.");
+                self.tell(key, Audience::All, Tone::Warning, &text);
+            }
             self.due.push_back(key);
         }
     }

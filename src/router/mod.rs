@@ -12,7 +12,7 @@ mod catch_up;
 mod choice;
 mod clients;
 mod closing;
-mod commands;
+pub mod commands;
 mod confinement;
 mod control;
 mod dispatch;

@@ -10,8 +10,8 @@ use rusqlite_migration::{M, Migrations};
 
 use super::Fault;
 use crate::base::error::{Error, Kind};
+use crate::base::files;
 use crate::base::home::Home;
-use crate::base::{files, presence};
 
 /// Released ones never change: a new version adds a file.
 const MIGRATIONS: &[M<'_>] = &[
@@ -74,7 +74,7 @@ pub fn connect(home: &Home, patience: Duration) -> Result<Connection, Fault> {
         .into());
     } else if (version as usize) < MIGRATIONS.len() {
         if version > 0 {
-            check_that_older_towers_have_ended(home)?;
+            super::older::check_that_all_have_ended(home)?;
         }
         let _lock = setup_lock()?;
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
@@ -84,20 +84,6 @@ pub fn connect(home: &Home, patience: Duration) -> Result<Connection, Fault> {
         })?;
     }
     Ok(db)
-}
-
-/// They cannot open an upgraded store, and would lose the work that they are in the middle of.
-fn check_that_older_towers_have_ended(home: &Home) -> Result<(), Error> {
-    presence::check_releases(home, "so the store cannot be upgraded yet")?;
-    let mut tasks = home.tasks().read_dir().into_iter().flatten().flatten();
-    let Some(task) = tasks.find(|task| files::is_locked(&home.task_lock(task.file_name()))) else {
-        return Ok(());
-    };
-    let message = format!(
-        "the task {} still runs in an older release, so the store cannot be upgraded yet",
-        task.file_name().display()
-    );
-    Err(Error::new(Kind::Conflict, message, "try again when it has ended"))
 }
 
 /// SQLite's log needs memory that all its users share, so two machines would damage the store.

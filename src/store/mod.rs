@@ -5,6 +5,7 @@ mod file;
 mod handoffs;
 mod news;
 mod notes;
+mod older;
 mod queued;
 #[warn(missing_docs)]
 pub mod records;
@@ -137,6 +138,7 @@ impl Store {
 
     /// After a deletion, which the log still has the text of.
     fn wipe_log(&mut self, what: &str) -> Result<()> {
+        self.announce_removal();
         self.attempt(|db, _| {
             db.prepare("PRAGMA incremental_vacuum")?.query([])?.mapped(|_| Ok(())).try_for_each(|step| step)?;
             if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {

@@ -1,9 +1,13 @@
 //! What any process has added to the store since a given moment.
 
+use std::path::PathBuf;
+
 use rusqlite::Connection;
 
 use super::{Store, events, notes, transcripts};
 use crate::base::error::Result;
+use crate::base::files;
+use crate::base::home::Home;
 use crate::store::records::handoff::Event;
 use crate::store::records::note::Note;
 
@@ -34,7 +38,21 @@ fn end(db: &Connection) -> rusqlite::Result<Cursor> {
     Ok(Cursor(ends.map(Option::unwrap_or_default)))
 }
 
+/// A removal leaves no row to follow, so it changes this file.
+fn removals(home: &Home) -> PathBuf {
+    home.cache().join("last-removal")
+}
+
 impl Store {
+    pub(super) fn announce_removal(&self) {
+        files::write_private(&removals(&self.home), &uuid::Uuid::new_v4().to_string()).ok();
+    }
+
+    /// It changes whenever a session, a note or a task is removed.
+    pub fn last_removal(&self) -> Vec<u8> {
+        std::fs::read(removals(&self.home)).unwrap_or_default()
+    }
+
     pub fn cursor(&mut self) -> Result<Cursor> {
         self.attempt(|db, _| Ok(end(db)?))
     }

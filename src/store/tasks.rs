@@ -51,7 +51,9 @@ impl Store {
     }
 
     pub fn delete_task(&mut self, id: &str) -> Result<()> {
-        self.attempt(|db, _| Ok(db.execute("DELETE FROM tasks WHERE id = ?", [id]).map(drop)?))
+        self.attempt(|db, _| Ok(db.execute("DELETE FROM tasks WHERE id = ?", [id]).map(drop)?))?;
+        self.announce_removal();
+        Ok(())
     }
 
     /// The sums are also written to a file, so that routing need not open the store.

@@ -177,3 +177,13 @@ fn registering_an_agent_again_keeps_what_was_added_to_its_file() {
     let manifest = world.read("tower/agents/mine.toml");
     assert!(manifest.contains("~/kept") && !manifest.contains("priority"), "{manifest}");
 }
+
+#[test]
+fn a_comparison_asks_each_agent_whatever_the_prompt_starts_with() {
+    let world = World::new();
+    world.scripted_agent("alpha", "");
+    let reports = world.json(&["ask", "--compare", "alpha,echo", "@echo hello\nsay mine"]);
+    assert_eq!((&reports[0]["agent"], &reports[1]["agent"]), (&json!("alpha"), &json!("echo")));
+    world.run(&["ask", "--compare", "alpha,echo", "/remember tabs"]).exits(2).notes("--compare");
+    world.run(&["review", "this"]).exits(2).notes("in quotes");
+}

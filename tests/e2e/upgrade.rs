@@ -68,3 +68,16 @@ fn every_end_of_a_tower_leaves_its_cause_in_the_log() {
     world.run(&["acp", "--target", "nobody"]).exits(4);
     assert_has(log(), "could not start");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_store_is_not_upgraded_under_the_server_of_another_program() {
+    let world = World::new();
+    let other = world.root.join("other-tower");
+    Running::of(world.program("/bin/cp").arg(world.tower_path()).arg(&other)).finish().exits(0);
+    let mut server = Running::of(world.program(other).args(["serve", "--json", "--port", "0"]));
+    wait_readable(server.child().stdout.as_ref().unwrap());
+    let store = rusqlite::Connection::open(world.root.join("tower/store.db")).unwrap();
+    store.pragma_update(None, "user_version", 6).unwrap();
+    world.run(&["session", "list"]).exits(11).notes(&format!("kill {}", server.child().id()));
+}

@@ -24,6 +24,8 @@ pub fn lock_checkout(home: &Home, root: &std::path::Path) -> Result<File> {
         .ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it: see `tower task list`"))
 }
 
+const MARKED: &str = "A merge has left conflict markers, which no check has seen, in";
+
 fn refusal(task: &Task, why: &str) -> Error {
     Error::new(
         Kind::Conflict,
@@ -142,6 +144,10 @@ fn carry_out(
             task.outcome.notes.remove(at);
             task.outcome.cause = None;
         }
+        task.outcome.notes.retain(|note| !note.starts_with(MARKED));
+        task.outcome.notes.extend(
+            (!plan.marked.is_empty()).then(|| format!("{MARKED} {}.", listed(&plan.marked))),
+        );
         task.save(home).unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     outcome.map(|()| plan.marked)

@@ -194,6 +194,9 @@ pub fn details(task: &Task) -> Vec<String> {
         ));
         rows.extend(quoted(&check.output).filter(|_| outcome.question.is_none()));
     }
+    if let Some((commit, branch)) = task.commit.as_ref().zip(task.commit_branch.as_ref()) {
+        rows.push(format!("Commit   {commit:.8} on {branch}"));
+    }
     let agent = outcome.agent.as_deref().unwrap_or_default();
     if !outcome.said.is_empty() {
         rows.push(format!(

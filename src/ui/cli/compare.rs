@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use super::output::{self, Output};
-use crate::base::error::{Kind, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::signals::StopSignals;
 use crate::client::{self, Asks, Job, Report, Style};
@@ -13,11 +13,18 @@ const NARROWEST_COLUMN: usize = 28;
 
 /// They can only read, since they share one folder. It fails only if all do.
 pub async fn run(home: &Home, agents: &[String], job: Job, output: &mut Output) -> Result<()> {
+    let command = job.text().split_whitespace().next().and_then(|word| word.strip_prefix('/'));
+    if let Some(command) = command.filter(|command| crate::router::commands::is_the_towers(command))
+    {
+        let message = format!("/{command} is for the tower, so there are no answers to compare");
+        return Err(Error::usage(message, "leave out --compare"));
+    }
     let (mut signals, (stopper, stop)) = (StopSignals::new()?, tokio::sync::watch::channel(false));
     let job = Job {
         permissions: job.permissions.for_reading(),
         asks: Asks::Nobody,
         style: Style::Json,
+        is_quoted: true,
         ..job
     };
     let ask = async |agent: &String| {

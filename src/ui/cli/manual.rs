@@ -59,14 +59,27 @@ mod tests {
         if parts.is_empty() { String::new() } else { format!("- `{arg}`: {}\n", parts.join("; ")) }
     }
 
-    fn describe(command: &mut Command, text: &mut String) {
-        if !command.has_subcommands() {
-            let usage = command.render_usage().to_string().replace("Usage: ", "");
-            *text += &format!(
-                "\n### `{}`\n\n{}.\n",
-                usage.lines().next().unwrap_or_default(),
-                command.get_about().unwrap()
-            );
+    #[derive(Default)]
+    struct Reference {
+        text: String,
+        /// Each long list of options so far, with its command. A later command refers to it.
+        lists: Vec<(String, String)>,
+    }
+
+    impl Reference {
+        fn add(&mut self, command: &mut Command) {
+            if !command.has_subcommands() {
+                self.describe(command);
+            }
+            command
+                .get_subcommands_mut()
+                .filter(|own| !own.is_hide_set() && own.get_name() != "help")
+                .for_each(|own| self.add(own));
+        }
+
+        fn describe(&mut self, command: &mut Command) {
+            let usage =
+                command.render_usage().to_string().replace("Usage: ", "").replace(" [OPTIONS]", "");
             let is_own = |arg: &&Arg| {
                 !arg.is_hide_set() && !["help", "json"].contains(&arg.get_id().as_str())
             };
@@ -74,24 +87,34 @@ mod tests {
                 .get_arguments()
                 .filter(is_own)
                 .partition(|arg| arg.get_help_heading() == Some("Permissions"));
-            let mut rows: String = others.into_iter().map(row).collect();
+            let mut rows: String = others.iter().copied().map(row).collect();
+            let mut options: String =
+                others.into_iter().filter(|arg| !arg.is_positional()).map(row).collect();
             if !permissions.is_empty() {
-                rows += "- the [permission flags](permissions.md)\n";
+                [&mut rows, &mut options]
+                    .into_iter()
+                    .for_each(|own| *own += "- the [permission flags](permissions.md)\n");
             }
-            *text += &format!("{}{rows}", if rows.is_empty() { "" } else { "\n" });
+            let earlier = self.lists.iter().filter(|(_, list)| rows.contains(list));
+            if let Some((name, list)) = earlier.max_by_key(|(_, list)| list.len()) {
+                rows = rows.replace(list, &format!("- the options of `{name}`\n"));
+            }
+            if options.lines().count() > 2 && self.lists.iter().all(|(_, list)| *list != options) {
+                self.lists.push((command.get_bin_name().unwrap().into(), options));
+            }
+            let (usage, gap) =
+                (usage.lines().next().unwrap(), if rows.is_empty() { "" } else { "\n" });
+            self.text +=
+                &format!("\n### `{usage}`\n\n{}.\n{gap}{rows}", command.get_about().unwrap());
         }
-        command
-            .get_subcommands_mut()
-            .filter(|own| !own.is_hide_set() && own.get_name() != "help")
-            .for_each(|own| describe(own, text));
     }
 
     #[test]
     fn the_reference_is_current() {
-        let mut text = "# Commands\n\nMade from the program's own arguments by `UPDATE=1 cargo test --lib reference`. Each also takes `--json`.\n".to_owned();
-        let mut command = Cli::command();
+        let (mut command, mut reference) = (Cli::command(), Reference::default());
         command.build();
-        describe(&mut command, &mut text);
+        reference.add(&mut command);
+        let text = "# Commands\n\nMade from the program's own arguments by `UPDATE=1 cargo test --lib reference`. Each also takes `--json`.\n".to_owned() + &reference.text;
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
         if std::env::var_os("UPDATE").is_some() {
             std::fs::write(path, &text).unwrap();

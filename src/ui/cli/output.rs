@@ -165,6 +165,12 @@ pub fn bad_usage(mistake: &clap::Error) -> ExitCode {
         return Output::new(true).conclude(Err(error));
     }
     mistake.print().ok();
+    let is_first_word = |word: &clap::error::ContextValue| {
+        std::env::args_os().nth(1) == Some(word.to_string().into())
+    };
+    if mistake.get(clap::error::ContextKind::InvalidSubcommand).is_some_and(is_first_word) {
+        remark("to send this as a prompt, put it in quotes, or behind `tower ask`");
+    }
     ExitCode::from(if mistake.use_stderr() { Kind::Usage.exit_code() } else { 0 })
 }
 

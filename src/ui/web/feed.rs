@@ -35,6 +35,7 @@ struct Follower<'a> {
     questions: Vec<String>,
     towers: Vec<presence::HostId>,
     agents: [Option<SystemTime>; 3],
+    last_removal: Vec<u8>,
     hosts_seen: Option<Instant>,
 }
 
@@ -90,6 +91,7 @@ impl<'a> Follower<'a> {
             questions,
             towers,
             agents: [None; 3],
+            last_removal: Vec::new(),
             hosts_seen: None,
         };
         follower.look().map(|_| follower)
@@ -115,6 +117,10 @@ impl<'a> Follower<'a> {
         ) != self.agents
         {
             self.send(json!({"type": "agents"}));
+        }
+        if std::mem::replace(&mut self.last_removal, self.store.last_removal()) != self.last_removal
+        {
+            self.send(json!({"type": "removed"}));
         }
     }
 

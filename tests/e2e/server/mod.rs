@@ -130,6 +130,7 @@ fn events_come_from_every_tower() {
     events.event("note", "walrus");
     let note = server.call("memory.search", json!({"query": "walrus"}))[0].take();
     server.call("memory.forget", json!({"id": note["id"]}));
+    events.event("removed", "");
     assert_eq!(server.call("memory.add", json!({"text": "heron"}))["author"], "user");
     scene.world.agent("beta");
     events.event("agents", "");

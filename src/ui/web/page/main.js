@@ -19,7 +19,8 @@ function address() {
 
 /** A view that is out of sight hears nothing, and catches up when it shows. @param {LiveEvent} event */
 function tellView(event) {
-  if (!document.hidden) VIEWS.get(address()[0])?.hear(event);
+  const heard = event.type === "removed" ? { type: "all" } : event;
+  if (!document.hidden) VIEWS.get(address()[0])?.hear(heard);
 }
 
 function navigate() {

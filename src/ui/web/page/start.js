@@ -47,6 +47,10 @@ function startView() {
       const started = await (kind.value === "task"
         ? call("tasks.start", { ...params, checks })
         : call("sessions.prompt", params));
+      if (kind.value !== "task") {
+        keep(`policy ${started.session}`, policy.value);
+        keep(`agent ${started.session}`, agent.select.value);
+      }
       location.hash = kind.value === "task" ? `tasks/${started.id}` : `sessions/${started.session}`;
     },
   });

@@ -17,6 +17,7 @@ const REWORDINGS = [
   [/see `tower session list`/g, "choose one from the list"],
   [/see `tower memory list --all`/g, "see Notes"],
   [/see `tower router (list|discover)`/g, "see Agents"],
+  [/pass --approve-reads to allow it/g, "choose “ask me” to allow it"],
   [/pass --approve-edits to allow it/g, "choose “allow edits” to allow it"],
   [
     /pass (--approve-\w+ )?--(add-dir|allow|approve-all) [^)]*(to allow|--approve-all)[^)]*/g,
@@ -56,7 +57,7 @@ const POLICIES = {
   reads: "ask me",
   edits: "allow edits",
   all: "allow everything",
-  deny_all: "ask me, even to read",
+  deny_all: "deny everything",
 };
 
 /** Characters that hide or reorder text would show something other than what runs. @param {string} text */

@@ -88,13 +88,15 @@ fn a_new_conversation_goes_to_the_chosen_project(world: &World) {
 
     browser.click("New");
     browser.choose("Project", "other");
+    browser.choose("Permissions", "deny everything");
     browser.reload();
     browser.look("new");
     browser.start("a conversation", "echo", "over there");
     browser.sees(".head", other.to_str().unwrap());
     browser.sees(".transcript .markdown", "over there");
     browser.reload();
-    browser.choose("Agent", "echo");
+    let chosen = "[...document.querySelectorAll('.composer select')].map(own => own.value).join()";
+    eventually(|| browser.evaluate(chosen) == "echo,deny_all");
     browser.reply("and again");
     browser.sees(".transcript .markdown", "over there\nand again");
 }
