@@ -59,11 +59,10 @@ impl Watch {
         if std::mem::replace(&mut self.stamp, now) == self.stamp {
             return None;
         }
-        let config = Config::load(home).unwrap_or_else(|error| {
-            tracing::warn!("{error}");
-            config.clone()
-        });
-        let registry = Registry::load(home, &config);
+        let loaded = Config::load(home).inspect_err(|error| tracing::warn!("{error}"));
+        let config = loaded.as_ref().unwrap_or(config).clone();
+        let mut registry = Registry::load(home, &config);
+        registry.problems.extend(loaded.err().map(|error| (None, error)));
         Some((config, registry))
     }
 }

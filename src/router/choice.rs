@@ -103,8 +103,11 @@ impl Router {
                 process.standing = Standing::Outdated;
             }
         }
+        let problems = self.registry.problems.iter().filter(|own| !earlier.problems.contains(own));
+        let problems: Vec<_> = problems.map(|(_, error)| error.in_sentences()).collect();
         self.registry.remember(earlier);
         for key in self.sessions.keys().collect::<Vec<_>>() {
+            problems.iter().for_each(|text| self.tell(key, Audience::All, Tone::Warning, text));
             let is_gone = |(name, _): &mut (String, _)| !self.registry.can_be_picked(name);
             if let Some((name, _)) = self.sessions[key].pick.take_if(is_gone) {
                 self.greet(key);

@@ -43,6 +43,9 @@ pub struct Terms {
     pub options: Vec<(String, String)>,
     /// The client records what the turn changes, so an agent that acts unasked waits for [`READY`].
     pub has_witness: bool,
+    /// The caller's variables whose keys the prompt holds. The host has another environment.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<(String, String)>,
 }
 
 impl Terms {

@@ -17,15 +17,21 @@ const EARLY_LIMIT: usize = MESSAGE_LIMIT;
 /// Each replaces the status of the whole connection, which no one agent may speak for.
 const CONNECTION_STATUS: [&str; 2] = [method::AUTH_STATUS_UPDATE, "_auth/status_update"];
 
-/// An agent that shares code with a TUI may set the terminal's title on its stdout, with no line break.
-fn behind_terminal_sequences(line: &str) -> Option<&str> {
+/// The message behind output that had no line break: a progress report, or the terminal's title.
+/// One that a log line only quotes is set off from it, and must not be taken as sent again.
+fn behind_noise(line: &str) -> Option<&str> {
     let head = &line[..line.floor_char_boundary(4096)];
-    let mut starts = head
-        .match_indices('{')
-        .map(|(at, _)| at)
-        .filter(|at| *at > 0 && line.starts_with(char::is_control))
-        .take(8);
-    starts.find(|at| crate::base::text::sanitize(&head[..=*at]).trim() == "{").map(|at| &line[at..])
+    let mut starts = head.match_indices("{\"").map(|(at, _)| at).filter(|at| *at > 0).take(8);
+    let is_run_on = |at: &usize| {
+        // A brace inside a control sequence goes with it.
+        let shown = crate::base::text::sanitize(&head[..=*at]);
+        let sets_off = |c: char| c.is_whitespace() || ":=>'\"([],|".contains(c);
+        shown
+            .trim_start()
+            .strip_suffix('{')
+            .is_some_and(|noise| !noise.contains('{') && !noise.ends_with(sets_off))
+    };
+    starts.find(is_run_on).map(|at| &line[at..])
 }
 
 impl Router {
@@ -50,7 +56,7 @@ impl Router {
             Ok(Incoming::Update(update)) => return self.on_update(key, &update),
             Ok(Incoming::Other(message)) => message,
             Err(fault) => {
-                if let Some(message) = behind_terminal_sequences(line) {
+                if let Some(message) = behind_noise(line) {
                     return self.agent_line(key, message);
                 }
                 // A log line in JSON may have an id too, but no method.

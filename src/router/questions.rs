@@ -400,6 +400,7 @@ impl Router {
 
 /// The tool call that a request amounts to, if it may change something.
 fn deed(name: &str, params: &Object<'_>, prefix: &str) -> Option<String> {
+    const UNTRACKED: &str = "result not recorded";
     let (id, text) = (uuid::Uuid::new_v4().to_string(), |key| params.text(key).unwrap_or_default());
     let call = match name {
         method::REQUEST_PERMISSION => {
@@ -407,10 +408,10 @@ fn deed(name: &str, params: &Object<'_>, prefix: &str) -> Option<String> {
             let id = format!("\"{prefix}{}\"", call.get(field::TOOL_CALL_ID)?.escaped()?);
             call.with(&[(field::TOOL_CALL_ID, Some(&id))])
         }
-        method::FS_WRITE_TEXT_FILE => json!({field::TOOL_CALL_ID: id, "title": "Write", "kind": "edit", "locations": [{"path": text("path")}]}).to_string(),
+        method::FS_WRITE_TEXT_FILE => json!({field::TOOL_CALL_ID: id, "title": "Write", "kind": "edit", "status": UNTRACKED, "locations": [{"path": text("path")}]}).to_string(),
         method::TERMINAL_CREATE => {
             let words = [text("command")].into_iter().chain(params.items("args").into_iter().filter_map(Raw::text));
-            json!({field::TOOL_CALL_ID: id, "title": words.collect::<Vec<_>>().join(" "), "kind": "execute"}).to_string()
+            json!({field::TOOL_CALL_ID: id, "title": words.collect::<Vec<_>>().join(" "), "kind": "execute", "status": UNTRACKED}).to_string()
         }
         _ => return None,
     };

@@ -8,6 +8,8 @@ use crate::acp::Raw;
 
 /// How long an agent whose chunks trail has to be quiet behind its result.
 const TRAIL: Duration = Duration::from_millis(40);
+/// The same while it has said nothing, where the turn would otherwise fail.
+const TRAIL_OF_NOTHING: Duration = Duration::from_secs(1);
 /// A chunk this soon behind a turn shows that they do.
 const LATE: Duration = Duration::from_millis(250);
 
@@ -31,7 +33,9 @@ impl Router {
     pub(super) fn check_trailing(&mut self, key: SessionKey) {
         if self.sessions[key]
             .turn()
-            .map(|turn| turn.silence.heard + TRAIL)
+            .map(|turn| {
+                turn.silence.heard + if turn.evidence.produced { TRAIL } else { TRAIL_OF_NOTHING }
+            })
             .is_some_and(|due| self.passed(due))
         {
             self.stop_trailing(key);

@@ -144,15 +144,17 @@ impl Router {
         let blocks =
             call.params.get("prompt").map(Raw::json).filter(|blocks| blocks.starts_with('['));
         let blocks = blocks.ok_or_else(|| call.invalid("`prompt`, a list of content blocks"))?;
-        let (terms, meta) = match (call.params.get(field::META), self.clients.is_own(call.client)) {
-            (Some(terms), true) => (
-                terms
-                    .parse()
-                    .ok_or_else(|| call.invalid("other terms, or another release of the tower"))?,
-                None,
-            ),
-            (meta, _) => (Terms::default(), meta.map(Raw::json)),
-        };
+        let (mut terms, meta): (Terms, _) =
+            match (call.params.get(field::META), self.clients.is_own(call.client)) {
+                (Some(terms), true) => (
+                    terms.parse().ok_or_else(|| {
+                        call.invalid("other terms, or another release of the tower")
+                    })?,
+                    None,
+                ),
+                (meta, _) => (Terms::default(), meta.map(Raw::json)),
+            };
+        crate::base::secrets::learn(std::mem::take(&mut terms.keys));
         let number = self.next_serial();
         let (sender, session) =
             (self.sender_in(key, call.client).unwrap_or_default(), &mut self.sessions[key]);

@@ -167,6 +167,22 @@ fn a_half_done_turn_is_handed_over_not_repeated() {
 }
 
 #[test]
+fn the_next_agent_is_told_what_was_denied() {
+    let (mut scene, beta) = two_agents("");
+    scene.begin();
+    let edit = json!({"toolCallId": "a", "title": "Edit", "kind": "edit", "locations": [{"path": "/setup.py"}]});
+    let asked = scene.agent.ask(edit);
+    let question = scene.editor.expect("session/request_permission");
+    crate::sharing::choose(&mut scene.editor, &question, "reject_once");
+    scene.agent.answer(&asked);
+    scene.agent.tool(json!({"toolCallId": "a", "title": "Edit", "status": "failed"}));
+    scene.agent.exit(1);
+    let blocks = beta.opened().answers("understood");
+    assert_has(first_text(&blocks), "[tool call, denied] Edit");
+    assert!(!first_text(&blocks).contains("Files touched"));
+}
+
+#[test]
 fn no_failover_after_a_cancel_a_bad_prompt_or_a_quoted_limit() {
     let (mut scene, beta) = two_agents("");
     let (id, prompt) = scene.begin();

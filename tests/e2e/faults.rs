@@ -32,6 +32,19 @@ fn noise_and_stray_answers_are_dropped() {
 }
 
 #[test]
+fn noise_without_a_line_break_hides_no_message_and_a_logged_one_is_not_doubled() {
+    let mut scene = Scene::new();
+    let (id, prompt) = scene.begin();
+    for (noise, text) in [("Loading...", "kept"), ("DEBUG sent: ", " doubled")] {
+        scene.agent.write(noise);
+        scene.agent.say(text);
+    }
+    scene.agent.write("\rprogress 100%");
+    scene.agent.end(&prompt, "end_turn");
+    assert_eq!(scene.editor.turn(&id).text(), "kept");
+}
+
+#[test]
 fn early_updates_wait_for_their_session_and_late_ones_pass() {
     let world = World::new();
     let stage = world.agent("alpha");

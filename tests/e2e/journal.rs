@@ -193,6 +193,16 @@ fn secrets_are_never_stored_and_a_deleted_session_leaves_no_trace() {
 }
 
 #[test]
+fn a_key_that_only_a_later_caller_knows_is_not_stored() {
+    let world = World::new();
+    world.run(&["ask", "--session", "work", "@echo first"]).exits(0);
+    let mut later = world.command(&["ask", "--session", "work", "@echo use later-key-0123"]);
+    Running::of(later.env("NEW_API_KEY", "later-key-0123")).finish().exits(0);
+    world.run(&["session", "close", "work"]).exits(0);
+    assert!(!is_on_disk(&world.root.join("tower"), "later-key-0123"));
+}
+
+#[test]
 fn a_session_that_is_open_cannot_be_deleted_or_closed_from_outside() {
     let mut scene = Scene::new();
     scene.works();

@@ -77,3 +77,12 @@ fn a_broken_manifest_is_named_with_its_line_and_spoils_nothing_else() {
     assert_has(outcome.stdout, "good");
     world.route(&["--target", "bad", "go"]).finish().exits(2).notes("bad.toml:2");
 }
+
+#[test]
+fn an_editor_is_told_when_a_settings_file_breaks() {
+    let mut scene = Scene::new();
+    scene.works();
+    scene.world.config("failover = nope");
+    scene.editor.until(|message| message.to_string().contains("config.toml"));
+    scene.works();
+}

@@ -77,6 +77,15 @@ pub fn learn(settings: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str
     }
 }
 
+/// The variables whose secrets are in this text, for another process to [`learn`].
+pub fn variables_in(text: &str) -> Vec<(String, String)> {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    variables
+        .filter(|(name, value)| secret_in(name, value).is_some_and(|secret| text.contains(secret)))
+        .collect()
+}
+
 pub fn hide(text: &str) -> String {
     known().hide(text)
 }

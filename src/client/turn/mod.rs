@@ -129,6 +129,12 @@ fn settle(job: &mut Job, config: &Config) -> Terms {
         plans: job.plans,
         options: job.options.clone(),
         has_witness: job.witness.is_some(),
+        keys: job
+            .prompt
+            .iter()
+            .filter_map(|block| block.get("resource").unwrap_or(block)["text"].as_str())
+            .flat_map(crate::base::secrets::variables_in)
+            .collect(),
         ..Terms::default()
     }
 }

@@ -276,7 +276,8 @@ impl History {
 fn half_done(turn: &TurnRecord, limit: usize) -> String {
     format!(
         "## The request below is half done\nAnother agent was stopped in it. Do not repeat what it completed. \
-         A tool call that did not complete may still have had its effect: check before you redo it.{}",
+         A tool call that did not complete may still have had its effect: check before you redo it. \
+         One that was denied did not run, and stays denied.{}",
         clip(&turn.account(), limit)
     )
 }

@@ -8,6 +8,9 @@ use crate::acp::tool::Tool;
 use crate::acp::{Object, Raw, field, kind};
 use crate::base::clip::{Clip, clip};
 
+/// The status of a tool call that the user or their flag has refused.
+const DENIED: &str = "denied";
+
 pub struct TurnRecord {
     pub number: u32,
     pub time: i64,
@@ -116,6 +119,14 @@ impl TurnRecord {
             {
                 self.tool(&update.body().fields())
             }
+            Entry::Refusal(refusal) => {
+                if let Some(Step::Tool { tool, status, output, .. }) = self.step_of(&refusal.id) {
+                    if tool.title.is_empty() {
+                        tool.title.clone_from(&refusal.title);
+                    }
+                    (*status, *output) = (DENIED.into(), String::new());
+                }
+            }
             Entry::End(end) => {
                 self.end = Some(end.clone());
                 for step in &mut self.steps {
@@ -128,27 +139,31 @@ impl TurnRecord {
         }
     }
 
-    fn tool(&mut self, update: &Object<'_>) {
-        let id = update.text(field::TOOL_CALL_ID).unwrap_or_default();
-        if !self.tools.contains_key(&*id) {
-            self.tools.insert(id.to_string(), self.dropped + self.steps.len());
+    /// The step of a tool call, which is added if it is new.
+    fn step_of(&mut self, id: &str) -> Option<&mut Step> {
+        if !self.tools.contains_key(id) {
+            self.tools.insert(id.into(), self.dropped + self.steps.len());
             self.push(Step::Tool {
-                id: id.to_string(),
+                id: id.into(),
                 tool: Tool::default(),
                 status: "pending".into(),
                 output: String::new(),
             });
         }
-        let Some(Step::Tool { tool, status, output, .. }) =
-            self.steps.get_mut(self.tools[&*id] - self.dropped)
-        else {
-            return;
-        };
-        tool.merge(update);
-        if let Some(now) = update.text("status") {
-            *status = now.into();
-        }
+        self.steps.get_mut(self.tools[id] - self.dropped)
+    }
+
+    fn tool(&mut self, update: &Object<'_>) {
         let limit = if self.keeps_outputs { self.limit } else { self.limit / 32 };
+        let id = update.text(field::TOOL_CALL_ID).unwrap_or_default();
+        let Some(Step::Tool { tool, status, output, .. }) = self.step_of(&id) else { return };
+        tool.merge(update);
+        match update.text("status") {
+            // Agents report a denied call as failed.
+            now if status == DENIED && now.as_ref().is_none_or(|now| now == "failed") => return,
+            Some(now) => *status = now.into(),
+            None => {}
+        }
         match tool_output(update) {
             Some(ToolOutput::Whole(text)) => *output = clip(text.trim(), limit),
             Some(ToolOutput::Streamed(text) | ToolOutput::Data(text)) => {
@@ -174,7 +189,9 @@ impl TurnRecord {
     /// The files that its tool calls changed, or may have.
     pub fn files(&self) -> impl Iterator<Item = &String> {
         let edits = self.steps.iter().filter_map(|step| match step {
-            Step::Tool { tool, .. } if tool.is_edit() => Some(&tool.paths),
+            Step::Tool { tool, status, .. } if tool.is_edit() && status != DENIED => {
+                Some(&tool.paths)
+            }
             _ => None,
         });
         edits.flatten()
