@@ -170,7 +170,8 @@ impl From<AnyPath> for Spelling {
 /// For a message: the first few, and how many more there are.
 pub fn listed(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
     const SHOWN: usize = 20;
-    let names: Vec<_> = paths.into_iter().map(|path| path.as_ref().display().to_string()).collect();
+    let on_one_line = |path: &Path| path.to_string_lossy().replace('\n', "\\n");
+    let names: Vec<_> = paths.into_iter().map(|path| on_one_line(path.as_ref())).collect();
     match names.len().saturating_sub(SHOWN) {
         0 => names.join(", "),
         more => format!("{} and {more} more", names[..SHOWN].join(", ")),

@@ -375,7 +375,9 @@ fn on_a_copy(
 ) {
     let git = crate::base::repository::git_folders(checkout);
     for own in git.iter().chain(&task.readable).map(PathBuf::as_path).chain([checkout]) {
-        if task.mounted.is_none() || !own.starts_with(checkout) {
+        // A rule for a linked worktree's own folder would hide the layer over its repository.
+        let is_layered = task.layers.iter().any(|layer| own.starts_with(&layer.path));
+        if task.mounted.is_none() || !(own.starts_with(checkout) || is_layered) {
             sandbox.set(own, Access::Read);
         }
     }

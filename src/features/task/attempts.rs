@@ -332,7 +332,10 @@ impl<'a> Run<'a> {
         (outcome.verdict, outcome.checks, outcome.notes) =
             (Some(judgement.verdict), judgement.checks.clone(), judgement.notes.clone());
         if judgement.verdict != Verdict::Failed {
-            let was_resumed = |kind| kind == Kind::Cancelled && self.interruption.is_none();
+            let was_resumed = |kind| {
+                matches!(kind, Kind::Cancelled | Kind::NotVerified | Kind::Conflict)
+                    && self.interruption.is_none()
+            };
             outcome.cause.take_if(|cause| cause.kind == Kind::EmptyTurn || was_resumed(cause.kind));
         }
         outcome.history.resize(outcome.attempts.max(1) as usize - 1, Attempt::default());

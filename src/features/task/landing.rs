@@ -1,12 +1,12 @@
 //! Bringing a task's changes into the user's files, and taking them out again.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::head::Head;
 use super::record::{State, Task};
-use super::workspace;
+use super::{Context, workspace};
 use crate::base::changes::{self, Changes, Conflicts, listed};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
@@ -14,6 +14,7 @@ use crate::base::home::Home;
 
 /// Starts the note on why a result that passed has stayed out of the files.
 pub const NOT_APPLIED: &str = "Not applied";
+const LOCK_POLL: Duration = Duration::from_millis(100);
 
 /// One writer of a checkout at a time, across processes.
 pub fn lock_checkout(home: &Home, root: &std::path::Path) -> Result<File> {
@@ -22,6 +23,19 @@ pub fn lock_checkout(home: &Home, root: &std::path::Path) -> Result<File> {
     let message = format!("another task is changing {}", root.display());
     files::lock_within(lock, Duration::from_secs(10))
         .ok_or_else(|| Error::new(Kind::Conflict, message, "wait for it: see `tower task list`"))
+}
+
+/// Held from the last look at the user's files to the landing. Without it, tasks that end together
+/// would each be judged without the others' changes.
+pub async fn wait_for_turn(context: &Context<'_>, root: &std::path::Path) -> Result<File> {
+    let path = workspace::project_folder(context.home, root).join("landing.lock");
+    let lock = files::open_private(&path).map_err(|cause| Error::file("write", &path, cause))?;
+    while let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        context.progress.status("waiting for another task's result to land");
+        tokio::time::timeout(LOCK_POLL, context.progress.stopped()).await.ok();
+        context.progress.go_on()?;
+    }
+    Ok(lock)
 }
 
 const MARKED: &str = "A merge has left conflict markers, which no check has seen, in";
@@ -86,7 +100,9 @@ pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts)
     if head.commit.is_none()
         || (&head.commit, &head.operation) != (&task.head.commit, &task.head.operation)
     {
-        head.check_is_at_rest().and_then(|()| head.check_is_on(&task.head))?;
+        head.check_is_at_rest()?;
+        head.check_is_on(&task.head)
+            .map_err(|error| Error { hint: "switch back, then try again".into(), ..error })?;
     }
     let done = task.journal(home).last()?.filter(|own| !own.is_undo).map(|own| own.changes);
     let done = done.map_or_else(|| task.changes(home), Ok)?;

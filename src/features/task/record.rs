@@ -23,6 +23,8 @@ use crate::store::{Store, TaskFilter};
 #[serde(default)]
 pub struct Options {
     pub checks: Vec<String>,
+    /// Nobody named them, so the checks of other packages that the agent changes run too.
+    pub checks_by_convention: bool,
     pub targets: Vec<String>,
     pub model: Option<String>,
     pub race: usize,
@@ -45,6 +47,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             checks: Vec::new(),
+            checks_by_convention: false,
             targets: Vec::new(),
             model: None,
             race: 1,
@@ -260,14 +263,15 @@ impl Task {
                 "leave out --model",
             ));
         }
-        let (check_folder, found) = checks::find(&root, cwd, &options.checks)?;
-        if found.iter().any(|check| check.trim().is_empty()) {
+        let found = checks::find(&root, cwd, &options.checks)?;
+        if found.checks.iter().any(|check| check.trim().is_empty()) {
             return Err(Error::usage(
                 "a check is blank, and would pass whatever was done",
                 "give a command in --check, or in `checks` of .tower.toml",
             ));
         }
-        options.checks = found;
+        options.checks = found.checks;
+        options.checks_by_convention |= found.by_convention;
         let below = |folder: &Path| folder.strip_prefix(&root).unwrap_or(Path::new("")).to_owned();
         Ok(Self {
             id: uuid::Uuid::new_v4().simple().to_string()[..8].into(),
@@ -275,7 +279,7 @@ impl Task {
             unhidden: Some(text),
             created: format!("{:.0}", jiff::Timestamp::now()),
             folder: below(cwd),
-            check_folder: below(&check_folder),
+            check_folder: below(&found.folder),
             head: Head::of(&root),
             root,
             options,

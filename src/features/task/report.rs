@@ -185,13 +185,12 @@ pub fn details(task: &Task) -> Vec<String> {
         true => String::new(),
         false => format!(" in {}", task.check_folder.display()),
     };
-    for (check, before) in outcome.checks.iter().zip(task.baseline.iter().flatten()) {
-        rows.push(format!(
-            "Checked  `{}`{place} {}; before the change it {}",
-            check.command,
-            result(check),
-            result(before)
-        ));
+    for (at, check) in outcome.checks.iter().enumerate() {
+        let more = match task.baseline.iter().flatten().nth(at) {
+            Some(before) => format!("before the change it {}", result(before)),
+            None => "it ran because the change reaches that package".into(),
+        };
+        rows.push(format!("Checked  `{}`{place} {}; {more}", check.command, result(check)));
         rows.extend(quoted(&check.output).filter(|_| outcome.question.is_none()));
     }
     if let Some((commit, branch)) = task.commit.as_ref().zip(task.commit_branch.as_ref()) {

@@ -132,6 +132,10 @@ async fn work_and_land(context: &Context<'_>, task: &mut Task, agents: &[String]
 
     let is_due =
         |task: &Task| task.options.apply && task.outcome.verdict.is_some_and(Verdict::is_applied);
+    let _turn = match is_due(task) {
+        true => Some(landing::wait_for_turn(context, &task.root).await?),
+        false => None,
+    };
     let mut edited = workspace.edited_meanwhile(context);
     task.untouched = edited.is_empty() && !workspace.may_leak(context);
     drop(workspace);

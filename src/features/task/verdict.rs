@@ -175,7 +175,31 @@ impl Judge<'_> {
         checks::run(self.context, self.task, &stage, purpose).await
     }
 
-    pub async fn judge(mut self) -> Result<Judgement> {
+    pub async fn judge(self) -> Result<Judgement> {
+        let Self { context, task, changes, .. } = self;
+        let changed = folders_with_code(changes).map(|folder| task.root.join(folder)).collect();
+        let more = match task.options.checks_by_convention {
+            true => checks::for_other_packages(
+                &task.root,
+                &task.root.join(&task.check_folder),
+                &changed,
+            ),
+            false => Vec::new(),
+        };
+        if more.is_empty() {
+            return self.by_the_checks().await;
+        }
+        let mut wider = task.clone();
+        wider.options.checks = more;
+        let stage = self.workspace.stage(context, &wider, &Changes::default(), Side::Checks)?;
+        let before =
+            checks::run(context, &wider, &stage, "the other packages as they were").await?;
+        wider.options.checks.splice(..0, task.options.checks.clone());
+        wider.baseline.get_or_insert_default().extend(before);
+        Judge { task: &wider, ..self }.by_the_checks().await
+    }
+
+    async fn by_the_checks(mut self) -> Result<Judgement> {
         if self.changes.files().next().is_none() {
             return Ok(Judgement::new(
                 Verdict::Failed,
@@ -403,7 +427,6 @@ impl Judge<'_> {
     /// A check that passes with a package spoiled does not cover it.
     async fn check_coverage(&mut self, judgement: &mut Judgement) -> Result<()> {
         let (context, task, changes) = (self.context, self.task, self.changes);
-        let is_manifest = |path: &Path| MANIFESTS.iter().any(|manifest| path.ends_with(manifest));
         let has_manifest = |folder: &Path| {
             let exists = |file: PathBuf| {
                 changes
@@ -416,13 +439,7 @@ impl Judge<'_> {
             path.ancestors().find(|folder| has_manifest(folder)).unwrap_or(Path::new("")).to_owned()
         };
         let own = package_of(&task.check_folder);
-        let code = changes.files().filter(|(path, _)| is_source(path) || is_manifest(path));
-        let changed: BTreeSet<_> = code
-            .filter_map(|(path, _)| path.parent())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(package_of)
-            .collect();
+        let changed: BTreeSet<_> = folders_with_code(changes).map(package_of).collect();
         let may_leak = judgement.verdict == Verdict::Passing && self.workspace.may_leak(context);
         let doubtful: Vec<_> =
             changed.into_iter().filter(|package| *package != own || may_leak).collect();
@@ -461,6 +478,16 @@ impl Judge<'_> {
         }
         Ok(())
     }
+}
+
+fn is_manifest(path: &Path) -> bool {
+    MANIFESTS.iter().any(|manifest| path.ends_with(manifest))
+}
+
+/// Each folder in which source code or a manifest has changed, once.
+fn folders_with_code(changes: &Changes) -> impl Iterator<Item = &Path> {
+    let code = changes.files().filter(|(path, _)| is_source(path) || is_manifest(path));
+    code.filter_map(|(path, _)| path.parent()).collect::<BTreeSet<_>>().into_iter()
 }
 
 /// Whether the request is about the tests that still fail.

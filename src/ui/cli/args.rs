@@ -28,7 +28,7 @@ pub enum Command {
     Ask(Box<Route>),
     /// Show what a turn has changed
     Diff(super::changes::Turn),
-    /// Take back what a turn has changed, and nothing of yours
+    /// Take back what a turn has changed, and keep your later edits
     Undo(super::changes::Undo),
     /// Route prompts, and manage the agents that they go to
     #[command(subcommand)]

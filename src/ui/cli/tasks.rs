@@ -169,6 +169,7 @@ pub async fn run(home: &Home, run: Run, output: &mut Output) -> Result<()> {
     let text = prompt::of_words(&run.task)?;
     let permissions = run.permissions.for_folder(working_folder(run.cwd)?)?;
     let options = Options {
+        checks_by_convention: false,
         checks: run.check,
         targets: run.target.into_iter().filter(|name| name != crate::base::config::AUTO).collect(),
         model: run.model,

@@ -82,12 +82,13 @@ fn a_linked_worktree_and_a_sparse_checkout_work_like_any_other() {
         let main = world.project.clone();
         world.project = world.root.join("linked");
         let before = picture(&main);
-        let script =
-            "write app.txt fixed\nwrite far/new x\nrun git add --sparse -A && git commit -qm mine";
+        let script = "write app.txt fixed\nwrite far/new x\n\
+                      run git add --sparse -A && git commit -qm mine && echo committed";
         let report = task(&world, &format!("git status && {FIXED}"), &["--approve-all"], script)
             .exits(0)
             .json();
         assert_eq!(report["files"], json!(["app.txt", "far/new"]));
+        assert_has(&report["said"], "committed");
         assert_eq!(differences(&main, &before), [""; 0]);
     }
 }
@@ -160,5 +161,16 @@ fn a_delegate_works_on_the_copy_and_cannot_start_a_task_on_the_checkout() {
 tool delegate {"agent": "alpha", "prompt": "write app.txt fixed"}"#;
         task(&world, FIXED, &["--approve-all", "--no-apply"], script).exits(0);
         assert!(differences(&world.project, &before).iter().all(|own| own.starts_with(".git/")));
+    }
+}
+
+#[test]
+fn a_folder_that_holds_an_ignored_file_is_not_replaced_by_a_file() {
+    for (_, world) in worlds() {
+        shell(&world, "echo '*.local' > .gitignore; mkdir conf; touch conf/a conf/my.local");
+        let script = "write app.txt fixed\nrun rm -r conf; echo x > conf";
+        let report = task(&world, FIXED, &["--approve-all"], script).exits(0).json();
+        assert_eq!(report["undelivered"], json!(["conf"]));
+        assert!(world.project.join("conf/my.local").exists());
     }
 }

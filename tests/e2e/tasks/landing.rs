@@ -204,3 +204,25 @@ fn the_patch_applies_and_a_repository_inside_is_another_project() {
     let mut inside = world.command(&["task", "show"]);
     Running::of(inside.current_dir(world.project.join("inner"))).finish().exits(4);
 }
+
+#[test]
+fn tasks_that_end_together_are_judged_with_each_others_changes() {
+    let world = scripted(&[BROKEN]);
+    let at_most_one = "test $(cat *.new | grep -c x) -le 1";
+    let start = |name: &str| {
+        let script = format!("write {name}.new x\\n");
+        Running::of(&mut world.command(&[
+            "run",
+            "--json",
+            "--check",
+            at_most_one,
+            "--attempts",
+            "1",
+            &script,
+        ]))
+    };
+    let running = ["a", "b", "c", "d"].map(start);
+    let applied = running.map(|task| task.finish().json()["state"] == "applied");
+    assert_eq!(applied.iter().filter(|is_applied| **is_applied).count(), 1);
+    shell(&world, at_most_one);
+}

@@ -19,7 +19,9 @@ once!(
     pnpm_goes_on_after_a_failure,
     uv_editable,
     pnpm_workspace,
-    cargo_workspace
+    cargo_workspace,
+    a_changed_dependency,
+    tests_from_a_macro
 );
 
 /// In the templates, `NAME` and `VALUE` are filled in. Each test expects its function to return 1.
@@ -339,4 +341,45 @@ fn cargo_workspace(world: &mut World) {
         let output = baseline["output"].as_str().unwrap();
         assert!(baseline["passed"] == false && !output.contains("Compiling beside"), "{baseline}");
     }
+}
+
+fn a_changed_dependency(world: &mut World) {
+    set_up(world);
+    let package = |name: &str| format!("[package]\nname = '{name}'\nedition = '2021'\n");
+    write_all(
+        world,
+        &[
+            (".gitignore", "target\n"),
+            ("Cargo.toml", "[workspace]\nresolver = '2'\nmembers = ['app', 'base']\n"),
+            ("app/Cargo.toml", &(package("app") + "[dependencies]\nbase.path = '../base'\n")),
+            ("app/src/lib.rs", "pub fn two() -> u8 { base::two() }\n"),
+            ("app/tests/app.rs", "#[test]\nfn is_two() { assert_eq!(app::two(), 2) }\n"),
+            ("base/Cargo.toml", &package("base")),
+            ("base/src/lib.rs", "pub fn two() -> u8 { 2 }\npub fn six() -> u8 { 6 }\n"),
+            ("base/tests/base.rs", "#[test]\nfn is_six() { assert_eq!(base::six(), 6) }\n"),
+        ],
+    );
+    shell(world, "cargo test --quiet");
+    assert_verdict(world, "", "run sed -i s/2/3/ base/src/lib.rs app/tests/app.rs", "needs_review");
+    world.project.push("app");
+    for (script, verdict) in [
+        ("run sed -i s/2/3/ ../base/src/lib.rs tests/app.rs", "needs_review"),
+        ("run sed -i s/6/7/ ../base/src/lib.rs", "failed"),
+        ("run sed -i s/6/7/ ../base/src/lib.rs ../base/tests/base.rs", "needs_review"),
+        ("run sed -i s/6/2*3/ ../base/src/lib.rs", "passing"),
+    ] {
+        assert_verdict(world, "", script, verdict);
+    }
+}
+
+fn tests_from_a_macro(world: &mut World) {
+    set_up(world);
+    let code = "macro_rules! case { ($name:ident, $value:expr) => { #[test] fn $name() { assert_eq!(crate::two(), $value) } } }\n\
+                pub fn two() -> u8 { 3 }\n#[cfg(test)]\nmod tests {\n    case!(is_two, 2);\n}\n";
+    write_all(
+        world,
+        &[("Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n"), ("src/lib.rs", code)],
+    );
+    assert_verdict(world, "", "run sed -i 's/, 2)/, 3)/' src/lib.rs", "needs_review");
+    assert_verdict(world, "", "run sed -i 's/{ 3 }/{ 2 }/' src/lib.rs", "verified");
 }

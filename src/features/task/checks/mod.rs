@@ -15,7 +15,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub use self::deciders::Deciders;
-pub use self::find::find;
+pub use self::find::{find, for_other_packages};
 pub use self::results::{Comparison, Tests};
 pub use self::variants::{Variants, is_source};
 use super::Context;

@@ -309,10 +309,7 @@ impl Variants {
                 || is_setting(path, [&old, &new], &deciders.programs)
             {
                 as_it_was = Some(before.clone());
-            } else if is_rust
-                && old_tests.len() + new_tests.len() > 0
-                && split_rust(&old).1 != split_rust(&new).1
-            {
+            } else if is_rust && split_rust(&old).1 != split_rust(&new).1 {
                 all.has_tested_module |= before.is_none();
                 all.adds_tests |= !new_tests.is_subset(&old_tests);
                 let ((old_code, old_tests), (new_code, new_tests)) =

@@ -108,6 +108,15 @@ impl Harvester<'_> {
                 held_back.insert(path);
                 continue;
             };
+            // A file cannot take the place of a folder in which something stays.
+            let replaces_a_folder = before.as_ref().is_some_and(Entry::is_folder)
+                && after.as_ref().is_some_and(|after| !after.is_folder());
+            let shared = self.snapshot.shared.iter().map(|(shared, _)| &shared.0);
+            let mut staying = held_back.iter().copied().chain(shared);
+            if replaces_a_folder && staying.any(|inner: &PathBuf| inner.starts_with(path)) {
+                held_back.insert(path);
+                continue;
+            }
             let is_checks_own =
                 after.is_some() && !is_wanted && self.leftovers.0.get(path) == Some(&after);
             if !is_checks_own && before != after {
