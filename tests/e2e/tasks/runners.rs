@@ -21,7 +21,7 @@ once!(
     pnpm_workspace,
     cargo_workspace,
     a_changed_dependency,
-    tests_from_a_macro
+    tests_from_a_macro_ahead_of_the_code
 );
 
 /// In the templates, `NAME` and `VALUE` are filled in. Each test expects its function to return 1.
@@ -372,10 +372,10 @@ fn a_changed_dependency(world: &mut World) {
     }
 }
 
-fn tests_from_a_macro(world: &mut World) {
+fn tests_from_a_macro_ahead_of_the_code(world: &mut World) {
     set_up(world);
     let code = "macro_rules! case { ($name:ident, $value:expr) => { #[test] fn $name() { assert_eq!(crate::two(), $value) } } }\n\
-                pub fn two() -> u8 { 3 }\n#[cfg(test)]\nmod tests {\n    case!(is_two, 2);\n}\n";
+                #[cfg(test)]\nmod tests {\n    case!(is_two, 2);\n}\npub fn two() -> u8 { 3 }\n";
     write_all(
         world,
         &[("Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n"), ("src/lib.rs", code)],

@@ -5,6 +5,7 @@ mod examples;
 mod find;
 mod python;
 mod results;
+mod rust;
 mod unittest;
 mod variants;
 mod verbose;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Deciders, MANIFESTS};
+use super::{Deciders, MANIFESTS, rust};
 use crate::base::changes::{Change, Changes, Entry, Objects};
 
 const READ_SIZE: usize = 4 << 20;
@@ -125,15 +125,6 @@ fn is_among_tests(path: &Path) -> bool {
         || ["_test", "_tests", ".test", "-test", ".spec", "_spec"]
             .iter()
             .any(|ending| stem.ends_with(ending))
-}
-
-/// A Rust file's code, and the tests that follow it.
-fn split_rust(text: &str) -> (&str, &str) {
-    static MODULE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^#\[cfg\(test\)\]\s*(?:#\[.*\]\s*)*mod [a-z_0-9]+ \{|^#\[test\]")
-            .expect("a test reads it")
-    });
-    text.split_at(MODULE.find(text).map_or(text.len(), |found| found.start()))
 }
 
 /// The new manifest with what decides the checks as it was. `None` if that is the same, or unreadable.
@@ -309,22 +300,18 @@ impl Variants {
                 || is_setting(path, [&old, &new], &deciders.programs)
             {
                 as_it_was = Some(before.clone());
-            } else if is_rust && split_rust(&old).1 != split_rust(&new).1 {
+            } else if is_rust
+                && let [old, new] = [&old, &new].map(|text| rust::split(text))
+                && old.tests != new.tests
+            {
                 all.has_tested_module |= before.is_none();
                 all.adds_tests |= !new_tests.is_subset(&old_tests);
-                let ((old_code, old_tests), (new_code, new_tests)) =
-                    (split_rust(&old), split_rust(&new));
                 if before.is_some() && after.is_some() {
-                    all.new_tests.set(
-                        path,
-                        before.clone(),
-                        holding([old_code, new_tests].concat())?,
-                    );
-                    let new_code = with_old_examples
-                        .as_deref()
-                        .map_or(new_code, |with_old_example| split_rust(with_old_example).0);
-                    as_it_was = (!old_tests.is_empty() || with_old_examples.is_some())
-                        .then(|| holding([new_code, old_tests].concat()))
+                    all.new_tests.set(path, before.clone(), holding(old.code + &new.tests)?);
+                    let new_code =
+                        with_old_examples.as_ref().map_or(new.code, |text| rust::split(text).code);
+                    as_it_was = (!old.tests.is_empty() || with_old_examples.is_some())
+                        .then(|| holding(new_code + &old.tests))
                         .transpose()?;
                 }
             } else if name.contains("lock") || name == "go.mod" || name == "go.sum" {
