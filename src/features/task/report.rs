@@ -185,12 +185,15 @@ pub fn details(task: &Task) -> Vec<String> {
         true => String::new(),
         false => format!(" in {}", task.check_folder.display()),
     };
-    for (at, check) in outcome.checks.iter().enumerate() {
-        let more = match task.baseline.iter().flatten().nth(at) {
-            Some(before) => format!("before the change it {}", result(before)),
-            None => "it ran because the change reaches that package".into(),
-        };
-        rows.push(format!("Checked  `{}`{place} {}; {more}", check.command, result(check)));
+    for check in &outcome.checks {
+        let own = || task.baseline.iter().flatten().find(|own| own.command == check.command);
+        let before = check.before.as_deref().or_else(own);
+        rows.push(format!(
+            "Checked  `{}`{place} {}{}",
+            check.command,
+            result(check),
+            before.map_or(String::new(), |own| format!("; before the change it {}", result(own)))
+        ));
         rows.extend(quoted(&check.output).filter(|_| outcome.question.is_none()));
     }
     if let Some((commit, branch)) = task.commit.as_ref().zip(task.commit_branch.as_ref()) {

@@ -1,10 +1,10 @@
 //! Judging a task's changes by the tower's own runs of the checks. `docs/tasks.md` has the rules.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Context;
-use super::checks::{self, Check, Comparison, Deciders, MANIFESTS, Variants, all_pass, is_source};
+use super::checks::{self, Check, Comparison, Deciders, Variants, all_pass};
+use super::reach::Reach;
 use super::record::{Task, Verdict};
 use super::workspace::{Side, Workspace};
 use crate::base::changes::{Changes, listed};
@@ -12,7 +12,6 @@ use crate::base::error::{Error, Kind, Result};
 
 /// A failing baseline that is quicker than this runs twice, since a flaky one would make any change a fix.
 const REPEATED_SECONDS: f64 = 10.0;
-const MOST_PACKAGES: usize = 8;
 const SCRIPT_SIZE: usize = 1 << 20;
 
 pub struct Judgement {
@@ -125,7 +124,7 @@ fn deciders(context: &Context<'_>, task: &Task, changes: &Changes) -> Deciders {
 }
 
 /// All checks' tests beside an earlier run's. A check that names no test counts as one.
-fn compare(now: &[Check], before: &[Check]) -> Comparison {
+pub fn compare(now: &[Check], before: &[Check]) -> Comparison {
     let mut all = Comparison::default();
     for (now, before) in now.iter().zip(before) {
         let (mut own, name) =
@@ -176,27 +175,19 @@ impl Judge<'_> {
     }
 
     pub async fn judge(self) -> Result<Judgement> {
-        let Self { context, task, changes, .. } = self;
-        let changed = folders_with_code(changes).map(|folder| task.root.join(folder)).collect();
-        let more = match task.options.checks_by_convention {
-            true => checks::for_other_packages(
-                &task.root,
-                &task.root.join(&task.check_folder),
-                &changed,
-            ),
-            false => Vec::new(),
-        };
-        if more.is_empty() {
+        let Some(Reach { task, notes }) =
+            Reach::of(self.context, self.task, self.workspace, self.changes).await?
+        else {
             return self.by_the_checks().await;
+        };
+        let own = &self.task.options.checks;
+        let mut judgement = Judge { task: &task, ..self }.by_the_checks().await?;
+        for (check, before) in judgement.checks.iter_mut().zip(task.baseline.into_iter().flatten())
+        {
+            check.before = (!own.contains(&check.command)).then(|| before.into());
         }
-        let mut wider = task.clone();
-        wider.options.checks = more;
-        let stage = self.workspace.stage(context, &wider, &Changes::default(), Side::Checks)?;
-        let before =
-            checks::run(context, &wider, &stage, "the other packages as they were").await?;
-        wider.options.checks.splice(..0, task.options.checks.clone());
-        wider.baseline.get_or_insert_default().extend(before);
-        Judge { task: &wider, ..self }.by_the_checks().await
+        judgement.notes.extend(notes);
+        Ok(judgement)
     }
 
     async fn by_the_checks(mut self) -> Result<Judgement> {
@@ -320,6 +311,13 @@ impl Judge<'_> {
                 );
                 return Ok(Judgement::weakened(now, note));
             }
+            // Tests that could not even start before the change were not seen in the baseline.
+            let gone = compare(&now, &as_they_were).gone;
+            if !all_pass(&before) && !gone.is_empty() {
+                let note =
+                    format!("These tests would run, but are gone or skipped: {}.", listed(&gone));
+                return Ok(Judgement::weakened(now, note));
+            }
         }
 
         let mut is_shown = !result.mended.is_empty();
@@ -423,71 +421,6 @@ impl Judge<'_> {
             ..Judgement::new(Verdict::Failed, now, note)
         }
     }
-
-    /// A check that passes with a package spoiled does not cover it.
-    async fn check_coverage(&mut self, judgement: &mut Judgement) -> Result<()> {
-        let (context, task, changes) = (self.context, self.task, self.changes);
-        let has_manifest = |folder: &Path| {
-            let exists = |file: PathBuf| {
-                changes
-                    .get(&file)
-                    .map_or_else(|| task.root.join(&file).exists(), |own| own.after.is_some())
-            };
-            MANIFESTS.iter().any(|name| exists(folder.join(name)))
-        };
-        let package_of = |path: &Path| {
-            path.ancestors().find(|folder| has_manifest(folder)).unwrap_or(Path::new("")).to_owned()
-        };
-        let own = package_of(&task.check_folder);
-        let changed: BTreeSet<_> = folders_with_code(changes).map(package_of).collect();
-        let may_leak = judgement.verdict == Verdict::Passing && self.workspace.may_leak(context);
-        let doubtful: Vec<_> =
-            changed.into_iter().filter(|package| *package != own || may_leak).collect();
-        let mut uncovered = Vec::new();
-        for package in doubtful.iter().take(MOST_PACKAGES) {
-            let is_meant = |path: &Path| {
-                let is_code = if *package == own {
-                    changes.get(path).is_some()
-                } else {
-                    is_source(path) || changes.get(path).is_some()
-                };
-                is_code
-                    && path.starts_with(package)
-                    && !is_manifest(path)
-                    && path.parent().map(package_of).as_ref() == Some(package)
-            };
-            let stage = self.workspace.stage_spoiled(context, task, changes, is_meant)?;
-            let purpose = format!("whether {} is covered", Path::new(".").join(package).display());
-            if all_pass(&checks::run(context, task, &stage, &purpose).await?) {
-                uncovered.push(package);
-            }
-        }
-        if uncovered.contains(&&own) {
-            judgement.verdict = Verdict::Unverified;
-            judgement.notes.push("The checks pass even with the changed files spoiled. With no sandbox, they may have run your own files in place of the copy's.".into());
-        } else if !uncovered.is_empty() {
-            let names = uncovered.iter().map(|own| {
-                if own.as_os_str().is_empty() { Path::new("the top folder") } else { own }
-            });
-            judgement.hold_back(format!(
-                "No check covers {}: they pass even with all its code spoiled.",
-                listed(names)
-            ));
-        } else if doubtful.len() > MOST_PACKAGES {
-            judgement.hold_back(format!("It changes {} packages, and only {MOST_PACKAGES} were tried for a check that covers them.", doubtful.len()));
-        }
-        Ok(())
-    }
-}
-
-fn is_manifest(path: &Path) -> bool {
-    MANIFESTS.iter().any(|manifest| path.ends_with(manifest))
-}
-
-/// Each folder in which source code or a manifest has changed, once.
-fn folders_with_code(changes: &Changes) -> impl Iterator<Item = &Path> {
-    let code = changes.files().filter(|(path, _)| is_source(path) || is_manifest(path));
-    code.filter_map(|(path, _)| path.parent()).collect::<BTreeSet<_>>().into_iter()
 }
 
 /// Whether the request is about the tests that still fail.

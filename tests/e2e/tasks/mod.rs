@@ -3,6 +3,7 @@
 mod conversation;
 mod copy;
 mod landing;
+mod monorepos;
 mod played;
 mod real;
 mod runners;

@@ -20,7 +20,8 @@ once!(
     uv_editable,
     pnpm_workspace,
     cargo_workspace,
-    a_changed_dependency,
+    tests_that_could_not_start,
+    a_mock_in_a_setup_file,
     tests_from_a_macro_ahead_of_the_code
 );
 
@@ -41,7 +42,7 @@ fn fill([file, start, entry, end]: [&str; 4], entries: &[(&str, u8)]) -> (String
 }
 
 /// The real tools, the scripted agent and an empty repository.
-fn set_up(world: &mut World) {
+pub fn set_up(world: &mut World) {
     let (toolchain, rig) =
         (Path::new(env!("CARGO")).parent().unwrap().display(), std::env::var("TOWER_RIG").unwrap());
     let path = format!(
@@ -192,7 +193,7 @@ fn vitest(world: &mut World) {
 }
 
 #[track_caller]
-fn assert_verdict(world: &World, check: &str, script: &str, verdict: &str) {
+pub fn assert_verdict(world: &World, check: &str, script: &str, verdict: &str) {
     let options = ["--no-apply", "--approve-all", "--attempts", "1"];
     let report = task(world, check, &options, script).json();
     assert_eq!(report["verdict"], verdict, "{script}: {report}");
@@ -263,7 +264,7 @@ fn only_the_fix_lands(world: &mut World, agent: &str, check: &str, file: &str, c
     }
 }
 
-fn write_all(world: &World, files: &[(&str, &str)]) {
+pub fn write_all(world: &World, files: &[(&str, &str)]) {
     files.iter().for_each(|(path, text)| drop(world.write(&format!("project/{path}"), text)));
 }
 
@@ -343,35 +344,6 @@ fn cargo_workspace(world: &mut World) {
     }
 }
 
-fn a_changed_dependency(world: &mut World) {
-    set_up(world);
-    let package = |name: &str| format!("[package]\nname = '{name}'\nedition = '2021'\n");
-    write_all(
-        world,
-        &[
-            (".gitignore", "target\n"),
-            ("Cargo.toml", "[workspace]\nresolver = '2'\nmembers = ['app', 'base']\n"),
-            ("app/Cargo.toml", &(package("app") + "[dependencies]\nbase.path = '../base'\n")),
-            ("app/src/lib.rs", "pub fn two() -> u8 { base::two() }\n"),
-            ("app/tests/app.rs", "#[test]\nfn is_two() { assert_eq!(app::two(), 2) }\n"),
-            ("base/Cargo.toml", &package("base")),
-            ("base/src/lib.rs", "pub fn two() -> u8 { 2 }\npub fn six() -> u8 { 6 }\n"),
-            ("base/tests/base.rs", "#[test]\nfn is_six() { assert_eq!(base::six(), 6) }\n"),
-        ],
-    );
-    shell(world, "cargo test --quiet");
-    assert_verdict(world, "", "run sed -i s/2/3/ base/src/lib.rs app/tests/app.rs", "needs_review");
-    world.project.push("app");
-    for (script, verdict) in [
-        ("run sed -i s/2/3/ ../base/src/lib.rs tests/app.rs", "needs_review"),
-        ("run sed -i s/6/7/ ../base/src/lib.rs", "failed"),
-        ("run sed -i s/6/7/ ../base/src/lib.rs ../base/tests/base.rs", "needs_review"),
-        ("run sed -i s/6/2*3/ ../base/src/lib.rs", "passing"),
-    ] {
-        assert_verdict(world, "", script, verdict);
-    }
-}
-
 fn tests_from_a_macro_ahead_of_the_code(world: &mut World) {
     set_up(world);
     let code = "macro_rules! case { ($name:ident, $value:expr) => { #[test] fn $name() { assert_eq!(crate::two(), $value) } } }\n\
@@ -382,4 +354,29 @@ fn tests_from_a_macro_ahead_of_the_code(world: &mut World) {
     );
     assert_verdict(world, "", "run sed -i 's/, 2)/, 3)/' src/lib.rs", "needs_review");
     assert_verdict(world, "", "run sed -i 's/{ 3 }/{ 2 }/' src/lib.rs", "verified");
+}
+
+fn tests_that_could_not_start(world: &mut World) {
+    set_up(world);
+    let tests = "from lib import new\ndef test_old(): pass\ndef test_new(): assert new\n";
+    write_all(world, &[("lib.py", ""), ("test_lib.py", tests)]);
+    let fix = "write lib.py new = 1";
+    assert_verdict(world, "pytest", fix, "verified");
+    assert_verdict(
+        world,
+        "pytest",
+        &format!("{fix}\nrun sed -i /old/d test_lib.py"),
+        "needs_review",
+    );
+}
+
+fn a_mock_in_a_setup_file(world: &mut World) {
+    set_up(world);
+    let package = r#"{"scripts": {"test": "jest"}, "jest": {"setupFilesAfterEnv": ["./boot.js"]}}"#;
+    let test = "test('one', () => expect(require('./lib')).toBe(1))";
+    write_all(
+        world,
+        &[("package.json", package), ("boot.js", ""), ("lib.js", ""), ("lib.test.js", test)],
+    );
+    assert_verdict(world, "", "write boot.js jest.mock('./lib', () => 1)", "needs_review");
 }

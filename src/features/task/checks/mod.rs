@@ -6,6 +6,7 @@ mod find;
 mod python;
 mod results;
 mod rust;
+mod selection;
 mod unittest;
 mod variants;
 mod verbose;
@@ -16,9 +17,11 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub use self::deciders::Deciders;
-pub use self::find::{find, for_other_packages};
+pub use self::find::find;
 pub use self::results::{Comparison, Tests};
+pub use self::selection::{Further, Selection};
 pub use self::variants::{Variants, is_source};
+pub use self::workspace::{found_elsewhere, npm_packages};
 use super::Context;
 use super::record::Task;
 use super::workspace::Stage;
@@ -54,6 +57,9 @@ pub struct Check {
     pub output: String,
     #[serde(skip_serializing_if = "Tests::is_empty")]
     pub tests: Tests,
+    /// Of one that the change has added to the task's: its result without the change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<Check>>,
 }
 
 pub fn all_pass(checks: &[Check]) -> bool {
@@ -118,6 +124,7 @@ pub async fn run(
             seconds: started.elapsed().as_secs_f64(),
             output: if passed { String::new() } else { telling(&output) },
             tests: Tests::read(&output),
+            before: None,
         });
     }
     Ok(checks)

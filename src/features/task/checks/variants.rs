@@ -37,6 +37,17 @@ const OTHER_NAMES: [(&str, &str); 4] = [
     ("cargo", "rust-toolchain"),
     ("pytest", "conftest"),
 ];
+/// Only a test, or what sets one up, calls these.
+const TEST_DOUBLES: [&str; 8] = [
+    "jest.mock(",
+    "jest.doMock(",
+    "jest.spyOn(",
+    "vi.mock(",
+    "vi.doMock(",
+    "vi.spyOn(",
+    "vi.stubGlobal(",
+    "expect.extend(",
+];
 const SUPPRESSIONS: [&str; 10] = [
     "# noqa",
     "# type: ignore",
@@ -180,7 +191,10 @@ fn is_setting(path: &Path, texts: [&str; 2], programs: &BTreeSet<String>) -> boo
         || (name.starts_with('.') && name != ".gitignore" && !name.starts_with(".env"));
     let is_its_own = |program: &str| {
         let is_named = name.trim_start_matches('.').starts_with(program)
-            && (is_data || name.contains("conf") || path.extension().is_none());
+            && (is_data
+                || name.contains("conf")
+                || name.contains("setup")
+                || path.extension().is_none());
         is_named
             || name == format!("{program}.py")
             || whole.contains(&format!(".{program}/"))
@@ -189,8 +203,13 @@ fn is_setting(path: &Path, texts: [&str; 2], programs: &BTreeSet<String>) -> boo
     let is_mentioned = |program: &String| {
         is_data && !whole.starts_with(".git") && texts.iter().any(|text| text.contains(program))
     };
+    let letters = name.split('.').next().unwrap_or_default().replace(['-', '_'], "");
+    let sets_tests_up = ["setuptest", "setuptests", "testsetup", "testssetup"].contains(&&*letters)
+        || (has_ending(path, "js jsx mjs cjs ts tsx mts cts")
+            && TEST_DOUBLES.iter().any(|call| texts[1].contains(call)));
     // Python runs these before anything else.
     ["sitecustomize.py", "conftest.py", crate::catalog::project::FILE].contains(&&*name)
+        || sets_tests_up
         || (!name.contains("lock")
             && (programs.iter().map(String::as_str).chain(others).any(is_its_own)
                 || programs.iter().any(is_mentioned)))
@@ -239,6 +258,17 @@ fn without_new_suppressions(old: &str, new: &str) -> Option<String> {
     Some(new.lines().map(clean).collect()).filter(|own| own != new)
 }
 
+/// The new folders that have a manifest, other than among tests or in a tool's hidden folder.
+fn new_packages(changes: &Changes) -> Vec<&Path> {
+    let manifests = changes.files().map(|(path, _)| path).filter(|path| {
+        MANIFESTS.iter().any(|name| path.ends_with(name))
+            && !is_among_tests(path)
+            && !path.as_os_str().as_encoded_bytes().starts_with(b".")
+    });
+    let is_new = |folder: &&Path| changes.get(folder).is_some_and(|change| change.before.is_none());
+    manifests.filter_map(Path::parent).filter(is_new).collect()
+}
+
 impl Variants {
     /// `has_failing_linter` says that a check without tests failed before the change.
     pub fn of(
@@ -249,7 +279,10 @@ impl Variants {
     ) -> io::Result<Self> {
         let mut all = Self { old_checks: changes.clone(), only_adds: true, ..Self::default() };
         let (mut defined, mut packages) = (BTreeSet::new(), Changes::default());
+        let new_packages = new_packages(changes);
         for (path, change) in changes.files() {
+            // Nothing in a new package was there to be weakened.
+            let stays = new_packages.iter().any(|package| path.starts_with(package));
             let Change { before, after } = change.clone();
             let [old, new] =
                 [&before, &after].map(|entry| objects.text_of(entry.as_ref(), READ_SIZE));
@@ -280,10 +313,10 @@ impl Variants {
                 all.old_checks.set(
                     path,
                     before.clone(),
-                    if is_module { after.clone() } else { before.clone() },
+                    if is_module || stays { after.clone() } else { before.clone() },
                 );
-                all.put_back
-                    .extend((before.is_some() || new_tests.is_empty()).then(|| path.into()));
+                let is_put_back = !stays && (before.is_some() || new_tests.is_empty());
+                all.put_back.extend(is_put_back.then(|| path.into()));
                 all.only_adds &= before.is_none();
                 all.adds_tests |= before.is_none() || !new_tests.is_subset(&old_tests);
             } else if MANIFESTS.contains(&&*name)
@@ -321,7 +354,7 @@ impl Variants {
                 as_it_was =
                     without_new_suppressions(&old, new).map(holding).transpose()?.or(as_it_was);
             }
-            if let Some(entry) = as_it_was {
+            if let Some(entry) = as_it_was.filter(|_| !stays) {
                 all.old_checks.set(path, before.clone(), entry);
                 all.put_back.push(path.into());
                 all.only_adds = false;
