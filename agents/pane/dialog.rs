@@ -58,6 +58,7 @@ impl Session {
         let (id, (decided, decision)) =
             (format!("dialog-{}", new_token()), std::sync::mpsc::channel());
         let call = self.tool_call(&dialog, &id, &place);
+        self.calls.asked_about.extend(call.locations.iter().map(|location| location.path.clone()));
         self.conversation.update(SessionUpdate::ToolCall(call.clone()));
         let decide = move |allowed| decided.send(allowed).unwrap_or(());
         let question = match self.answer_by_mode(&dialog) {
@@ -101,7 +102,9 @@ impl Session {
             return Err(pane.unknown_screen());
         } else if keys.is_empty() {
             let hint = match dialog.kind {
-                DialogKind::Trust => format!("run {kind} in that folder once, and answer it there"),
+                DialogKind::Trust => format!(
+                    "try again from a terminal or an editor, where you are asked, or answer it in {kind} itself"
+                ),
                 _ => "answer it in the pane".into(),
             };
             return Err(Error::new(
@@ -141,7 +144,7 @@ impl Session {
     fn answer_by_mode(&self, dialog: &Dialog) -> Option<bool> {
         // Hidden files hold git's hooks and the agents' own settings.
         let is_plain_file_here = |path: PathBuf| {
-            let (real, folder) = (files::real_path(&path)?, files::real_path(&self.cwd)?);
+            let (real, folder) = (files::real_path(&path)?, files::real_path(&self.project)?);
             let mut parts = real.strip_prefix(folder).ok()?.iter();
             Some(!parts.any(|part| part.as_encoded_bytes().starts_with(b".")))
         };
@@ -175,8 +178,17 @@ impl Session {
             false => format!("Edit {}", dialog.paths.join(", ")),
         };
         let shown: String = dialog.text.lines().map(|row| format!("    {row}\n")).collect();
+        let input =
+            self.calls.command_shown_as(&dialog.subject).filter(|_| kind == ToolKind::Execute);
+        let input = input.map(|input| {
+            let mut input = input.clone();
+            let folder = self.cwd.join(input["workdir"].as_str().unwrap_or_default());
+            input["cwd"] = folder.to_string_lossy().into();
+            input
+        });
         ToolCall::new(id.to_owned(), format!("{subject} (in {place})"))
             .kind(kind)
+            .raw_input(input)
             .locations(self.paths(dialog).map(ToolCallLocation::new).collect())
             .content(vec![shown.into()])
     }

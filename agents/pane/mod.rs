@@ -2,6 +2,7 @@
 //!
 //! Each session has a thread, since all that is done to a pane blocks.
 
+mod calls;
 mod dialog;
 mod session;
 mod turn;
@@ -37,6 +38,10 @@ const LOST: &str = "lost";
 
 fn lost() -> Error {
     Error::new(Kind::NotFound, "the pane's agent has ended", "open a new session").with_code(LOST)
+}
+
+fn replaced() -> Error {
+    Error { message: "its pane was started for other permissions".into(), ..lost() }
 }
 
 fn rpc_error(error: Error) -> agent_client_protocol::Error {

@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{CloseSessionResponse, PromptResponse, StopReason};
 
+use super::calls::Calls;
 use super::{lost, rpc_error};
 use crate::agents::conversation::Conversation;
 use crate::base::config::Config;
@@ -36,7 +37,11 @@ impl Event {
 
 pub struct Session {
     pub conversation: Conversation,
+    /// Where the TUI works. In a pane of the user's, that need not be the session's folder.
     pub cwd: PathBuf,
+    /// The session's own folder.
+    pub project: PathBuf,
+    pub calls: Calls,
     pub agent: Arc<Agent>,
     pub config: Config,
     pub herdr: Herdr,
@@ -64,7 +69,9 @@ impl Session {
         let session = Self {
             is_begun,
             conversation,
+            project: cwd.clone(),
             cwd,
+            calls: Calls::default(),
             agent: agent.clone(),
             config: config.clone(),
             herdr: Herdr::connect()?,
@@ -177,12 +184,8 @@ impl Session {
     }
 
     pub fn reclaim(&self) -> Result<()> {
-        let Some(mut own) = owned::by_token(&self.herdr.home, &self.conversation.id.0) else {
-            return Ok(());
-        };
-        own.find(&self.herdr)?
-            .map_or(Ok(()), |mut pane| pane.close())
-            .map(|()| own.forget(&self.herdr.home))
+        let own = owned::by_token(&self.herdr.home, &self.conversation.id.0);
+        own.map_or(Ok(()), |own| own.close(&self.herdr))
     }
 
     /// Fails when the turn is called off.

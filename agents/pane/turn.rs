@@ -8,7 +8,8 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::Value;
 
-use super::{SAID, Session, lost};
+use super::calls::Calls;
+use super::{SAID, Session, lost, replaced};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::text::one_line;
 use crate::catalog::Level;
@@ -30,6 +31,7 @@ impl Session {
         typeable(text)?;
         let mut pane = self.ready_pane()?;
         let _hold = pane.hold()?;
+        self.calls = Calls::default();
         self.pause(Duration::ZERO)?;
         let (call, place) = (format!("pane-{}", owned::new_token()), pane.info.pane_id.clone());
         let (title, mut is_typed) = (format!("{} in the pane {place}", self.agent.kind()), false);
@@ -100,16 +102,25 @@ impl Session {
 
     fn ready_pane(&mut self) -> Result<Pane> {
         if self.agent.manifest.pane.is_some() {
-            return self.users_pane();
+            let pane = self.users_pane()?;
+            let folder =
+                ["foreground_cwd", "cwd"].iter().find_map(|key| pane.info.more.get(*key)?.as_str());
+            self.cwd = folder.unwrap_or_default().into();
+            return Ok(pane);
         }
-        let running = self.own_pane()?.filter(|(_, asks)| *asks || !self.has_to_ask());
-        let mut pane = match running {
+        // Its dialogs can be answered more freely, but a sandbox of its own stays as it was started.
+        let has_sandbox =
+            self.agent.manifest.tui.as_ref().is_some_and(|tui| !tui.blocked.is_empty());
+        let fits = |asks: bool| asks == self.has_to_ask() || (asks && !has_sandbox);
+        let running = self.own_pane()?;
+        let why_lost = if running.is_some() { replaced } else { lost };
+        let mut pane = match running.filter(|(_, asks)| fits(*asks)) {
             Some((pane, _)) if self.is_begun => return Ok(pane),
             Some((pane, _)) => pane,
             None => {
                 self.reclaim()?;
                 if self.is_begun {
-                    return Err(lost());
+                    return Err(why_lost());
                 }
                 self.open_pane()?
             }
@@ -127,7 +138,10 @@ impl Session {
         loop {
             match turn.step(pane)? {
                 Step::Said(facts) => self.relay(facts),
-                Step::Asks(state) => turn.was_denied |= self.settle(pane, &state)? == Some(false),
+                Step::Asks(state) => {
+                    self.relay(turn.read());
+                    turn.was_denied |= self.settle(pane, &state)? == Some(false);
+                }
                 Step::Ended(ending) => return Ok(ending),
                 Step::Waiting if turn.quiet_for() > self.config.stall_after => {
                     let time = humantime::format_duration(self.config.stall_after);
@@ -141,25 +155,31 @@ impl Session {
         }
     }
 
-    fn relay(&self, facts: Vec<Fact>) {
+    fn relay(&mut self, facts: Vec<Fact>) {
         let chunk = |id: String, text: String| {
             ContentChunk::new(text.into()).message_id((!id.is_empty()).then(|| MessageId::new(id)))
         };
+        let record = self.agent.manifest.tui.as_ref().and_then(|tui| tui.record.as_ref());
+        let edits = record.map_or(&[][..], |record| &record.edits);
         for fact in facts {
             self.conversation.update(match fact {
                 Fact::Text { id, text } => SessionUpdate::AgentMessageChunk(chunk(id, text)),
                 Fact::Thought { id, text } => SessionUpdate::AgentThoughtChunk(chunk(id, text)),
                 // It has no kind: its dialog is a call of its own, so a policy would take it for an unasked edit.
-                Fact::Call { id, name, input } => SessionUpdate::ToolCall(
-                    ToolCall::new(id, one_line(&name, 200))
-                        .status(ToolCallStatus::InProgress)
-                        .raw_input(as_object(input)),
-                ),
+                Fact::Call { id, name, input } => {
+                    self.calls.begin(&id, &name, &input);
+                    let call = ToolCall::new(id, one_line(&name, 200));
+                    SessionUpdate::ToolCall(
+                        call.status(ToolCallStatus::InProgress).raw_input(as_object(input)),
+                    )
+                }
                 Fact::Result { id, text, has_failed } => {
                     let status =
                         if has_failed { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
                     let content = Vec::from_iter((!text.is_empty()).then(|| text.into()));
-                    let fields = ToolCallUpdateFields::new().status(status).content(content);
+                    let title = self.calls.end(&id, edits, &self.cwd).filter(|_| !has_failed);
+                    let fields =
+                        ToolCallUpdateFields::new().status(status).content(content).title(title);
                     SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields))
                 }
                 _ => continue,
@@ -168,7 +188,7 @@ impl Session {
     }
 
     /// Each key goes only to the screen that it is meant for.
-    fn call_off(&self, pane: &mut Pane, turn: &mut Turn) -> Result<()> {
+    fn call_off(&mut self, pane: &mut Pane, turn: &mut Turn) -> Result<()> {
         let reader = pane.reader().ok_or_else(lost)?;
         let (deadline, mut keys) =
             (Instant::now() + self.config.cancel_grace * 3 / 5, reader.tui.cancel.iter());

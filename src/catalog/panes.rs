@@ -1,6 +1,6 @@
 //! Agents that are reached through a Herdr pane.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::known::BRANDS;
@@ -8,6 +8,7 @@ use super::manifest::{Ask, Channel};
 use super::{Agent, Level, Manifest, SearchPath, Source, lay_over};
 use crate::acp::quote;
 use crate::base::error::{Error, Kind, Result};
+use crate::base::repository;
 use crate::process::{Launch, own_program};
 
 /// The modes of a pane that can be made to ask. The tower answers its dialogs by them. From `work`
@@ -61,6 +62,17 @@ impl Agent {
 
     pub fn is_pane(&self) -> bool {
         self.manifest.channel == Channel::Pane
+    }
+
+    /// The project that a pane of the user's works in, if `folder` is not in that one.
+    pub fn folder_apart_from(&self, folder: &Path) -> Option<PathBuf> {
+        let project =
+            |folder: &Path| repository::root(&folder.canonicalize().unwrap_or(folder.into()));
+        let own = project(Path::new(self.manifest.pane_folder.as_ref()?));
+        // A pane that was opened higher up, as in the home folder, has no project to go by.
+        Some(own).filter(|own| {
+            *own != project(folder) && (repository::is_repository(own) || !folder.starts_with(own))
+        })
     }
 
     /// Herdr's name for the TUI.

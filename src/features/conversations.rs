@@ -1,10 +1,11 @@
-//! Finding stored conversations, by project and by their words, and forking one.
+//! Finding stored conversations, by project and by their words, and forking or closing one.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::acp::{Raw, SessionId, Splice, kind, typed};
 use crate::base::error::{Error, Kind, Result};
+use crate::base::home::Home;
 use crate::base::json::TextDecoder;
 use crate::base::presence::HostId;
 use crate::base::repository;
@@ -188,4 +189,11 @@ pub fn fork(store: &mut Store, session: &Listed, last: Option<u32>) -> Result<St
         (save.is_new, save.entries) = Default::default();
     }
     Ok(save.id)
+}
+
+/// Stops its agents, and closes the panes that the tower has opened for it. One in use needs `by_force`.
+pub fn close(home: &Home, store: &mut Store, id: &str, by_force: bool) -> Result<()> {
+    crate::host::background::dismiss(home, store, id, by_force)?;
+    super::herdr::owned::close_those_of(home, &store.stored(id)?.state);
+    Ok(())
 }

@@ -205,6 +205,7 @@ impl Router {
             agent: agent.name.clone(),
             reason: turn.decision.reason.clone(),
             is_pane: agent.is_pane(),
+            other_project: agent.folder_apart_from(&session.opening.cwd),
             is_builtin: agent.is_builtin(),
             turn: session.log.summary.turns,
             waits_for_client: turn.waits_for_client,

@@ -84,6 +84,8 @@ pub struct Routed {
     pub is_news: bool,
     pub started: bool,
     pub is_pane: bool,
+    /// Where it works, if that is another project than the session's.
+    pub other_project: Option<std::path::PathBuf>,
     pub is_builtin: bool,
     /// Its number in the session.
     pub turn: u32,

@@ -260,6 +260,13 @@ impl Router {
     }
 
     fn resend(&mut self, key: SessionKey, cause: &Error) {
+        // An agent that has lost its session never took the prompt, so that was no turn of its.
+        let is_lost = Meaning::of(cause) == Meaning::SessionLost;
+        if let Some(turn) =
+            self.sessions[key].turn_mut().filter(|turn| is_lost && !turn.evidence.has_acted)
+        {
+            turn.sent = None;
+        }
         let Some(mut turn) = self.take_failed_turn(key) else { return };
         turn.prompt.resent += 1;
         let binding = &mut self.bindings[turn.binding];

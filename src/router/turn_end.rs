@@ -112,6 +112,7 @@ impl Router {
             raw.get("code").and_then(Raw::parse) == Some(code::NOT_FOUND) && !names_a_file;
         if is_lost {
             error.code = Meaning::SessionLost.code().map(String::from);
+            error.message = error.message.replacen(" failed: ", " has lost its session: ", 1);
         }
         // Some agents open a session for anyone, and want the sign-in only now.
         if let Some(turn) = self.sessions[key].turn().filter(|_| error.kind == Kind::SignIn) {

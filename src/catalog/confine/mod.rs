@@ -129,14 +129,27 @@ impl Confiner {
                 message,
                 "make a token with --approve-reads",
             ));
-        } else if permissions.mounted_copy().is_some()
+        } else if (permissions.mounted_copy().is_some()
             && (agent.is_pane()
                 || (is_own && !agent.manifest.read_only)
-                || config.sandbox == SandboxSetting::Off)
+                || config.sandbox == SandboxSetting::Off))
+            || (permissions.task.is_some()
+                && agent.folder_apart_from(&permissions.folder).is_some())
+            || (permissions.checkout().is_some() && agent.manifest.pane.is_some())
         {
-            let message =
-                format!("{name} would work on your own files, and not on the task's copy");
+            let message = format!("{name} would work on your own files, and not on the task's");
             return Err(Error::new(Kind::NotFound, message, "choose another agent"));
+        } else if permissions.task.is_some()
+            && agent.is_pane()
+            && config.sandbox != SandboxSetting::Off
+        {
+            return Err(Error::new(
+                Kind::PermissionDenied,
+                format!(
+                    "{name} runs in a pane, where no sandbox keeps a task from changing your own files"
+                ),
+                "choose another agent, or accept the risk with `sandbox = \"off\"` in config.toml",
+            ));
         } else if is_own {
             return Ok(None);
         }
@@ -190,8 +203,9 @@ impl Confiner {
         let can_mask = support.level == Level::Mounts
             && (reach < Reach::FolderAndGit || permissions.checkout().is_some());
         let left_out = LeftOut::decide(&self.home, agent, &cwd, permissions, can_mask)?;
-        let lets_act_unasked = reach > Reach::Nothing
-            && (permissions.policy == Policy::All || !asks || agent.is_pane());
+        // Whether a TUI asks may be up to its own settings.
+        let lets_act_unasked = agent.is_pane()
+            || (reach > Reach::Nothing && (permissions.policy == Policy::All || !asks));
         // Turns share a process when they differ only in what the reach and `left_out` stand for.
         let writes_folder = (Reach::Existing..Reach::Everything).contains(&reach);
         let is_same_place =

@@ -17,6 +17,8 @@ pub struct Record {
     pub time: Option<String>,
     /// A pattern for what the TUI puts around a prompt.
     pub wrapping: Option<String>,
+    /// The names of the tool calls that write the files in their input.
+    pub edits: Vec<String>,
     /// Every rule that fits a row counts, in order.
     pub rules: Vec<Rule>,
 }

@@ -116,7 +116,6 @@ fn settle(job: &mut Job, config: &Config) -> Terms {
         job.asks = Asks::Nobody;
     }
     let can_ask = job.asks != Asks::Nobody;
-    job.witness = job.witness.filter(|_| job.permissions.reach(can_ask) > Reach::Nothing);
     Terms {
         target: job.target.clone(),
         is_quoted: job.is_quoted,

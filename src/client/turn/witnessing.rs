@@ -8,6 +8,7 @@ use super::Turn;
 use crate::acp::field;
 use crate::base::error::Result;
 use crate::base::permissions::Reach;
+use crate::client::Asks;
 use crate::client::policy::{Need, Scope};
 use crate::client::request::PermissionRequest;
 use crate::router::extension::{READY, Routed};
@@ -15,7 +16,14 @@ use crate::router::extension::{READY, Routed};
 impl Turn<'_> {
     pub(super) fn begin_witnessing(&mut self, routed: &Routed) {
         if let (None, Some(make), false) = (&self.witness, self.make_witness, routed.is_builtin) {
-            self.witness = make(self.session, routed.turn, &self.guard.permissions().folder);
+            let folder = routed.other_project.as_ref().unwrap_or(&self.guard.permissions().folder);
+            self.witness = make(self.session, routed.turn, folder);
+            if let Some(folder) = &routed.other_project {
+                let (agent, folder) = (&routed.agent, folder.display());
+                self.view.warn(&format!(
+                    "{agent} works in {folder}, so run `tower diff` and `tower undo` there"
+                ));
+            }
             self.guard.activity = self.witness.as_ref().map(|witness| witness.activity());
         }
         if routed.waits_for_client {
@@ -37,7 +45,8 @@ impl Turn<'_> {
         let is_plain_edit = tool.is_edit()
             && !tool.paths.is_empty()
             && !tool.paths.iter().any(|path| self.guard.locate(path).is_dir());
-        if !only_looks && !is_plain_edit {
+        let may_write = self.guard.permissions().reach(self.asks != Asks::Nobody) > Reach::Nothing;
+        if may_write && !only_looks && !is_plain_edit {
             self.tell_witness(|witness, _| witness.before_command());
         }
     }

@@ -9,6 +9,8 @@ use super::exchange::Ending;
 use super::handle::Pane;
 use super::turn::{RECORD_PACE, Step};
 use crate::base::error::{Error, Kind, Result};
+use crate::catalog::Agent;
+use crate::catalog::failure::Signs;
 use crate::catalog::tui::State;
 use crate::catalog::tui::record::Fact;
 
@@ -72,7 +74,13 @@ impl Pane {
                 Ok(Step::Ended(ending)) => {
                     turn.until_drawn(self);
                     break match ending {
-                        Ending::Failed(words) => failure(Kind::Failed, &format!("failed: {words}")),
+                        Ending::Failed(words) => {
+                            let agent = Agent::of_tui(self.kind.as_deref().unwrap_or_default());
+                            let now = jiff::Timestamp::now().as_second();
+                            let kind =
+                                agent.map(|agent| Signs::of(&agent, now).explain(&words).kind);
+                            failure(kind.unwrap_or(Kind::Failed), &format!("failed: {words}"))
+                        }
                         Ending::Stopped => failure(Kind::CutShort, "was interrupted"),
                         ending => turn.shortfall(&ending, &place),
                     };

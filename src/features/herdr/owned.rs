@@ -50,7 +50,22 @@ pub fn by_token(home: &Home, token: &str) -> Option<Owned> {
     all(home).into_iter().find(|own| own.token == token)
 }
 
+/// Closes the panes of a session that no tower has open. Its stored `state` names them.
+pub fn close_those_of(home: &Home, state: &str) {
+    for own in
+        all(home).into_iter().filter(|own| !own.token.is_empty() && state.contains(&own.token))
+    {
+        Herdr::connect()
+            .and_then(|herdr| own.close(&herdr))
+            .unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+}
+
 impl Owned {
+    pub fn close(mut self, herdr: &Herdr) -> Result<()> {
+        self.find(herdr)?.map_or(Ok(()), |mut pane| pane.close()).map(|()| self.forget(&herdr.home))
+    }
+
     pub fn label(&self) -> String {
         format!("tower {} {}", if self.room.is_some() { "tools" } else { &self.kind }, self.token)
     }

@@ -58,6 +58,8 @@ pub struct Turn {
     shown: String,
     looked: Option<Instant>,
     changed: Instant,
+    /// Since when it has shown nothing that the tower knows. Such a screen may blink, and never be quiet.
+    unknown_since: Option<Instant>,
     has_worked: bool,
     /// A dialog was rejected, after which some agents end the turn without a word.
     pub was_denied: bool,
@@ -111,6 +113,7 @@ impl Pane {
             shown: String::new(),
             looked: None,
             changed: Instant::now(),
+            unknown_since: None,
             has_worked: false,
             was_denied: false,
             last_failure: None,
@@ -186,6 +189,7 @@ impl Turn {
     pub fn step(&mut self, pane: &mut Pane) -> Result<Step> {
         let news = self.read();
         if !news.is_empty() {
+            self.unknown_since = None;
             return Ok(Step::Said(news));
         } else if let Some(ending) = self.screen_ending.clone() {
             return Ok(Step::Ended(ending));
@@ -205,9 +209,12 @@ impl Turn {
         self.looked = Some(Instant::now());
         // With a record to go by, a screen that is being drawn or a menu of the user's does no harm.
         let may_wait = self.is_recorded() && pane.info.agent_status != "blocked";
+        let since = self.unknown_since.take().unwrap_or_else(Instant::now);
+        self.unknown_since = (view.state == State::Unknown).then_some(since);
+        let may_pass = since.elapsed() < LONGEST_CALM && (may_wait || quiet < STRANGE);
         match view.state {
             _ if is_idle => return self.at_rest(pane, view, quiet),
-            State::Unknown if quiet < if may_wait { LONGEST_CALM } else { STRANGE } => {}
+            State::Unknown if may_pass => {}
             State::Dialog(_) | State::Unknown => {
                 (self.has_worked, self.shown) = (true, String::new());
                 return Ok(Step::Asks(view.state));

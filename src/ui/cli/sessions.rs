@@ -94,14 +94,14 @@ pub async fn run(home: &Home, command: Session, output: &mut Output) -> Result<(
         }
         Session::Close { session } => {
             let id = find(&session)?.id;
-            background::dismiss(home, &mut store, &id, true)?;
+            conversations::close(home, &mut store, &id, true)?;
             output.result(&json!({"id": id, "closed": true}), || {
                 "Closed; the conversation is kept".into()
             })
         }
         Session::Delete { session } => {
             let id = find(&session)?.id;
-            background::dismiss(home, &mut store, &id, false)?;
+            conversations::close(home, &mut store, &id, false)?;
             if store.delete(std::slice::from_ref(&id))? == 0 {
                 return Err(presence::in_use());
             }

@@ -2,6 +2,7 @@
 
 mod answers;
 mod commands;
+mod files;
 pub mod herdr;
 mod modes;
 mod together;

@@ -188,7 +188,7 @@ fn discard(state: &State, id: &str) -> Result<()> {
     let session = find(state, id)?;
     if session.summary.turns == 0 {
         state.read(|reader| {
-            crate::host::background::dismiss(&state.home, &mut reader.store, id, true)?;
+            crate::features::conversations::close(&state.home, &mut reader.store, id, true)?;
             reader.store.delete(&[session.id])
         })?;
     }
