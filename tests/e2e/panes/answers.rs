@@ -13,7 +13,8 @@ for_each_agent!(
 once!(
     a_slash_command_gives_what_it_has_drawn,
     without_its_record_the_screen_is_read,
-    an_unknown_screen_is_told_with_the_release
+    an_unknown_screen_is_told_with_the_release,
+    an_unknown_screen_that_never_rests_is_told_too
 );
 
 const PIECES: [&str; 16] = [
@@ -153,4 +154,26 @@ fn an_unknown_screen_is_told_with_the_release(world: &mut World) {
     world.set_env("PATH", format!("{}:/usr/bin:/bin", fake.parent().unwrap().display()));
     let outcome = world.route(&["--target", "codex-tui", "hi"]).finish().exits(10);
     outcome.notes("says codex-cli 9.1.0) that the tower does not know");
+}
+
+fn an_unknown_screen_that_never_rests_is_told_too(world: &mut World) {
+    let _herdr = Herdr::start(world);
+    let body = "printf 'ask> '; read -r line; printf '\\033[2J\\033[Hask> [busy]'; sleep 3; n=0
+        while sleep 0.2; do n=$((n + 1)); printf '\\033[2J\\033[HPick a plan %s' $n; done";
+    let fake = world.script("fakes/pi", body);
+    world.write(
+        "tower/agents/pi-tui.toml",
+        format!(
+            r"channel = 'pane'
+            like = 'pi'
+            tui.command = {fake:?}
+            [tui.screen]
+            composer = '^ask> ?(?<text>\w*)(?<status>.*)\z'
+            working = 'busy'
+            echo = '^ask> '
+            answer = '^- '"
+        ),
+    );
+    let outcome = world.route(&["--target", "pi-tui", "hi"]).finish();
+    outcome.exits(10).notes("shows a screen of pi that the tower does not know");
 }
