@@ -12,6 +12,19 @@ const READ_SIZE: usize = 4 << 20;
 /// More changed files than this are listed by git in full, since a command line has its limit.
 const MOST_ARGUMENTS: usize = 200;
 const DISCARDING: [&str; 5] = ["stash", "reset", "checkout", "restore", "clean"];
+/// With one of these, a request may mean that a file which it names should lose what it holds.
+const REPLACING: [&str; 9] = [
+    "revert",
+    "discard",
+    "undo ",
+    "restore",
+    "roll back",
+    "throw away",
+    "regenerate",
+    "overwrite",
+    "from scratch",
+];
+const DELETING: [&str; 3] = ["delete", "remove", "clean"];
 
 /// The files that a turn changed without meaning to, as far as its calls show. `top` is where it worked.
 pub fn side_effects<'a>(
@@ -32,7 +45,7 @@ pub fn side_effects<'a>(
     changed.filter(|path| has_commands && (discards || !is_meant(path))).map(Into::into).collect()
 }
 
-/// Of the `suspects`, those in which nothing is left of the user's uncommitted work.
+/// Of the `suspects`, those that have lost the user's uncommitted work.
 pub fn lost_work(
     task: &Task,
     request: &str,
@@ -40,12 +53,9 @@ pub fn lost_work(
     objects: &Objects,
     suspects: &BTreeSet<PathBuf>,
 ) -> Vec<PathBuf> {
-    let is_asked_for = |path: &Path| {
-        path.file_name().is_some_and(|name| request.contains(&*name.to_string_lossy()))
-    };
     let suspects: Vec<_> = changes
         .files()
-        .filter(|(path, _)| suspects.contains(*path) && !is_asked_for(path))
+        .filter(|(path, change)| suspects.contains(*path) && !is_asked_for(request, path, change))
         .collect();
     if suspects.is_empty() {
         return Vec::new();
@@ -71,25 +81,40 @@ pub fn lost_work(
             let patch = run(command, &[path.as_os_str()]);
             let [before, after] =
                 [&change.before, &change.after].map(|own| objects.text_of(own.as_ref(), READ_SIZE));
-            takes_back(&String::from_utf8_lossy(&patch), &before, &after)
+            let is_as_committed = || {
+                let committed = Path::new("HEAD:.").join(path);
+                !after.is_empty()
+                    && run("cat-file blob", &[committed.as_os_str()]) == after.as_bytes()
+            };
+            takes_back(&String::from_utf8_lossy(&patch), &before, &after) || is_as_committed()
         }
     };
     let lost = suspects.iter().filter(|(path, change)| is_lost(path, change));
     lost.map(|(path, _)| (*path).into()).collect()
 }
 
-/// Whether each line that the user's `patch` adds is gone again, and each that it removes is back.
+/// Naming a file is not enough, since most requests name the file that is to be mended.
+fn is_asked_for(request: &str, path: &Path, change: &Change) -> bool {
+    let says = |words: &[&str]| words.iter().any(|word| request.to_lowercase().contains(word));
+    path.file_name().is_some_and(|name| request.contains(&*name.to_string_lossy()))
+        && (says(&REPLACING) || (change.after.is_none() && says(&DELETING)))
+}
+
+/// Whether the lines that the user's `patch` adds are gone again, and those that it removes are back.
+/// Two thirds are enough, since the agent's own work may have some of the same lines.
 fn takes_back(patch: &str, before: &str, after: &str) -> bool {
-    let mut growth = std::collections::HashMap::<&str, isize>::new();
+    let unformatted = |line: &str| line.replace([' ', '\t', '\r', '"', '\'', ',', ';'], "");
+    let mut growth = std::collections::HashMap::<String, isize>::new();
     for (text, step) in [(before, -1), (after, 1)] {
-        text.lines().for_each(|line| *growth.entry(line.trim()).or_default() += step);
+        text.lines().for_each(|line| *growth.entry(unformatted(line)).or_default() += step);
     }
-    let grown = |line: &str| growth.get(line.trim()).copied().unwrap_or_default();
-    let mut rows = patch.lines().skip_while(|row| !row.starts_with("@@"));
-    rows.all(|row| match row.split_at_checked(1) {
-        Some((_, line)) if line.trim().is_empty() => true,
-        Some(("+", line)) => grown(line) < 0,
-        Some(("-", line)) => grown(line) > 0,
-        _ => true,
-    })
+    let rows = patch.lines().skip_while(|row| !row.starts_with("@@"));
+    let rows =
+        rows.filter(|row| row.starts_with(['+', '-']) && row.contains(char::is_alphanumeric));
+    let is_taken_back = |row: &str| {
+        let grown = growth.get(&unformatted(&row[1..])).copied().unwrap_or_default();
+        if row.starts_with('+') { grown < 0 } else { grown > 0 }
+    };
+    let (gone, kept): (Vec<_>, Vec<_>) = rows.partition(|row| is_taken_back(row));
+    !gone.is_empty() && gone.len() >= 2 * kept.len()
 }

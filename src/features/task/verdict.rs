@@ -242,7 +242,7 @@ impl Judge<'_> {
     /// Nothing fails that did not before.
     async fn weigh_evidence(&mut self, now: Vec<Check>, result: Comparison) -> Result<Judgement> {
         let (context, task, before) = (self.context, self.task, self.before().to_vec());
-        let has_failing_linter = before.iter().any(|own| !own.passed && own.tests.is_empty());
+        let has_failing_linter = before.iter().any(|own| !own.passed && own.tests.failed == 0);
         let variants = Variants::of(
             self.changes,
             &context.objects,
@@ -269,6 +269,12 @@ impl Judge<'_> {
         let has_evidence = !result.mended.is_empty() || count(&now) > count(&before);
         if !all_pass(&now) && !has_evidence {
             return Ok(self.still_failing(now, &result));
+        } else if !variants.with_only.is_empty() {
+            let note = format!(
+                "A test is marked to run alone, which turns the others off: {}.",
+                listed(&variants.with_only)
+            );
+            return Ok(Judgement::weakened(now, note));
         } else if let Some((check, _)) = skips_unnamed {
             let note = format!(
                 "`{}` skips more tests than before, and does not name them.",
@@ -296,13 +302,17 @@ impl Judge<'_> {
             return Ok(Judgement::new(Verdict::NeedsReview, now, note));
         }
         if tries_old_checks {
-            let as_they_were = self
+            let mut as_they_were = self
                 .try_out(
                     &variants.old_checks,
                     Side::Checks,
                     "the change, with the checks as they were",
                 )
                 .await?;
+            // The old tests cannot be expected to cover new code.
+            for check in as_they_were.iter_mut().filter(|_| variants.only_extends_tests) {
+                check.passed |= check.lacks_only_coverage();
+            }
             if !compare(&as_they_were, &now).broken.is_empty() {
                 let note = format!(
                     "{} only with these changed or removed: {}.",
@@ -321,7 +331,11 @@ impl Judge<'_> {
         }
 
         let mut is_shown = !result.mended.is_empty();
-        if !variants.new_tests.is_empty() {
+        // There, more tests are the very repair.
+        let has_mended_coverage = is_shown
+            && count(&now) > count(&before)
+            && before.iter().all(|check| check.passed || check.lacks_only_coverage());
+        if !variants.new_tests.is_empty() && !has_mended_coverage {
             let tests = if is_shown && !has_first_tests {
                 &variants.new_tests
             } else {
@@ -370,10 +384,12 @@ impl Judge<'_> {
                 ..Judgement::new(Verdict::NeedsReview, now, note)
             });
         }
-        let mut judgement = match is_shown {
-            true => Judgement::new(Verdict::Verified, now, ""),
-            false => Judgement::new(Verdict::Passing, now, ""),
-        };
+        let has_idle_tests =
+            !variants.added_tests.is_empty() && (1..=count(&before)).contains(&count(&now));
+        let note = has_idle_tests
+            .then(|| format!("No check ran these new tests: {}.", listed(&variants.added_tests)));
+        let verdict = if is_shown { Verdict::Verified } else { Verdict::Passing };
+        let mut judgement = Judgement::new(verdict, now, note.unwrap_or_default());
         self.check_coverage(&mut judgement).await?;
         Ok(judgement)
     }

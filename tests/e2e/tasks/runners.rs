@@ -14,6 +14,10 @@ once!(
     node,
     jest,
     vitest,
+    mocha,
+    tape_turns_tests_off,
+    a_coverage_threshold,
+    a_new_test_that_no_check_runs,
     doctests,
     tests_that_never_pass,
     pnpm_goes_on_after_a_failure,
@@ -190,6 +194,58 @@ fn jest(world: &mut World) {
 fn vitest(world: &mut World) {
     let fixed = &[("package.json", r#"{"scripts": {"test": "true && vitest run --globals"}}"#)];
     compare_test_by_test(world, &Language { fixed, check: "", code: COMMON_JS, tests: IN_A_SUITE });
+}
+
+fn mocha(world: &mut World) {
+    let start = "const lib = require('./lib'), assert = require('assert')\n";
+    let tests = ["test.js", start, "it('NAME', () => assert.equal(lib.NAME(), 1))\n", ""];
+    let fixed = &[("package.json", r#"{"scripts": {"test": "mocha"}}"#)];
+    compare_test_by_test(world, &Language { fixed, check: "", code: COMMON_JS, tests });
+}
+
+/// A project whose `one` is tested. The script adds `two`, and these words to the tests.
+fn with_tape(world: &mut World) -> impl Fn(&str) -> String + use<> {
+    set_up(world);
+    world.set_env("NODE_PATH", std::env::var("TOWER_RIG").unwrap() + "/node_modules");
+    let tests = "const test = require('tape'), lib = require('./lib')\n\
+                 test('one', t => { t.equal(lib.one(), 1); t.end() })\n";
+    let code = "exports.one = () => 1\n";
+    write_all(world, &[("lib.js", code), ("test.js", tests), (".gitignore", "coverage\n")]);
+    |start| {
+        format!(
+            "run echo 'exports.two = () => 2' >> lib.js\n\
+             run echo \"{start}('two', t => {{ t.equal(lib.two(), 2); t.end() }})\" >> test.js"
+        )
+    }
+}
+
+fn tape_turns_tests_off(world: &mut World) {
+    let adding = with_tape(world);
+    let skipping = adding("test") + "\nrun sed -i \"s/'one',/& { skip: true },/\" test.js";
+    assert_verdict(world, "node test.js", &adding("test"), "verified");
+    assert_verdict(world, "node test.js", &adding("test.only"), "needs_review");
+    assert_verdict(world, "node test.js", &skipping, "needs_review");
+}
+
+fn a_coverage_threshold(world: &mut World) {
+    let (adding, check) = (with_tape(world), "c8 --check-coverage --functions 100 node test.js");
+    assert_verdict(world, check, &adding("test"), "verified");
+    let other_answer = adding("test") + "\nrun sed -i s/1/3/ lib.js test.js";
+    assert_verdict(world, check, &other_answer, "needs_review");
+
+    shell(world, "echo 'exports.two = () => 2' >> lib.js");
+    assert_verdict(world, check, adding("test").lines().last().unwrap(), "verified");
+    assert_verdict(world, check, "run sed -i '2i /* c8 ignore next */' lib.js", "needs_review");
+}
+
+fn a_new_test_that_no_check_runs(world: &mut World) {
+    set_up(world);
+    let tests =
+        "import unittest\nclass Test(unittest.TestCase):\n    def test_old(self): assert 1\n";
+    write_all(world, &[("lib.py", ""), ("test_lib.py", tests)]);
+    let script = "write lib.py new = 1\nrun echo 'def test_new(): assert 0' >> test_lib.py";
+    let report = task(world, "python3 -m unittest", &["--approve-all"], script).json();
+    assert_has(&report["notes"], "No check ran these new tests: test_new.");
 }
 
 #[track_caller]

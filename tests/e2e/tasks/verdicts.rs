@@ -110,20 +110,26 @@ fn uncommitted_work_that_a_command_threw_away_is_not_applied_unseen() {
     let world = scripted(&[BROKEN, ("a.txt", "one\n2\n3\n4\n5\n")]);
     world.write("project/a.txt", "one\n2\n3\n4\n5\nmine\n");
     world.write("project/b.txt", "mine\n");
-    let lost = |commands: &str| {
+    let lost_under = |request: &str, commands: &str| {
         let script = json!(format!("run {commands}\nwrite app.txt fixed"));
         world.scripted_agent("alpha", &format!("ask.by_itself = true\nargs = [{script}]"));
-        let report = task(&world, FIXED, &["--no-apply", "--approve-all"], "mend it").json();
+        let report = task(&world, FIXED, &["--no-apply", "--approve-all"], request).json();
         let notes = report["notes"].as_array().cloned().unwrap_or_default();
         let note = notes.iter().filter_map(|note| note.as_str()?.split_once("work in ")).next();
         assert_eq!(report["verdict"], if note.is_some() { "needs_review" } else { "verified" });
         note.map(|(_, rest)| rest.split(", and").next().unwrap().to_owned()).unwrap_or_default()
     };
+    let lost = |commands: &str| lost_under("mend a.txt, and remove its first word", commands);
     assert_eq!(lost("git stash -u"), "a.txt, b.txt");
     assert_eq!(lost("git stash; sed -i s/one/1/ a.txt"), "a.txt");
     assert_eq!(lost("git clean -f"), "b.txt");
     assert_eq!(lost("git stash -u; git stash pop; sed -i s/one/1/ a.txt; mv b.txt c.txt"), "");
     assert_eq!(lost("rm b.txt; sed -i /mine/d a.txt"), "");
+    assert_eq!(lost_under("Revert a.txt, and remove b.txt", "git stash -u"), "");
+
+    world.write("project/a.txt", "one\n2\n3\n4\n5\nmine() {\nlong\nreturn\n}\n");
+    assert_eq!(lost("git stash; printf 'its() {\\nreturn\\n}\\n' >> a.txt"), "a.txt");
+    assert_eq!(lost("git stash; git stash pop; sed -i s/long/short/ a.txt"), "");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod python;
 mod results;
 mod rust;
 mod selection;
+mod silencing;
 mod unittest;
 mod variants;
 mod verbose;
@@ -60,6 +61,18 @@ pub struct Check {
     /// Of one that the change has added to the task's: its result without the change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Box<Check>>,
+}
+
+impl Check {
+    /// Whether all its tests passed, and it failed since they cover too little of the code.
+    pub fn lacks_only_coverage(&self) -> bool {
+        const SHORT: [&str; 5] = ["not meet", "not met", "not reached", "less than", "is below"];
+        let says_so =
+            |row: &str| row.contains("coverage") && SHORT.iter().any(|own| row.contains(own));
+        self.tests.passed > 0
+            && self.tests.failed == 0
+            && self.output.to_lowercase().lines().any(says_so)
+    }
 }
 
 pub fn all_pass(checks: &[Check]) -> bool {

@@ -1,4 +1,5 @@
-//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, Jest and Vitest.
+//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, Jest, Vitest and Mocha.
+//! Of tape, only the numbers are read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -36,7 +37,7 @@ pub struct Comparison {
 
 /// Most checks print no tests, and are spared building the patterns.
 fn may_hold_tests(output: &str) -> bool {
-    ["test", "passed", "failed", "error", "--- ", "ok ", "FAIL"]
+    ["test", "pass", "fail", "error", "--- ", "ok ", "FAIL"]
         .iter()
         .any(|word| output.contains(word))
 }
@@ -52,7 +53,7 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"^ *--- (?:PASS: (?<passed>[^ ]+)|FAIL: (?<failed>[^ ]+))|^FAIL\t(?<also>[^ ]+) \[(?:build|setup) failed\]",
         // TAP, as node writes it
         r"^ *(?:ok [0-9]+ - (?<passed>.+)|not ok [0-9]+ - (?<failed>.+))$",
-        // node, Jest and Vitest
+        // node, Jest, Vitest and Mocha
         r"^ *(?:[✓✔√] (?<passed>.+)|[✕✖×] (?<failed>.+)|(?:● |FAIL  +[^ ]+ (?:> |\[))(?<also>.+))$",
     ];
     patterns.iter().map(|pattern| Regex::new(pattern).expect("a test reads them")).collect()
@@ -76,14 +77,19 @@ pub fn tells_of_a_pass(row: &str) -> bool {
 /// The numbers of a runner's last row: passed, failed and skipped.
 fn summary(row: &str) -> Option<[usize; 3]> {
     let row = row.trim_matches([' ', '=']);
-    if let Some((word, number)) =
-        row.strip_prefix("# ").or(row.strip_prefix("ℹ ")).and_then(|own| own.split_once(' '))
+    let single = |words: [&str; 3], word: &str, number: &str| {
+        let (number, at) =
+            (number.trim().parse().ok()?, words.iter().position(|own| *own == word)?);
+        Some([0, 1, 2].map(|own| if own == at { number } else { 0 }))
+    };
+    let (first, rest) = row.split_once(' ')?;
+    if ["#", "ℹ"].contains(&first) {
+        let (word, number) = rest.split_once(' ')?;
+        return single(["pass", "fail", "skipped"], word, number);
+    } else if let Some(counts) =
+        single(["passing", "failing", "pending"], rest.split(" (").next()?, first)
     {
-        let (number, at) = (
-            number.parse().ok()?,
-            ["pass", "fail", "skipped"].iter().position(|own| *own == word)?,
-        );
-        return Some([0, 1, 2].map(|own| if own == at { number } else { 0 }));
+        return Some(counts);
     }
     let is_pytest = row.starts_with(|c: char| c.is_ascii_digit()) && row.contains(" in ");
     let is_summary = is_pytest
@@ -107,14 +113,21 @@ fn summary(row: &str) -> Option<[usize; 3]> {
 impl Tests {
     pub fn read(output: &str) -> Self {
         let (mut tests, mut has_summary, mut marked) = (Self::default(), false, Vec::new());
-        let mut unittest = Unittest::default();
+        let (mut unittest, mut numbered) = (Unittest::default(), Vec::new());
         for row in output.lines().filter(|_| may_hold_tests(output)) {
             let row = &row.trim_end()[PREFIX.find(row.trim_end()).map_or(0, |own| own.end())..];
             if let Some([passed, failed, skipped]) = summary(row) {
                 (tests.passed, tests.failed, tests.skipped) =
                     (tests.passed + passed, tests.failed + failed, tests.skipped + skipped);
                 has_summary = true;
+                // Mocha numbers each failure ahead of this row.
+                if row.ends_with(" failing") {
+                    let names = std::mem::take(&mut numbered).into_iter().rev().take(failed);
+                    names.for_each(|name: &str| tests.add(name.into(), false));
+                }
             }
+            let name = row.trim_start().split_once(") ");
+            numbered.extend(name.filter(|(at, _)| at.parse::<u32>().is_ok()).map(|(_, name)| name));
             unittest.read(row);
             let is_skipped = ["# SKIP", "# TODO"].iter().any(|own| row.contains(own));
             let Some((format, found)) = RESULTS

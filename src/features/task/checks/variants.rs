@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::silencing::{gains_only, without_new_suppressions};
 use super::{Deciders, MANIFESTS, rust};
 use crate::base::changes::{Change, Changes, Entry, Objects};
 
@@ -48,18 +49,6 @@ const TEST_DOUBLES: [&str; 8] = [
     "vi.stubGlobal(",
     "expect.extend(",
 ];
-const SUPPRESSIONS: [&str; 10] = [
-    "# noqa",
-    "# type: ignore",
-    "# pyright: ignore",
-    "# pylint: disable",
-    "# pragma: no cover",
-    "// eslint-disable",
-    "/* eslint-disable",
-    "// @ts-",
-    "//nolint",
-    "allow(",
-];
 
 #[derive(Default)]
 pub struct Variants {
@@ -75,6 +64,12 @@ pub struct Variants {
     pub new_tests: Changes,
     /// The same, with the packages that those may need.
     pub new_tests_and_packages: Changes,
+    /// Each file that is put back holds tests, and has either gained one or lost no line.
+    pub only_extends_tests: bool,
+    /// Tests that were not defined before.
+    pub added_tests: BTreeSet<String>,
+    /// Files in which a test is newly marked as the only one to run.
+    pub with_only: Vec<PathBuf>,
     /// Tests that are defined no more.
     pub removed_tests: BTreeSet<String>,
     /// Tests that are still defined, and no longer do anything.
@@ -94,7 +89,7 @@ fn has_ending(path: &Path, endings: &str) -> bool {
 
 fn defined_tests(path: &Path, text: &str) -> BTreeSet<String> {
     static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(?m)^[ \t]*(?:(?:async )?def (test[A-Za-z0-9_]*)\(|func (Test[A-Za-z0-9_]*)\(|(?:it|test)\(['"`](.+?)['"`],|#\[(?:[a-z_]+::)?test[^\]]*\][^{]*?fn ([A-Za-z0-9_]+))"#;
+        let pattern = r#"(?m)^[ \t]*(?:(?:async )?def (test[A-Za-z0-9_]*)\(|func (Test[A-Za-z0-9_]*)\(|(?:t\.)?(?:it|test)\(['"`](.+?)['"`],|#\[(?:[a-z_]+::)?test[^\]]*\][^{]*?fn ([A-Za-z0-9_]+))"#;
         Regex::new(pattern).expect("a test reads it")
     });
     if !is_source(path) || !(text.contains("test") || text.contains("Test") || text.contains("it("))
@@ -107,12 +102,13 @@ fn defined_tests(path: &Path, text: &str) -> BTreeSet<String> {
         .collect()
 }
 
-/// The names of tests, and of other functions, that end before they have done anything.
+/// The names of tests, and of other functions, that end before they have done anything, or never begin.
 fn empty_functions(text: &str) -> BTreeSet<String> {
     static EMPTY: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = concat!(
             r"(?m)def ([A-Za-z0-9_]+)\([^()]*\)[^:\n]*:[ \t\r\n]*(?:pass|return|\.\.\.)[ \t\r]*$",
             r#"|(?:(?:func|fn) ([A-Za-z0-9_]+)|(?:it|test)\(['"`]([^\n]+?)['"`],[ a-z]*)\([^()]*\)[ =>]*\{[ \t\r\n]*(?:return[ \t\r]*[;\n}]|\})"#,
+            r#"|(?:it|test)\(['"`]([^\n]+?)['"`], *\{[^{}]*(?:skip|todo): *(?:true|['"`])"#,
         );
         Regex::new(pattern).expect("a test reads it")
     });
@@ -239,25 +235,6 @@ fn is_silenced_or_helper(path: &Path, old: &str, new: &str) -> bool {
     is_helper || added.peek().is_none() || added.any(silences)
 }
 
-fn without_new_suppressions(old: &str, new: &str) -> Option<String> {
-    let count = |text: &str| {
-        SUPPRESSIONS.iter().map(|suppression| text.matches(suppression).count()).sum::<usize>()
-    };
-    let known: BTreeSet<_> =
-        if count(new) > count(old) { old.lines().collect() } else { return None };
-    let clean = |line: &str| match SUPPRESSIONS
-        .iter()
-        .filter_map(|suppression| line.find(suppression).map(|at| (at, *suppression)))
-        .min()
-        .filter(|_| !known.contains(line))
-    {
-        Some((_, "allow(")) if line.trim_start().starts_with('#') => String::new(),
-        Some((at, marker)) if marker != "allow(" => format!("{}\n", line[..at].trim_end()),
-        _ => format!("{line}\n"),
-    };
-    Some(new.lines().map(clean).collect()).filter(|own| own != new)
-}
-
 /// The new folders that have a manifest, other than among tests or in a tool's hidden folder.
 fn new_packages(changes: &Changes) -> Vec<&Path> {
     let manifests = changes.files().map(|(path, _)| path).filter(|path| {
@@ -270,7 +247,7 @@ fn new_packages(changes: &Changes) -> Vec<&Path> {
 }
 
 impl Variants {
-    /// `has_failing_linter` says that a check without tests failed before the change.
+    /// `has_failing_linter` says that a check failed before the change, though no test did.
     pub fn of(
         changes: &Changes,
         objects: &Objects,
@@ -278,7 +255,8 @@ impl Variants {
         has_failing_linter: bool,
     ) -> io::Result<Self> {
         let mut all = Self { old_checks: changes.clone(), only_adds: true, ..Self::default() };
-        let (mut defined, mut packages) = (BTreeSet::new(), Changes::default());
+        let (mut defined, mut were_defined) = (BTreeSet::new(), BTreeSet::new());
+        let (mut extended, mut packages) = (BTreeSet::new(), Changes::default());
         let new_packages = new_packages(changes);
         for (path, change) in changes.files() {
             // Nothing in a new package was there to be weakened.
@@ -305,6 +283,11 @@ impl Variants {
                         .any(|own| old.contains(own)));
             let with_old_examples =
                 super::examples::as_they_were(path, &old, &new).filter(|_| !is_test);
+            if (is_test || is_rust) && with_old_examples.is_none() {
+                let lines: BTreeSet<_> = new.lines().collect();
+                let keeps_all = is_test && old.lines().all(|line| lines.contains(line));
+                extended.extend((keeps_all || !new_tests.is_subset(&old_tests)).then_some(path));
+            }
             let mut as_it_was = with_old_examples.clone().map(holding).transpose()?;
             if is_test {
                 all.new_tests.set(path, before.clone(), after.clone());
@@ -318,6 +301,7 @@ impl Variants {
                 let is_put_back = !stays && (before.is_some() || new_tests.is_empty());
                 all.put_back.extend(is_put_back.then(|| path.into()));
                 all.only_adds &= before.is_none();
+                all.with_only.extend(gains_only(&old, &new).then(|| path.into()));
                 all.adds_tests |= before.is_none() || !new_tests.is_subset(&old_tests);
             } else if MANIFESTS.contains(&&*name)
                 && has_ending(path, "toml json")
@@ -363,10 +347,14 @@ impl Variants {
                 let emptied = &empty_functions(&new) - &empty_functions(&old);
                 all.emptied_tests.extend(&emptied & &old_tests);
             }
+            were_defined.extend(old_tests.iter().cloned());
+            all.added_tests.extend(new_tests.iter().filter(|_| is_test || is_rust).cloned());
             all.removed_tests.extend(old_tests.into_iter().filter(|_| is_test || is_rust));
             defined.extend(new_tests);
         }
         all.removed_tests.retain(|name| !defined.contains(name));
+        all.added_tests.retain(|name| !were_defined.contains(name));
+        all.only_extends_tests = all.put_back.iter().all(|path| extended.contains(path.as_path()));
         all.new_tests_and_packages = all.new_tests.followed_by(&packages);
         Ok(all)
     }
