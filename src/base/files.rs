@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -75,7 +75,7 @@ pub fn mistake(path: &Path, line: usize, cause: &str) -> Error {
     Error::new(
         Kind::Config,
         format!("{}:{line}: {}", path.display(), cause.trim()),
-        "correct that line, or remove the file",
+        "correct that line",
     )
 }
 
@@ -194,18 +194,24 @@ pub fn write_private(path: &Path, content: &str) -> Result<()> {
     write().map_err(|cause| Error::file("write", path, cause))
 }
 
-/// Replaces the text of a user's own file in one step. Its link, mode and byte order mark stay.
+/// Replaces the text of a user's own file. Its links, owner, mode and byte order mark stay.
 pub fn rewrite(path: &Path, text: &str) -> Result<()> {
-    let path = path.canonicalize().unwrap_or(path.into());
-    let mode = path.metadata().map(|file| file.permissions());
-    if mode.as_ref().is_ok_and(|mode| mode.readonly()) {
+    let path = real_path(path).unwrap_or(path.into());
+    let Ok(about) = path.metadata() else { return write_private(&path, text) };
+    if about.permissions().readonly() {
         let message = format!("{} is read-only", path.display());
         return Err(Error::new(Kind::Config, message, "make it writable, or edit it by hand"));
     }
     let marked = std::fs::read(&path).is_ok_and(|bytes| bytes.starts_with("\u{feff}".as_bytes()));
-    write_private(&path, &[if marked { "\u{feff}" } else { "" }, text].concat())?;
-    let kept = mode.map_or(Ok(()), |mode| std::fs::set_permissions(&path, mode));
-    kept.map_err(|cause| Error::file("write", &path, cause))
+    let text = [if marked { "\u{feff}" } else { "" }, text].concat();
+    // A new file is safer against a crash, but would have neither the other names nor the owner.
+    let written = if about.nlink() > 1 || about.uid() != rustix::process::geteuid().as_raw() {
+        std::fs::write(&path, text)
+    } else {
+        write_private(&path, &text)?;
+        std::fs::set_permissions(&path, about.permissions())
+    };
+    written.map_err(|cause| Error::file("write", &path, cause))
 }
 
 /// True of a file, and of a folder that is not empty.

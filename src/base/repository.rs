@@ -1,7 +1,9 @@
 //! Finding the git repository that a folder is in, without running git.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
 
 use dashmap::DashMap;
 
@@ -17,6 +19,14 @@ pub fn scope(folder: &Path) -> String {
     let root = root(&folder.canonicalize().unwrap_or(folder.into()));
     let root = COPIES.view(&root, |_, checkout| checkout.clone()).unwrap_or(root);
     main_checkout(&root).unwrap_or(root).to_string_lossy().into()
+}
+
+/// What a folder keeps when it is renamed. The time tells it from a later one on the same inode.
+pub fn identity(folder: &Path) -> Option<String> {
+    let about = folder.metadata().ok()?;
+    let born =
+        about.created().ok()?.duration_since(UNIX_EPOCH).ok().filter(|own| !own.is_zero())?;
+    Some(format!("{}:{}", about.ino(), born.as_nanos()))
 }
 
 /// From now on, and in this process only, the copy counts as the checkout's project.

@@ -1,5 +1,6 @@
 //! The user's own manifests: one file each, so concurrent changes cannot lose one another.
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -117,27 +118,37 @@ pub fn register(home: &Home, name: &str, mut manifest: Manifest) -> Result<PathB
         ));
     }
     let path = file_of(home, &name);
-    let mut table =
+    let table =
         toml::Table::try_from(&manifest).map_err(|cause| Error::file("write", &path, cause))?;
-    for (key, value) in added_by_hand(&path, &manifest) {
-        table.entry(key).or_insert(value);
-    }
-    files::write_private(&path, &table.to_string())?;
+    let earlier = files::read_settings(&path).ok().flatten().unwrap_or_default();
+    let is_same = toml::from_str(&earlier).is_ok_and(|old| is_same_agent(&old, &manifest));
+    let text = if is_same { updated(&earlier, table) } else { table.to_string() };
+    files::write_private(&files::real_path(&path).unwrap_or(path.clone()), &text)?;
     Ok(path)
 }
 
-/// What no option of `register` sets, from an earlier manifest for the same program.
-fn added_by_hand(path: &Path, new: &Manifest) -> toml::Table {
-    let text = files::read_settings(path).ok().flatten().unwrap_or_default();
-    let is_same = |old: Manifest| {
-        new.channel != Channel::Pane
-            && old.channel == new.channel
-            && Path::new(&old.command).file_name() == Path::new(&new.command).file_name()
-    };
-    let is_same = toml::from_str(&text).is_ok_and(is_same);
-    let mut table: toml::Table = text.parse().unwrap_or_default();
-    table.retain(|key, _| is_same && !["args", "capabilities", "priority", "env"].contains(&key));
-    table
+fn is_same_agent(old: &Manifest, new: &Manifest) -> bool {
+    let program =
+        |manifest: &Manifest| Path::new(&manifest.command).file_name().map(OsString::from);
+    old.channel == new.channel
+        && match new.channel {
+            Channel::Pane => old.like == new.like,
+            _ => old.command.is_empty() || program(old) == program(new),
+        }
+}
+
+/// The earlier manifest with what is given now. Its comment lines move to the top.
+fn updated(earlier: &str, mut given: toml::Table) -> String {
+    let mut kept: toml::Table = earlier.parse().unwrap_or_default();
+    kept.retain(|key, _| !["args", "pane", "terminal", "pane_folder"].contains(&key));
+    if let Some(toml::Value::Table(old)) = kept.get_mut("env")
+        && let Some(toml::Value::Table(new)) = given.remove("env")
+    {
+        old.extend(new);
+    }
+    kept.extend(given);
+    let comments = earlier.lines().filter(|line| line.trim_start().starts_with('#'));
+    comments.flat_map(|line| [line, "\n"]).collect::<String>() + &kept.to_string()
 }
 
 pub fn unregister(home: &Home, name: &str) -> Result<()> {

@@ -22,6 +22,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("005-server.sql")),
     M::up(include_str!("006-note-trust.sql")),
     M::up(include_str!("007-search-and-history.sql")),
+    M::up(include_str!("008-moved-projects.sql")),
 ];
 
 #[derive(PartialEq)]

@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use super::{Fault, Store, from_word, now};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
+use crate::base::repository::identity;
 use crate::base::text::{time, word};
 use crate::store::records::note::{Added, Draft, NewNote, Note, NoteKind, USER, terms_of};
 
@@ -51,8 +52,21 @@ pub(super) fn select(
 
 /// A project that has never had a note sees only the global ones.
 fn scope_of(db: &Connection, project: &str) -> rusqlite::Result<i64> {
-    let mut query = db.prepare_cached("SELECT key FROM scopes WHERE project = ?")?;
-    Ok(query.query_row([project], |row| row.get(0)).optional()?.unwrap_or(GLOBAL))
+    let first = |query: &str, value: Option<&str>| {
+        db.prepare_cached(query)?.query_row([value], |row| row.get(0)).optional()
+    };
+    if let Some(scope) = first("SELECT key FROM scopes WHERE project = ?", Some(project))? {
+        return Ok(scope);
+    }
+    let moved = identity(project.as_ref());
+    Ok(first("SELECT key FROM scopes WHERE identity = ?", moved.as_deref())?.unwrap_or(GLOBAL))
+}
+
+/// Makes the project's scope, or brings it up to date after a move.
+fn claim_scope(db: &Connection, project: &str) -> rusqlite::Result<i64> {
+    let known = Some(scope_of(db, project)?).filter(|scope| *scope != GLOBAL);
+    db.prepare_cached("REPLACE INTO scopes (key, project, identity) VALUES (?, ?, ?)")?
+        .insert(params![known, project, identity(project.as_ref())])
 }
 
 fn visible(db: &Connection, scope: i64, id: i64) -> Result<Indexed, Fault> {
@@ -93,9 +107,7 @@ fn index(db: &Connection, scope: i64, own: &Indexed, is_in: bool) -> rusqlite::R
 
 pub(super) fn add(db: &Connection, new: &NewNote) -> Result<Added, Fault> {
     let NewNote { draft, project, digest, trust } = new;
-    db.prepare_cached("INSERT INTO scopes (project) VALUES (?) ON CONFLICT DO NOTHING")?
-        .execute([project])?;
-    let scope = scope_of(db, project)?;
+    let scope = claim_scope(db, project)?;
     let own_scope = if draft.global { GLOBAL } else { scope };
     let same = "digest = ? AND scope IN (0, ?) AND superseded_by IS NULL ORDER BY +scope";
     let known = select(db, same, params![digest, own_scope])?.pop();

@@ -171,11 +171,16 @@ fn an_empty_list_of_agents_allows_none_and_the_doctor_names_a_misspelt_one() {
 #[test]
 fn registering_an_agent_again_keeps_what_was_added_to_its_file() {
     let world = World::new();
-    world
-        .write("tower/agents/mine.toml", "command = '/bin/cat'\npriority = 9\nwrites = ['~/kept']");
-    world.run(&["router", "register", "mine", "--", "/bin/cat", "-u"]).exits(0);
-    let manifest = world.read("tower/agents/mine.toml");
-    assert!(manifest.contains("~/kept") && !manifest.contains("priority"), "{manifest}");
+    let earlier = "# For work\r\ncommand = '/bin/cat'\nargs = ['-v']\npriority = 9\n\
+                   capabilities = ['docs']\nwrites = ['~/kept']\nenv = { A = '1', B = '2' }";
+    let link = world.write("tower/agents/other.txt", "").with_file_name("mine.toml");
+    std::os::unix::fs::symlink(world.write("dotfiles/mine.toml", earlier), link).unwrap();
+    world.run(&["router", "register", "mine", "--env", "B=3", "--", "/bin/cat"]).exits(0);
+    let manifest = world.read("dotfiles/mine.toml");
+    let expected = json!({"command": "/bin/cat", "priority": 9, "capabilities": ["docs"],
+        "writes": ["~/kept"], "env": {"A": "1", "B": "3"}});
+    assert_eq!(toml::from_str::<Value>(&manifest).unwrap(), expected);
+    assert!(manifest.starts_with("# For work\n"), "{manifest}");
 }
 
 #[test]

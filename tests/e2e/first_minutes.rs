@@ -66,6 +66,19 @@ fn setup_adds_only_its_entry_and_is_safe_to_repeat() {
 }
 
 #[test]
+fn setup_writes_through_a_hard_link_and_a_link_to_no_file_yet() {
+    let world = World::new();
+    let twin = world.write("dotfiles/zed.json", "{}");
+    let beside = |path, name| world.write(path, "").with_file_name(name);
+    std::fs::hard_link(&twin, beside("home/.config/zed/other", "settings.json")).unwrap();
+    symlink(twin.with_file_name("acp.json"), beside("home/.jetbrains/other", "acp.json")).unwrap();
+    for (editor, file) in [("zed", "dotfiles/zed.json"), ("jetbrains", "dotfiles/acp.json")] {
+        world.run(&["setup", editor]).exits(0);
+        assert_has(world.read(file), "agent_servers");
+    }
+}
+
+#[test]
 fn setup_creates_updates_or_refuses() {
     let world = World::new();
     let path = "home/.jetbrains/acp.json";
@@ -79,7 +92,8 @@ fn setup_creates_updates_or_refuses() {
     world.run(&["setup", "jetbrains"]).exits(0);
     assert_eq!(servers(), entry(world.tower_path().to_str().unwrap()));
 
-    for broken in ["{\n\"a\": [", "{\"agent_servers\": 5}", "{\"a\": 1\n\"b\": 2}"] {
+    let twice = r#"{"agent_servers": {}, "agent_servers": {}}"#;
+    for broken in [twice, "{\n\"a\": [", "{\"agent_servers\": 5}", "{\"a\": 1\n\"b\": 2}"] {
         world.write(path, broken);
         world.run(&["setup", "jetbrains"]).exits(2).notes("acp.json");
         assert_eq!(world.read(path), broken);

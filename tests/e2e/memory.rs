@@ -98,6 +98,21 @@ fn a_project_and_its_worktrees_share_notes_and_nobody_else() {
 }
 
 #[test]
+fn notes_follow_a_project_that_is_renamed() {
+    let mut world = crate::tasks::repository(&[("a.txt", "a")]);
+    add(&world, &[PORT]);
+    let first = std::mem::replace(&mut world.project, world.root.join("renamed"));
+    std::fs::rename(&first, &world.project).unwrap();
+    assert_eq!(found(&world, "staging"), [PORT]);
+    add(&world, &["Staging is reset at night"]);
+    assert_eq!(found(&world, "staging").len(), 2);
+
+    std::fs::create_dir(&first).unwrap();
+    world.project = first;
+    assert!(found(&world, "staging").is_empty());
+}
+
+#[test]
 fn each_agent_is_given_the_users_notes_once() {
     let mut scene = Scene::with("", json!({"loadSession": true}), json!({}));
     let (beta, session) = (scene.world.agent("beta"), scene.session.clone());

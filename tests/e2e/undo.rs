@@ -107,6 +107,16 @@ fn moved_folders_and_a_renamed_ignored_file_go_back() {
 }
 
 #[test]
+fn a_folder_that_a_command_replaced_comes_back_whole() {
+    let world = project();
+    world.write("project/old/é.txt", "kept");
+    turn(&world, "run rm -r old; echo x > old");
+    assert_has(world.run(&["diff"]).exits(0).stdout, "--- a/old/é.txt");
+    world.run(&["undo"]).exits(0);
+    assert_eq!(world.read("project/old/é.txt"), "kept");
+}
+
+#[test]
 fn what_has_no_copy_is_named_and_holds_up_no_earlier_turn() {
     let world = project();
     world.write("project/inner/.git/HEAD", "ref: refs/heads/main\n");

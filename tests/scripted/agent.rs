@@ -118,11 +118,13 @@ impl Agent {
     }
 
     fn turn(&mut self, prompt: &Value) -> &'static str {
-        let texts =
-            prompt.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+        let blocks = || prompt.as_array().into_iter().flatten();
+        let texts = blocks().filter_map(|block| block["text"].as_str());
         let texts: Vec<_> = texts.collect();
         let fixed = std::env::args().skip(1).collect::<Vec<_>>().join("\n");
-        let script = if fixed.is_empty() { texts.last().unwrap_or(&"") } else { &*fixed };
+        let typed = blocks().filter(|block| block["annotations"].is_null());
+        let typed = typed.filter_map(|block| block["text"].as_str()).next_back();
+        let script = if fixed.is_empty() { typed.unwrap_or_default() } else { &*fixed };
         self.is_cancelled = false;
         for line in script.lines() {
             match line.split_once(' ').unwrap_or((line, "")) {

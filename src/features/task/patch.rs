@@ -61,7 +61,11 @@ pub fn patch(changes: &Changes, objects: &Objects) -> Result<Vec<u8>> {
         ],
         &stream,
     )?;
-    let patch = git.bytes(&["diff-tree", "-r", "-p", "--binary", "before", "after"], b"")?;
+    // Other names stay escaped, or they would not survive in JSON.
+    let is_text = changes.files().all(|(path, _)| path.to_str().is_some());
+    let quoting = format!("core.quotePath={}", !is_text);
+    let patch =
+        git.bytes(&["-c", &quoting, "diff-tree", "-r", "-p", "--binary", "before", "after"], b"")?;
     Ok([patch, too_large.concat().into_bytes()].concat())
 }
 

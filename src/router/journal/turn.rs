@@ -73,7 +73,7 @@ impl TurnRecord {
             blocks.items().into_iter().partition(|block| crate::acp::is_context(*block));
         for (at, block) in typed.iter().chain(&context).enumerate() {
             request.push(if at > 0 { r"\n" } else { "" });
-            request.push(if at == typed.len() { r"[added by the editor]\n" } else { "" });
+            request.push(if at == typed.len() { r"[added as context]\n" } else { "" });
             let block = block.fields();
             let source = block.get("resource").map_or(block.clone(), Raw::fields);
             let [text, name] = [source.get("text"), source.get("uri").or(block.get("type"))]

@@ -77,6 +77,11 @@ fn with_tower(text: &str, file: &Path, program: &str, source: Source) -> Result<
     };
     let settings =
         root.object_value_or_create().ok_or_else(|| unfit("it does not hold an object"))?;
+    let properties = settings.properties();
+    let names = properties.iter().filter_map(|own| own.name()?.decoded_value().ok());
+    if names.filter(|name| name == "agent_servers").count() > 1 {
+        return Err(unfit("it has `agent_servers` twice"));
+    }
     let servers = settings
         .object_value_or_create("agent_servers")
         .ok_or_else(|| unfit("`agent_servers` is not an object"))?;

@@ -66,11 +66,15 @@ impl Watch {
         let was_moved = |path: &Path| {
             changed_at(&root.join(path)).zip(taken).is_some_and(|(changed, taken)| changed <= taken)
         };
+        let was_replaced = |folder: &Path| {
+            let now = root.join(folder).symlink_metadata();
+            now.is_ok_and(|now| !now.is_dir() || (taken.is_some() && now.created().ok() > taken))
+        };
         let is_named = |path: &Path| {
-            let is_gone = |above: &Path| differences.missing.contains(above);
             let mut names = path.ancestors().filter(|folder| {
                 *folder == path
-                    || is_gone(folder)
+                    || differences.missing.contains(*folder)
+                    || was_replaced(folder)
                     || self.snapshot.get(folder).is_none()
                     || was_moved(path)
             });
