@@ -237,7 +237,9 @@ impl Router {
         }
         let process = self.bindings[key].process().map(|process| &self.processes[process]);
         let error = &process.map_or(error.clone(), |own| own.explain_blocked(error.clone()));
-        self.learn_failure(&self.bindings[key].agent.name.clone(), error);
+        if self.gone_folder(self.bindings[key].session, error).is_none() {
+            self.learn_failure(&self.bindings[key].agent.name.clone(), error);
+        }
         self.release(key, error);
     }
 

@@ -166,11 +166,26 @@ impl Router {
         }
     }
 
+    /// The real cause of a failure in a folder that is no longer there. The next agent would do no better.
+    pub(super) fn gone_folder(&self, key: SessionKey, failure: &Error) -> Option<Error> {
+        let folder = &self.sessions[key].opening.cwd;
+        let may_be_why = matches!(
+            failure.kind,
+            Kind::Failed | Kind::Usage | Kind::StartFailed | Kind::Crashed | Kind::EmptyTurn
+        );
+        (may_be_why && !folder.is_dir()).then(|| {
+            let message = format!("this conversation's folder {} is gone", folder.display());
+            Error::new(Kind::NotFound, message, "close the session, and open it from its new place")
+        })
+    }
+
     /// Has the turn go on, or wait for the user. Otherwise returns the error to end it with.
     pub(super) fn fail_over(&mut self, key: SessionKey, cause: Error) -> Option<Error> {
         let turn = self.sessions[key].turn()?;
         if turn.prompt.terms.probe || self.stage == super::Stage::Stopping {
             return Some(cause);
+        } else if let Some(error) = self.gone_folder(key, &cause) {
+            return Some(error);
         }
         let (mut facts, meaning, name, now) = (
             self.facts(key, turn),

@@ -125,7 +125,7 @@ pub enum Lifetime {
 pub struct Router {
     config: Config,
     registry: Registry,
-    /// The one read that the router does by itself, since it has to be as fresh as the prompt.
+    /// The router reads this by itself, since it has to be as fresh as the prompt.
     project_of: fn(&Path) -> Result<Project>,
     lifetime: Lifetime,
     tool_server: Option<ToolServer>,

@@ -52,21 +52,33 @@ pub(super) fn select(
 
 /// A project that has never had a note sees only the global ones.
 fn scope_of(db: &Connection, project: &str) -> rusqlite::Result<i64> {
-    let first = |query: &str, value: Option<&str>| {
-        db.prepare_cached(query)?.query_row([value], |row| row.get(0)).optional()
-    };
-    if let Some(scope) = first("SELECT key FROM scopes WHERE project = ?", Some(project))? {
-        return Ok(scope);
-    }
-    let moved = identity(project.as_ref());
-    Ok(first("SELECT key FROM scopes WHERE identity = ?", moved.as_deref())?.unwrap_or(GLOBAL))
+    // A program that ran during a move still gives the old path.
+    const QUERY: &str = "SELECT coalesce(
+        (SELECT scope FROM folders WHERE identity = ?2),
+        (SELECT key FROM scopes WHERE project = ?1),
+        (SELECT scope FROM folders WHERE ?2 IS NULL AND project = ?1),
+        0)";
+    db.prepare_cached(QUERY)?
+        .query_row(params![project, identity(project.as_ref())], |row| row.get(0))
 }
 
-/// Makes the project's scope, or brings it up to date after a move.
+/// Makes the project's scope, or has it follow a move.
 fn claim_scope(db: &Connection, project: &str) -> rusqlite::Result<i64> {
-    let known = Some(scope_of(db, project)?).filter(|scope| *scope != GLOBAL);
-    db.prepare_cached("REPLACE INTO scopes (key, project, identity) VALUES (?, ?, ?)")?
-        .insert(params![known, project, identity(project.as_ref())])
+    let scope = match scope_of(db, project)? {
+        GLOBAL => {
+            db.prepare_cached("INSERT INTO scopes (project) VALUES (?)")?.insert([project])?
+        }
+        known => known,
+    };
+    if let Some(identity) = identity(project.as_ref()) {
+        db.prepare_cached("INSERT OR IGNORE INTO folders VALUES (?, ?, ?)")?
+            .execute(params![identity, project, scope])?;
+        db.prepare_cached(
+            "UPDATE OR IGNORE scopes SET project = ?1 WHERE key = ?2 AND project != ?1",
+        )?
+        .execute(params![project, scope])?;
+    }
+    Ok(scope)
 }
 
 fn visible(db: &Connection, scope: i64, id: i64) -> Result<Indexed, Fault> {

@@ -327,3 +327,18 @@ fn with_every_agent_exhausted_the_error_lists_each_attempt() {
 
     assert_eq!(attempts(&report), json!([["alpha", "start_failed"], ["beta", "rate_limit"]]));
 }
+
+#[test]
+fn a_folder_that_is_gone_is_not_held_against_the_agent() {
+    let (mut scene, beta) = two_agents("");
+    let (id, prompt) = scene.begin();
+    std::fs::remove_dir_all(&scene.world.project).unwrap();
+    scene.agent.fail(&prompt, -32603, "ENOENT");
+    assert_has(&scene.editor.turn(&id).answer, "project is gone");
+    assert!(beta.is_empty());
+
+    std::fs::create_dir(&scene.world.project).unwrap();
+    let id = scene.editor.prompt(&scene.session, "again");
+    scene.agent.answers("fine");
+    scene.editor.turn(&id);
+}

@@ -101,15 +101,32 @@ fn a_project_and_its_worktrees_share_notes_and_nobody_else() {
 fn notes_follow_a_project_that_is_renamed() {
     let mut world = crate::tasks::repository(&[("a.txt", "a")]);
     add(&world, &[PORT]);
+    let handoff = ["handoff", "create", "--from", "me", "--to", "ops", "--subject", "Staging"];
+    let handoff = world.json(&[&handoff[..], &["--action", "look"]].concat());
     let first = std::mem::replace(&mut world.project, world.root.join("renamed"));
     std::fs::rename(&first, &world.project).unwrap();
     assert_eq!(found(&world, "staging"), [PORT]);
     add(&world, &["Staging is reset at night"]);
-    assert_eq!(found(&world, "staging").len(), 2);
+    // Its note is written under the old path.
+    world.run(&["handoff", "close", handoff["id"].as_str().unwrap(), "--outcome", "ok"]).exits(0);
+    assert_eq!(found(&world, "staging").len(), 3);
 
     std::fs::create_dir(&first).unwrap();
     world.project = first;
     assert!(found(&world, "staging").is_empty());
+}
+
+#[test]
+fn a_fresh_clone_at_the_same_path_takes_no_note_from_the_earlier_one() {
+    let mut world = World::new();
+    add(&world, &[PORT]);
+    std::fs::rename(&world.project, world.root.join("earlier")).unwrap();
+    std::fs::create_dir(&world.project).unwrap();
+    add(&world, &["Staging is reset at night"]);
+    for folder in ["project", "earlier"] {
+        world.project = world.root.join(folder);
+        assert!(found(&world, "staging").contains(&PORT.to_owned()), "{folder}");
+    }
 }
 
 #[test]

@@ -254,3 +254,18 @@ fn status_shows_an_editors_waiting_question_and_its_turn_can_be_cancelled() {
     scene.agent.end(&prompt, "cancelled");
     assert_eq!(scene.editor.turn(&id).stop(), "cancelled");
 }
+
+#[test]
+fn a_session_whose_folder_was_renamed_goes_on_in_the_callers() {
+    let mut world = World::new();
+    world.scripted_agent("alpha", "");
+    let id = world.json(&["ask", "--session", "work", "say one"])["session"].take();
+    let id = id.as_str().unwrap();
+    let first = std::mem::replace(&mut world.project, world.root.join("renamed"));
+    std::fs::rename(first, &world.project).unwrap();
+    let again = || world.run(&["ask", "--session", id, "--approve-edits", "write new.txt two"]);
+    again().exits(4).notes("project is gone");
+    world.run(&["session", "close", id]).exits(0);
+    again().exits(0).notes("so it goes on in");
+    assert_eq!(world.read("renamed/new.txt"), "two");
+}

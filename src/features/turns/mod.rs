@@ -83,7 +83,9 @@ impl ChangedTurn {
             (Some(_), ..) => "there is no such change left",
             (None, Some(_), _) => "no turn of that number has changed a file",
             (None, None, Some(_)) => "no turn of this conversation has changed a file",
-            (None, None, None) => "no turn has changed a file in this project",
+            (None, None, None) => {
+                "no turn has changed a file in this project, under its present path"
+            }
         };
         let hint = "a task's changes are in `tower task diff`, and an editor shows its own";
         all.find(fits).ok_or_else(|| Error::new(Kind::NotFound, message, hint))

@@ -165,7 +165,7 @@ pub enum Session {
     Close { session: String },
     /// Remove a conversation for good
     Delete { session: String },
-    /// Remove the conversations that have not been used for a while
+    /// Remove the conversations that have had no prompt for a while
     Prune {
         /// Such as 30d
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]

@@ -1,14 +1,15 @@
 //! `tower chat`, and the options that it shares with `tower ask`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::permissions::PermissionFlags;
 use crate::base::config::{AUTO, Config};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::permissions::Policy;
+use crate::base::presence;
 use crate::catalog::Level;
 use crate::catalog::project::working_folder;
 use crate::client::{self, Asks, Job, Style};
@@ -84,10 +85,10 @@ impl Conversation {
     }
 
     /// The stored session that is meant, if any. A name that is new makes one.
-    pub fn earlier(&self, home: &Home, cwd: &std::path::Path) -> Result<Option<Listed>> {
+    pub fn earlier(&self, home: &Home, cwd: &Path) -> Result<Option<Listed>> {
         match &self.session {
             Some(name) => {
-                let session =
+                let mut session =
                     Store::open(home)?.named(&crate::base::repository::root(cwd), name, cwd)?;
                 // A commit's id is a good name, so this cannot be refused.
                 let looks_like_id = name.len() >= 6 && name.chars().all(|c| c.is_ascii_hexdigit());
@@ -99,6 +100,9 @@ impl Conversation {
                         "no session has the id {name}, so a new one gets that name"
                     ));
                 }
+                if !Path::new(&session.cwd).is_dir() {
+                    move_here(home, &mut session, cwd)?;
+                }
                 Ok(Some(session))
             }
             None => self
@@ -107,6 +111,18 @@ impl Conversation {
                 .transpose(),
         }
     }
+}
+
+/// For a session whose folder was renamed or deleted.
+fn move_here(home: &Home, session: &mut Listed, cwd: &Path) -> Result<()> {
+    let gone = format!("this session's folder {} is gone", session.cwd);
+    if session.owner.as_ref().is_some_and(|owner| presence::lives(home, owner)) {
+        let hint = format!("run `tower session close {}`, and it goes on here", session.id);
+        return Err(Error::new(Kind::NotFound, gone, hint));
+    }
+    session.cwd = cwd.to_string_lossy().into();
+    super::output::remark(&format!("{gone}, so it goes on in {}", session.cwd));
+    Ok(())
 }
 
 pub async fn run(home: &Home, Chat { prompt, conversation }: Chat) -> Result<()> {
