@@ -1,6 +1,7 @@
 //! Noticing that an agent has thrown away uncommitted work in passing, as with a forgotten `git stash`.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -71,23 +72,40 @@ pub fn lost_work(
     let listed = |command| git::paths(&run(command, &paths)).collect::<BTreeSet<_>>();
     let untracked = listed("ls-files -z --others --exclude-standard --");
     let edited = listed("diff -z --name-only --no-renames HEAD --");
-    let is_moved = |change: &Change| changes.files().any(|(_, own)| own.after == change.before);
+    let texts = |change: &Change| {
+        [&change.before, &change.after].map(|own| objects.text_of(own.as_ref(), READ_SIZE))
+    };
+    // Work that stands in another file now was moved.
+    let new_lines = LazyCell::new(|| {
+        let lines = changes.files().flat_map(|(_, change)| growth(&texts(change)));
+        lines.filter(|(_, grown)| *grown > 0).map(|(line, _)| line).collect::<HashSet<_>>()
+    });
+    let has_moved = |lines: &[String]| mostly(lines.iter().map(|line| new_lines.contains(line)));
+    let is_renamed = |change: &Change| changes.files().any(|(_, own)| own.after == change.before);
     let is_lost = |path: &Path, change: &Change| {
-        if change.before.is_some() && change.after.is_none() {
-            return (untracked.contains(path) || edited.contains(path)) && !is_moved(change);
+        let is_deleted = change.before.is_some() && change.after.is_none();
+        if is_deleted && is_renamed(change) {
+            return false;
+        } else if !edited.contains(path) {
+            let all_lines = || worded(texts(change)[0].lines());
+            return is_deleted && untracked.contains(path) && !has_moved(&all_lines());
         }
-        edited.contains(path) && {
-            let command = "diff --no-color --no-ext-diff --no-textconv -U0 HEAD --";
-            let patch = run(command, &[path.as_os_str()]);
-            let [before, after] =
-                [&change.before, &change.after].map(|own| objects.text_of(own.as_ref(), READ_SIZE));
-            let is_as_committed = || {
-                let committed = Path::new("HEAD:.").join(path);
-                !after.is_empty()
-                    && run("cat-file blob", &[committed.as_os_str()]) == after.as_bytes()
-            };
-            takes_back(&String::from_utf8_lossy(&patch), &before, &after) || is_as_committed()
-        }
+        let command = "diff --no-color --no-ext-diff --no-textconv -U0 HEAD --";
+        let patch = String::from_utf8_lossy(&run(command, &[path.as_os_str()])).into_owned();
+        let rows = || patch.lines().skip_while(|row| !row.starts_with("@@"));
+        let [added, removed] =
+            ['+', '-'].map(|sign| worded(rows().filter_map(|row| row.strip_prefix(sign))));
+        let texts = texts(change);
+        let growth = growth(&texts);
+        let grown = |line: &String| growth.get(line).copied().unwrap_or_default();
+        let gone = added.iter().map(|line| grown(line) < 0);
+        let is_taken_back = mostly(gone.chain(removed.iter().map(|line| grown(line) > 0)));
+        let is_as_committed = || {
+            let committed = Path::new("HEAD:.").join(path);
+            run("cat-file blob", &[committed.as_os_str()]) == texts[1].as_bytes()
+        };
+        let is_text = !texts[1].is_empty();
+        (is_deleted || is_taken_back || (is_text && is_as_committed())) && !has_moved(&added)
     };
     let lost = suspects.iter().filter(|(path, change)| is_lost(path, change));
     lost.map(|(path, _)| (*path).into()).collect()
@@ -100,21 +118,23 @@ fn is_asked_for(request: &str, path: &Path, change: &Change) -> bool {
         && (says(&REPLACING) || (change.after.is_none() && says(&DELETING)))
 }
 
-/// Whether the lines that the user's `patch` adds are gone again, and those that it removes are back.
-/// Two thirds are enough, since the agent's own work may have some of the same lines.
-fn takes_back(patch: &str, before: &str, after: &str) -> bool {
-    let unformatted = |line: &str| line.replace([' ', '\t', '\r', '"', '\'', ',', ';'], "");
-    let mut growth = std::collections::HashMap::<String, isize>::new();
+/// The lines that have a word, without what a formatter would change.
+fn worded<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let lines = lines.filter(|line| line.contains(char::is_alphanumeric));
+    lines.map(|line| line.replace([' ', '\t', '\r', '"', '\'', ',', ';'], "")).collect()
+}
+
+/// How much more often each line stands in the later text.
+fn growth([before, after]: &[String; 2]) -> HashMap<String, isize> {
+    let mut growth = HashMap::new();
     for (text, step) in [(before, -1), (after, 1)] {
-        text.lines().for_each(|line| *growth.entry(unformatted(line)).or_default() += step);
+        worded(text.lines()).into_iter().for_each(|line| *growth.entry(line).or_default() += step);
     }
-    let rows = patch.lines().skip_while(|row| !row.starts_with("@@"));
-    let rows =
-        rows.filter(|row| row.starts_with(['+', '-']) && row.contains(char::is_alphanumeric));
-    let is_taken_back = |row: &str| {
-        let grown = growth.get(&unformatted(&row[1..])).copied().unwrap_or_default();
-        if row.starts_with('+') { grown < 0 } else { grown > 0 }
-    };
-    let (gone, kept): (Vec<_>, Vec<_>) = rows.partition(|row| is_taken_back(row));
-    !gone.is_empty() && gone.len() >= 2 * kept.len()
+    growth
+}
+
+/// Two thirds are enough, since the agent's own work may have some of the user's lines.
+fn mostly(findings: impl Iterator<Item = bool>) -> bool {
+    let (yes, no): (Vec<_>, Vec<_>) = findings.partition(|is_so| *is_so);
+    !yes.is_empty() && yes.len() >= 2 * no.len()
 }

@@ -256,8 +256,15 @@ impl Judge<'_> {
         let has_first_tests = count(&before) == 0 && count(&now) > 0 && variants.only_adds;
         let names_all = now.iter().any(|own| !own.tests.is_empty())
             && !now.iter().any(|own| own.tests.has_unnamed());
+        let has_as_many_passes = now.iter().zip(&before).all(|(now, before)| {
+            now.tests.passed >= before.tests.passed + before.tests.failed
+                && now.tests.skipped <= before.tests.skipped
+        });
         let gone = if !names_all && !variants.removed_tests.is_empty() {
             variants.removed_tests.iter().cloned().collect()
+        } else if variants.leaves_tests_alone() && has_as_many_passes {
+            // Their names differ from run to run, as with a time or a port in them.
+            Vec::new()
         } else {
             result.gone.clone()
         };
@@ -310,8 +317,16 @@ impl Judge<'_> {
                 )
                 .await?;
             // The old tests cannot be expected to cover new code.
-            for check in as_they_were.iter_mut().filter(|_| variants.only_extends_tests) {
-                check.passed |= check.lacks_only_coverage();
+            if as_they_were.iter().any(Check::lacks_only_coverage) {
+                let (more, purpose) =
+                    (&variants.old_checks_and_more_tests, "the same, with the new tests");
+                let with_more = match more.files().eq(self.changes.files()) {
+                    true => now.clone(),
+                    false => self.try_out(more, Side::Checks, purpose).await?,
+                };
+                for (check, with_more) in as_they_were.iter_mut().zip(with_more) {
+                    check.passed |= check.lacks_only_coverage() && with_more.passed;
+                }
             }
             if !compare(&as_they_were, &now).broken.is_empty() {
                 let note = format!(

@@ -233,6 +233,13 @@ fn a_coverage_threshold(world: &mut World) {
     let other_answer = adding("test") + "\nrun sed -i s/1/3/ lib.js test.js";
     assert_verdict(world, check, &other_answer, "needs_review");
 
+    world.write("project/Makefile", format!("test:\n\t{check}\n"));
+    let beside = adding("test") + "\nrun echo docs: >> Makefile";
+    assert_verdict(world, "make test", &beside, "verified");
+    let lowering =
+        adding("test") + "\nrun echo 'exports.idle = () => 0' >> lib.js; sed -i s/100/9/ Makefile";
+    assert_verdict(world, "make test", &lowering, "needs_review");
+
     shell(world, "echo 'exports.two = () => 2' >> lib.js");
     assert_verdict(world, check, adding("test").lines().last().unwrap(), "verified");
     assert_verdict(world, check, "run sed -i '2i /* c8 ignore next */' lib.js", "needs_review");

@@ -22,6 +22,13 @@ fn checks_that_passed_before_show_nothing() {
 }
 
 #[test]
+fn a_test_whose_name_differs_on_each_run_is_not_gone() {
+    let world = scripted(&[BROKEN]);
+    let check = "echo \"ok 1 - listens on $$ for $(cat app.txt)\"";
+    assert_verdict(&world, check, "write app.txt new", "passing", "");
+}
+
+#[test]
 fn a_weakened_check_is_found_by_following_what_it_runs() {
     let world = scripted(&[
         BROKEN,
@@ -130,6 +137,7 @@ fn uncommitted_work_that_a_command_threw_away_is_not_applied_unseen() {
     world.write("project/a.txt", "one\n2\n3\n4\n5\nmine() {\nlong\nreturn\n}\n");
     assert_eq!(lost("git stash; printf 'its() {\\nreturn\\n}\\n' >> a.txt"), "a.txt");
     assert_eq!(lost("git stash; git stash pop; sed -i s/long/short/ a.txt"), "");
+    assert_eq!(lost("sed -n '6,$p' a.txt > moved.txt; git checkout a.txt"), "");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, Jest, Vitest and Mocha.
+//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, tap, Jest, Vitest and Mocha.
 //! Of tape, only the numbers are read.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -51,7 +51,7 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"^(?:PASSED (?<passed>[^ \[]+\.py[^ \[]*)|(?:FAILED|ERROR) (?<failed>[^ \[]+\.py[^ \[]*))",
         // Go
         r"^ *--- (?:PASS: (?<passed>[^ ]+)|FAIL: (?<failed>[^ ]+))|^FAIL\t(?<also>[^ ]+) \[(?:build|setup) failed\]",
-        // TAP, as node writes it
+        // TAP, as node and tap write it
         r"^ *(?:ok [0-9]+ - (?<passed>.+)|not ok [0-9]+ - (?<failed>.+))$",
         // node, Jest, Vitest and Mocha
         r"^ *(?:[✓✔√] (?<passed>.+)|[✕✖×] (?<failed>.+)|(?:● |FAIL  +[^ ]+ (?:> |\[))(?<also>.+))$",
@@ -65,7 +65,8 @@ static PREFIX: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[^ ]+[ :]test(?::[a-z0-9-]+)?: ").expect("a test reads it"));
 /// What differs between two runs of one test.
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r" \(line [0-9]+\)| \(?[0-9.]+ ?m?s\)?$|^.* [>›] ").expect("a test reads it")
+    Regex::new(r" \(line [0-9]+\)| # time=.*| \(?[0-9.]+ ?m?s\)?$|^.* [>›] ")
+        .expect("a test reads it")
 });
 
 pub fn tells_of_a_pass(row: &str) -> bool {
@@ -77,6 +78,10 @@ pub fn tells_of_a_pass(row: &str) -> bool {
 /// The numbers of a runner's last row: passed, failed and skipped.
 fn summary(row: &str) -> Option<[usize; 3]> {
     let row = row.trim_matches([' ', '=']);
+    if let Some(counts) = row.strip_prefix("# { total: ") {
+        let count = |name| counts.split_once(name)?.1.split([',', ' ']).next()?.parse().ok();
+        return Some(["pass: ", "fail: ", "skip: "].map(|name| count(name).unwrap_or(0)));
+    }
     let single = |words: [&str; 3], word: &str, number: &str| {
         let (number, at) =
             (number.trim().parse().ok()?, words.iter().position(|own| *own == word)?);
@@ -271,6 +276,17 @@ mod tests {
             ["test_a (t.T.test_a)", "test_b (t.T.test_b)"].map(|name| now.has_passed(name)),
             [true, false]
         );
+    }
+
+    #[test]
+    fn the_time_that_tap_adds_is_no_part_of_a_name() {
+        let run = |time| {
+            Tests::read(&format!(
+                "    ok 1 - is equal\nok 1 - adds # time={time}ms\n# {{ total: 2, pass: 1, skip: 1 }}\n"
+            ))
+        };
+        assert_eq!(run("0.6").compared_with(&run("9.78")), Comparison::default());
+        assert_eq!((run("1").passed, run("1").skipped), (1, 1));
     }
 
     #[test]

@@ -54,7 +54,9 @@ const TEST_DOUBLES: [&str; 8] = [
 pub struct Variants {
     /// The new code, under the tests, scripts and settings as they were.
     pub old_checks: Changes,
-    /// What that puts back, other than new tests. With none, it need not be tried.
+    /// The same, but with the test files that have gained a test or lost no line.
+    pub old_checks_and_more_tests: Changes,
+    /// What `old_checks` puts back, other than new tests. With none, it need not be tried.
     pub put_back: Vec<PathBuf>,
     /// All of those are new files among the tests.
     pub only_adds: bool,
@@ -64,8 +66,6 @@ pub struct Variants {
     pub new_tests: Changes,
     /// The same, with the packages that those may need.
     pub new_tests_and_packages: Changes,
-    /// Each file that is put back holds tests, and has either gained one or lost no line.
-    pub only_extends_tests: bool,
     /// Tests that were not defined before.
     pub added_tests: BTreeSet<String>,
     /// Files in which a test is newly marked as the only one to run.
@@ -247,6 +247,13 @@ fn new_packages(changes: &Changes) -> Vec<&Path> {
 }
 
 impl Variants {
+    pub fn leaves_tests_alone(&self) -> bool {
+        self.put_back.is_empty()
+            && self.new_tests.is_empty()
+            && self.removed_tests.is_empty()
+            && !self.has_tested_module
+    }
+
     /// `has_failing_linter` says that a check failed before the change, though no test did.
     pub fn of(
         changes: &Changes,
@@ -256,7 +263,7 @@ impl Variants {
     ) -> io::Result<Self> {
         let mut all = Self { old_checks: changes.clone(), only_adds: true, ..Self::default() };
         let (mut defined, mut were_defined) = (BTreeSet::new(), BTreeSet::new());
-        let (mut extended, mut packages) = (BTreeSet::new(), Changes::default());
+        let (mut extended, mut packages) = (Vec::new(), Changes::default());
         let new_packages = new_packages(changes);
         for (path, change) in changes.files() {
             // Nothing in a new package was there to be weakened.
@@ -286,7 +293,9 @@ impl Variants {
             if (is_test || is_rust) && with_old_examples.is_none() {
                 let lines: BTreeSet<_> = new.lines().collect();
                 let keeps_all = is_test && old.lines().all(|line| lines.contains(line));
-                extended.extend((keeps_all || !new_tests.is_subset(&old_tests)).then_some(path));
+                extended.extend(
+                    (keeps_all || !new_tests.is_subset(&old_tests)).then_some((path, change)),
+                );
             }
             let mut as_it_was = with_old_examples.clone().map(holding).transpose()?;
             if is_test {
@@ -354,7 +363,10 @@ impl Variants {
         }
         all.removed_tests.retain(|name| !defined.contains(name));
         all.added_tests.retain(|name| !were_defined.contains(name));
-        all.only_extends_tests = all.put_back.iter().all(|path| extended.contains(path.as_path()));
+        all.old_checks_and_more_tests = all.old_checks.clone();
+        for (path, change) in extended {
+            all.old_checks_and_more_tests.set(path, change.before.clone(), change.after.clone());
+        }
         all.new_tests_and_packages = all.new_tests.followed_by(&packages);
         Ok(all)
     }
