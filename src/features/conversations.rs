@@ -49,8 +49,8 @@ pub fn latest(store: &mut Store, folder: &Path) -> Result<Listed> {
     recent(store, folder, 200)?.into_iter().next().ok_or_else(|| {
         Error::new(
             Kind::NotFound,
-            "this project has had no conversation yet",
-            "start one with `tower` or `tower ask`",
+            "this project has had no conversation under its present path",
+            "start one with `tower`, or pass --session with an id from `tower session list --all`",
         )
     })
 }

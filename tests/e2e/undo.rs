@@ -151,3 +151,54 @@ fn the_work_of_a_handoff_or_a_delegate_is_taken_back_before_an_earlier_turn() {
     }
     assert_eq!(world.json(&["undo"])["files"], json!(["first.txt"]));
 }
+
+#[test]
+fn a_file_that_an_unknown_program_names_may_be_the_users_work() {
+    let world = project();
+    world.write("project/tool", "echo changed > $1");
+    turn(&world, "write new.txt made\nrun sh tool a.txt");
+    let undone = world.json(&["undo"]);
+    assert_eq!([&undone["files"], &undone["left"]], [&json!(["new.txt"]), &json!(["a.txt"])]);
+    assert_eq!(world.json(&["undo", "--all"])["files"], json!(["a.txt"]));
+
+    turn(&world, "write a.txt edited\nrun sh tool a.txt");
+    world.run(&["undo"]).exits(11).notes("a.txt");
+}
+
+#[test]
+fn diff_shows_what_undo_all_would_take_back() {
+    let world = project();
+    world.write("project/tool", "echo changed > $1.txt");
+    turn(&world, "run sh tool first");
+    turn(&world, "write new.txt made\nrun sh tool second");
+    turn(&world, "write third.txt made");
+    world.run(&["undo"]).exits(0);
+    assert_eq!(world.json(&["undo"])["left"], json!(["second.txt"]));
+    assert_eq!(world.json(&["diff"])["uncertain"], json!(["second.txt"]));
+    world.run(&["undo"]).exits(11).notes("first.txt");
+    assert_eq!(world.json(&["diff"])["files"], json!(["first.txt"]));
+    assert_eq!(world.json(&["undo", "--all"])["files"], json!(["first.txt"]));
+    assert!(world.project.join("second.txt").exists());
+}
+
+#[test]
+fn changes_that_are_elsewhere_are_taken_back_only_once_they_return() {
+    let world = project();
+    turn(&world, "write first.txt kept");
+    turn(&world, "write a.txt bad");
+    crate::tasks::shell(&world, "git stash -q");
+    world.run(&["undo"]).exits(4).notes("do not have the changes");
+    crate::tasks::shell(&world, "git stash pop -q");
+    assert_eq!(world.json(&["undo"])["files"], json!(["a.txt"]));
+
+    turn(&world, "write a.txt bad\nwrite new.txt made");
+    crate::tasks::shell(&world, "git stash -q");
+    assert_eq!(world.json(&["undo"])["files"], json!(["new.txt"]));
+    crate::tasks::shell(&world, "git stash pop -q");
+    assert_eq!(world.json(&["undo"])["files"], json!(["a.txt"]));
+
+    turn(&world, "write a.txt bad");
+    crate::tasks::shell(&world, "git checkout -q a.txt");
+    world.run(&["undo"]).exits(4);
+    assert_eq!(world.json(&["undo"])["files"], json!(["first.txt"]));
+}

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::readers::without_readers;
+use super::written::{Writes, writing_parts};
 use super::{Change, Entry, Objects};
 
 #[derive(Clone, Default)]
@@ -45,13 +45,13 @@ impl Activity {
         Self { objects, ..Self::default() }
     }
 
-    /// Each word of the commands that may write, as a pattern for a path, at any depth.
-    pub fn named_by_commands(&self, root: &std::path::Path) -> Vec<glob::Pattern> {
+    /// Each word of the commands that write, as a pattern for a path, at any depth.
+    pub fn named_by_commands(&self, root: &std::path::Path, writes: Writes) -> Vec<glob::Pattern> {
         let prefix = format!("{}/", root.display());
         let texts: Vec<_> = self
             .commands
             .iter()
-            .map(|command| without_readers(&command.text.replace(&prefix, "")))
+            .map(|command| writing_parts(&command.text.replace(&prefix, ""), writes))
             .collect();
         let words = texts.iter().flat_map(|text| {
             let plain = text

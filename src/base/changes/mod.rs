@@ -10,7 +10,7 @@ mod objects;
 mod plan;
 #[cfg(test)]
 mod properties;
-mod readers;
+mod written;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -24,6 +24,7 @@ pub use self::journal::{Journal, WATCHDOG, watch};
 pub use self::merge::{Combined, Conflicts, combine, without};
 pub use self::objects::{Digest, Objects, look_at};
 pub use self::plan::{Plan, can_mark, plan};
+pub use self::written::Writes;
 
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

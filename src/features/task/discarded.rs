@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use super::git::{self, Git};
 use super::record::Task;
-use crate::base::changes::{Activity, Change, Changes, Objects};
+use crate::base::changes::{Activity, Change, Changes, Objects, Writes};
 
 const READ_SIZE: usize = 4 << 20;
 /// More changed files than this are listed by git in full, since a command line has its limit.
 const MOST_ARGUMENTS: usize = 200;
-const DISCARDING: [&str; 5] = ["stash", "reset", "checkout", "restore", "clean"];
+/// Behind `git`, these can put committed files in the place of the user's, as `git show HEAD:a > a` does.
+const DISCARDING: &str = "stash reset checkout restore clean switch show archive apply patch HEAD";
 /// With one of these, a request may mean that a file which it names should lose what it holds.
 const REPLACING: [&str; 9] = [
     "revert",
@@ -35,9 +36,10 @@ pub fn side_effects<'a>(
 ) -> Vec<PathBuf> {
     let discards = activity.commands.iter().any(|command| {
         let mut words = command.text.split(|c: char| !c.is_alphanumeric());
-        words.any(|word| word == "git") && words.any(|word| DISCARDING.contains(&word))
+        words.any(|word| word == "git")
+            && words.any(|word| DISCARDING.split(' ').any(|own| own == word))
     });
-    let named = activity.named_by_commands(top);
+    let named = activity.named_by_commands(top, Writes::Surely);
     let is_meant = |path: &Path| {
         activity.edits.contains_key(&top.join(path))
             || path.ancestors().any(|folder| named.iter().any(|name| name.matches_path(folder)))

@@ -81,12 +81,17 @@ pub struct Undone {
     /// They may be the user's work, so they are as they were.
     pub left: Vec<PathBuf>,
     pub marked: Vec<PathBuf>,
+    /// The files did not have its changes, as after `git stash`. If those come back, it can be undone again.
+    pub was_absent: bool,
 }
 
 pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts) -> Result<Undone> {
     let takes_the_rest =
         takes_all && task.state == State::Undone && !task.outcome.uncertain.is_empty();
-    if !task.is_in_the_files() && !takes_the_rest {
+    let done = task.journal(home).last()?.filter(|own| !own.is_undo).map(|own| own.changes);
+    let is_there = |changes: &Changes| !is_absent(home, task, changes);
+    let has_come_back = || task.state == State::Undone && done.as_ref().is_some_and(is_there);
+    if !task.is_in_the_files() && !takes_the_rest && !has_come_back() {
         let error = refusal(task, "it is not applied");
         let earlier = task
             .follows
@@ -104,8 +109,11 @@ pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts)
         head.check_is_on(&task.head)
             .map_err(|error| Error { hint: "switch back, then try again".into(), ..error })?;
     }
-    let done = task.journal(home).last()?.filter(|own| !own.is_undo).map(|own| own.changes);
     let done = done.map_or_else(|| task.changes(home), Ok)?;
+    if is_absent(home, task, &done) {
+        task.state = State::Undone;
+        return Ok(Undone { left: Vec::new(), marked: Vec::new(), was_absent: true });
+    }
     let uncertain: Vec<_> = task.outcome.uncertain.iter().map(|own| own.0.clone()).collect();
     let is_taken = |path: &std::path::Path| {
         if uncertain.iter().any(|own| own == path) { takes_all } else { !takes_the_rest }
@@ -117,7 +125,13 @@ pub fn undo(home: &Home, task: &mut Task, takes_all: bool, conflicts: Conflicts)
         State::Undone,
         conflicts,
     )?;
-    Ok(Undone { left: if takes_all { Vec::new() } else { uncertain }, marked })
+    Ok(Undone { left: if takes_all { Vec::new() } else { uncertain }, marked, was_absent: false })
+}
+
+fn is_absent(home: &Home, task: &Task, done: &Changes) -> bool {
+    let plan = changes::plan(&task.root, &done.reversed(), &task.objects(home), Conflicts::Refuse);
+    done.files().next().is_some()
+        && plan.is_ok_and(|plan| plan.conflicts.is_empty() && plan.changes.files().next().is_none())
 }
 
 fn carry_out(

@@ -337,6 +337,11 @@ impl Task {
             (Some(_), Some(_)) => {
                 Err(Error::usage("several ids start like that", "give more of it"))
             }
+            _ if id.is_none() => Err(Error::new(
+                Kind::NotFound,
+                "this project has had no task under its present path",
+                "see `tower task list --all`",
+            )),
             _ => Err(Error::new(Kind::NotFound, "there is no such task", "see `tower task list`")),
         }
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::witness::{delegates_witness, witness};
 use super::task;
-use crate::base::changes::{self, AnyPath, Changes, Conflicts, Journal, Objects, listed};
+use crate::base::changes::{self, AnyPath, Change, Changes, Conflicts, Journal, Objects, listed};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::home::Home;
 use crate::base::{files, repository};
@@ -31,8 +31,12 @@ pub struct ChangedTurn {
     /// What has changed with no copy kept: edits outside the project, and whole folders such as `.git`.
     outside: Vec<AnyPath>,
     taken_back: BTreeSet<AnyPath>,
+    /// Changes that an undo did not find in the files, as on another branch. They may come back.
+    absent: BTreeSet<AnyPath>,
     /// When it was last undone, in Unix milliseconds.
     undone_at: i64,
+    #[serde(skip)]
+    was_undone_last: bool,
     /// The record of its caller's turn may come to hold its changes, and then replaces it.
     is_delegates: bool,
     #[serde(skip)]
@@ -77,6 +81,9 @@ impl ChangedTurn {
         let pattern = format!("{project}/{}.{turn}", which.session.unwrap_or("*"));
         let mut all: Vec<_> =
             files::matching(&home.turns(), &pattern).into_iter().filter_map(Self::read).collect();
+        if let Some(last) = all.iter_mut().max_by_key(|turn| turn.undone_at) {
+            last.was_undone_last = true;
+        }
         all.sort_by_key(|turn| Reverse((which.by_undoing.then_some(turn.undone_at), turn.began)));
         let mut all = all.into_iter().map(witness::recover).filter(Self::has_changes).peekable();
         let message = match (all.peek(), which.turn, which.session) {
@@ -89,6 +96,12 @@ impl ChangedTurn {
         };
         let hint = "a task's changes are in `tower task diff`, and an editor shows its own";
         all.find(fits).ok_or_else(|| Error::new(Kind::NotFound, message, hint))
+    }
+
+    /// The one that `undo --all` would take back, or else the latest.
+    pub fn to_show(home: &Home, cwd: &Path, which: &Which<'_>) -> Result<Self> {
+        Self::find(home, cwd, which, |turn| turn.can_be_undone(true))
+            .or_else(|_| Self::find(home, cwd, which, |_| true))
     }
 
     fn read(folder: PathBuf) -> Option<Self> {
@@ -123,9 +136,18 @@ impl ChangedTurn {
         !self.taken_back.is_empty()
     }
 
-    /// With `all`, one counts of which only the uncertain changes are left.
+    /// With `all`, the one that was undone last counts too, if its uncertain changes are left.
     pub fn can_be_undone(&self, all: bool) -> bool {
-        !self.is_undone() || (all && !self.uncertain().is_empty())
+        (!self.is_undone() && self.absent.is_empty())
+            || (all && self.was_undone_last && !self.uncertain().is_empty())
+            || self.has_come_back()
+    }
+
+    fn has_come_back(&self) -> bool {
+        let is_absent = |path: &Path, _: &_| self.absent.contains(&AnyPath(path.into()));
+        let wanted = self.changes.filtered(is_absent).reversed();
+        changes::plan(&self.root, &wanted, &self.objects(), Conflicts::Refuse)
+            .is_ok_and(|plan| plan.changes.files().next().is_some())
     }
 
     /// What its patch does not show, in sentences.
@@ -147,8 +169,10 @@ impl ChangedTurn {
     /// Those that may be the user's work, and have not been taken back.
     pub fn uncertain(&self) -> Vec<PathBuf> {
         let is_open = |path: &PathBuf| {
-            self.uncertain.contains(&AnyPath(path.clone()))
-                && !self.taken_back.contains(&AnyPath(path.clone()))
+            let path = AnyPath(path.clone());
+            self.uncertain.contains(&path)
+                && !self.taken_back.contains(&path)
+                && !self.absent.contains(&path)
         };
         self.files().into_iter().filter(is_open).collect()
     }
@@ -162,36 +186,42 @@ impl ChangedTurn {
     ) -> Result<Vec<PathBuf>> {
         let wanted = self.changes.reversed().filtered(|path, _| {
             let path = AnyPath(path.into());
-            !self.taken_back.contains(&path) && (with_uncertain || !self.uncertain.contains(&path))
+            let is_meant =
+                with_uncertain || !self.uncertain.contains(&path) || self.absent.contains(&path);
+            is_meant && !self.taken_back.contains(&path)
         });
-        self.taken_back.extend(wanted.iter().map(|(path, _)| AnyPath(path.into())));
         // The next undo goes on to the turn before, also if nothing here can be taken back.
         self.taken_back
             .extend(self.outside.iter().filter(|_| self.changes.files().next().is_none()).cloned());
         self.undone_at = jiff::Timestamp::now().as_millisecond();
         let files = self.carry_out(home, &wanted, true, conflicts)?;
-        match self.outside_caveat().filter(|_| self.files().is_empty()) {
-            Some(caveat) => Err(Error::new(
-                Kind::NotFound,
-                format!(
-                    "nothing of turn {} can be taken back. {}",
-                    self.turn,
-                    caveat.trim_end_matches('.')
-                ),
-                "undo again for the turn before it",
-            )),
-            None => Ok(files),
+        if let Some(caveat) = self.outside_caveat().filter(|_| self.files().is_empty()) {
+            let caveat = caveat.trim_end_matches('.');
+            let message = format!("nothing of turn {} can be taken back. {caveat}", self.turn);
+            return Err(Error::new(Kind::NotFound, message, "undo again for the turn before it"));
+        } else if files.is_empty() && wanted.files().next().is_some() && self.uncertain().is_empty()
+        {
+            let message = format!(
+                "nothing was taken back, since these files do not have the changes of turn {}: {}",
+                self.turn,
+                listed(wanted.files().map(|(path, _)| path))
+            );
+            let hint = "if those are in a stash or on another branch, get them first; or undo again for the turn before it";
+            return Err(Error::new(Kind::NotFound, message, hint));
         }
+        Ok(files)
     }
 
     pub fn redo(&mut self, home: &Home, conflicts: Conflicts) -> Result<Vec<PathBuf>> {
         let taken_back = std::mem::take(&mut self.taken_back);
         let wanted = self.changes.filtered(|path, _| taken_back.contains(&AnyPath(path.into())));
+        (self.absent, self.undone_at) = Default::default();
         self.carry_out(home, &wanted, false, conflicts)
     }
 
+    /// Saves the record, and returns the files that now are as `wanted` has them.
     fn carry_out(
-        &self,
+        &mut self,
         home: &Home,
         wanted: &Changes,
         is_undo: bool,
@@ -225,6 +255,13 @@ impl ChangedTurn {
             };
             return Err(Error::new(Kind::Conflict, message, hint));
         }
+        let is_absent = |path: &Path, _: &Change| is_undo && plan.changes.get(path).is_none();
+        let done = wanted.filtered(|path, change| !is_absent(path, change));
+        if is_undo {
+            self.absent =
+                wanted.filtered(is_absent).iter().map(|(path, _)| AnyPath(path.into())).collect();
+            self.taken_back.extend(done.iter().map(|(path, _)| AnyPath(path.into())));
+        }
         journal.carry_out(&self.root, plan.changes, is_undo, &objects)?;
         self.save()?;
         if !plan.marked.is_empty() {
@@ -238,6 +275,6 @@ impl ChangedTurn {
                 "edit them, and keep the version that you want",
             ));
         }
-        Ok(wanted.files().map(|(path, _)| path.into()).collect())
+        Ok(done.files().map(|(path, _)| path.into()).collect())
     }
 }

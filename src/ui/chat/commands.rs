@@ -176,34 +176,25 @@ impl Conversation<'_> {
         self.set(&option, &model.value).await
     }
 
-    fn changed_turn(
-        &self,
-        turn: Option<u32>,
-        fits: impl Fn(&ChangedTurn) -> bool,
-    ) -> Result<ChangedTurn> {
-        ChangedTurn::find(
-            &self.chat.home,
-            &self.chat.job.permissions.folder,
-            &Which { session: Some(&self.session), turn, by_undoing: false },
-            fits,
-        )
+    fn which(&self, turn: Option<u32>) -> Which<'_> {
+        Which { session: Some(&self.session), turn, by_undoing: false }
     }
 
     fn diff(&mut self, turn: &str) -> Result<()> {
-        let number = (!turn.is_empty()).then(|| turn.parse()).transpose();
-        let turn = self.changed_turn(
-            number.map_err(|_| {
-                Error::usage("/diff takes a turn's number", "leave it out for the last")
-            })?,
-            |_| true,
-        )?;
+        let number = (!turn.is_empty()).then(|| turn.parse()).transpose().map_err(|_| {
+            Error::usage("/diff takes a turn's number", "leave it out for the last")
+        })?;
+        let folder = &self.chat.job.permissions.folder;
+        let turn = ChangedTurn::to_show(&self.chat.home, folder, &self.which(number))?;
         self.chat.display.drawing.show(patch_rows(&String::from_utf8_lossy(&turn.patch()?)));
         turn.caveats().iter().for_each(|caveat| self.chat.display.drawing.note(caveat));
         Ok(())
     }
 
     fn undo(&mut self, all: bool) -> Result<()> {
-        let mut turn = self.changed_turn(None, |turn| turn.can_be_undone(all))?;
+        let (folder, which) = (&self.chat.job.permissions.folder, self.which(None));
+        let mut turn =
+            ChangedTurn::find(&self.chat.home, folder, &which, |turn| turn.can_be_undone(all))?;
         let files = turn.undo(&self.chat.home, all, Conflicts::Refuse)?;
         if !files.is_empty() {
             self.chat.display.say(&format!("Took back turn {}: {}.", turn.turn, listed(&files)));

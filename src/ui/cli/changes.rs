@@ -1,6 +1,7 @@
 //! `tower diff` and `tower undo`.
 
 use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
@@ -21,7 +22,7 @@ pub struct Turn {
     /// A turn of this conversation [default: of any in this project]
     #[arg(long, value_name = "NAME|ID")]
     session: Option<String>,
-    /// The turn of this number [default: the latest that changed files]
+    /// The turn of this number [default: the latest with changes to take back]
     #[arg(long, value_name = "N")]
     turn: Option<u32>,
 }
@@ -46,7 +47,7 @@ impl Turn {
         &self,
         home: &Home,
         by_undoing: bool,
-        fits: impl Fn(&ChangedTurn) -> bool,
+        find: impl FnOnce(&Path, &Which<'_>) -> Result<ChangedTurn>,
     ) -> Result<ChangedTurn> {
         let cwd = working_folder(None)?;
         let session = match (&self.session, self.turn) {
@@ -58,17 +59,12 @@ impl Turn {
             }
             (None, None) => None,
         };
-        ChangedTurn::find(
-            home,
-            &cwd,
-            &Which { session: session.as_deref(), turn: self.turn, by_undoing },
-            fits,
-        )
+        find(&cwd, &Which { session: session.as_deref(), turn: self.turn, by_undoing })
     }
 }
 
 pub fn diff(home: &Home, which: &Turn, output: &mut Output) -> Result<()> {
-    let turn = which.find(home, false, |_| true)?;
+    let turn = which.find(home, false, |cwd, which| ChangedTurn::to_show(home, cwd, which))?;
     let patch = turn.patch()?;
     turn.caveats().iter().for_each(|caveat| output::remark(caveat));
     if output.json {
@@ -82,25 +78,35 @@ pub fn diff(home: &Home, which: &Turn, output: &mut Output) -> Result<()> {
     }
 }
 
-fn names(paths: &[std::path::PathBuf]) -> Vec<String> {
+fn names(paths: &[PathBuf]) -> Vec<String> {
     paths.iter().map(|path| path.to_string_lossy().into()).collect()
 }
 
 pub async fn undo(home: &Home, undo: &Undo, output: &mut Output) -> Result<()> {
     let conflicts = if undo.merge { Conflicts::Mark } else { Conflicts::Refuse };
     if undo.redo {
-        let mut turn = undo.which.find(home, true, ChangedTurn::is_undone)?;
+        let mut turn = undo.which.find(home, true, |cwd, which| {
+            ChangedTurn::find(home, cwd, which, ChangedTurn::is_undone)
+        })?;
         let files = turn.redo(home, conflicts)?;
         return output.result(
             &json!({"session": turn.session, "turn": turn.turn, "files": names(&files)}),
             || format!("Brought back {}", listed(&files)),
         );
     }
-    let mut turn = undo.which.find(home, false, |turn| turn.can_be_undone(undo.all))?;
+    let mut turn = undo.which.find(home, false, |cwd, which| {
+        ChangedTurn::find(home, cwd, which, |turn| turn.can_be_undone(undo.all))
+    })?;
     let all = undo.all || (!output.json && takes_the_uncertain(&turn).await);
     let (files, left) = (turn.undo(home, all, conflicts)?, turn.uncertain());
     turn.outside_caveat().iter().for_each(|caveat| output::remark(caveat));
-    let hint = "look at them with `tower diff`; `tower undo --all` takes them back too";
+    // Without them, the hint's commands could mean a later turn.
+    let is_chosen = undo.which.session.is_some() || undo.which.turn.is_some();
+    let options = is_chosen.then(|| format!(" --session {:.8} --turn {}", turn.session, turn.turn));
+    let hint = format!(
+        "look at them with `tower diff{0}`; `tower undo --all{0}` takes them back too",
+        options.unwrap_or_default()
+    );
     if files.is_empty() && !left.is_empty() {
         return Err(Error::new(
             Kind::Conflict,

@@ -324,6 +324,13 @@ pub async fn manage(home: &Home, command: Command, output: &mut Output) -> Resul
         }
         Command::Undo { id, all, merge } => {
             let (task, undone) = find(id)?.undo(home, *all, merge.conflicts())?;
+            if undone.was_absent {
+                let text = format!(
+                    "Your files do not have the changes of {}, so nothing was taken back. It now counts as undone",
+                    task.id
+                );
+                return landed(&task, text, &[], output);
+            }
             let is_all_left =
                 !undone.left.is_empty() && undone.left.len() == task.outcome.files.len();
             let what = if is_all_left { "none of the changes" } else { "the changes" };

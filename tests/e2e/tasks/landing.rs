@@ -38,6 +38,18 @@ fn nothing_lands_on_another_branch_or_in_a_merge() {
 }
 
 #[test]
+fn a_stashed_result_is_taken_back_only_once_it_returns() {
+    let world = scripted(&[BROKEN]);
+    task(&world, FIXED, &[], FIX).exits(0);
+    shell(&world, "git stash -q");
+    assert_has(world.run(&["task", "undo"]).exits(0).stdout, "nothing was taken back");
+    world.run(&["task", "undo"]).exits(11);
+    shell(&world, "git stash pop -q");
+    assert_has(world.run(&["task", "undo"]).exits(0).stdout, "Took back");
+    assert_eq!(world.read("project/app.txt"), BROKEN.1);
+}
+
+#[test]
 fn the_note_on_a_task_follows_its_state() {
     let world = scripted(&[BROKEN]);
     kept(&world, "");

@@ -63,7 +63,7 @@ fn equip(world: &World) {
 
 /// Runs it in the project, and returns what it printed.
 #[track_caller]
-fn shell(world: &World, script: &str) -> String {
+pub fn shell(world: &World, script: &str) -> String {
     Running::of(world.program("/bin/sh").args(["-ec", script])).finish().exits(0).stdout
 }
 

@@ -130,6 +130,8 @@ fn uncommitted_work_that_a_command_threw_away_is_not_applied_unseen() {
     assert_eq!(lost("git stash -u"), "a.txt, b.txt");
     assert_eq!(lost("git stash; sed -i s/one/1/ a.txt"), "a.txt");
     assert_eq!(lost("git clean -f"), "b.txt");
+    assert_eq!(lost("git show HEAD:a.txt > a.txt"), "a.txt");
+    assert_eq!(lost("git diff a.txt | git apply -R"), "a.txt");
     assert_eq!(lost("git stash -u; git stash pop; sed -i s/one/1/ a.txt; mv b.txt c.txt"), "");
     assert_eq!(lost("rm b.txt; sed -i /mine/d a.txt"), "");
     assert_eq!(lost_under("Revert a.txt, and remove b.txt", "git stash -u"), "");

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::harvest::{Harvest, Harvester, Leftovers};
 use super::listing;
 use super::snapshot::{PACKED_SIZE, Snapshot};
-use crate::base::changes::{Activity, Changes, Command, Objects, without};
+use crate::base::changes::{Activity, Changes, Command, Objects, Writes, without};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::files;
 use crate::base::home::Home;
@@ -59,8 +59,9 @@ impl Watch {
         let root = &self.snapshot.root;
         let edited = activity.edits.keys().filter_map(|path| path.strip_prefix(root).ok());
         let mut wanted: BTreeSet<PathBuf> = edited.map(PathBuf::from).collect();
-        let (patterns, differences) =
-            (activity.named_by_commands(root), self.snapshot.differences_now(&wanted));
+        let differences = self.snapshot.differences_now(&wanted);
+        let [written, mentioned] = [Writes::Surely, Writes::Perhaps]
+            .map(|writes| activity.named_by_commands(root, writes));
         // What differs without having been touched since the snapshot has come with its folder.
         let taken = files::modified(&self.folder.join("files.json"));
         let was_moved = |path: &Path| {
@@ -70,7 +71,7 @@ impl Watch {
             let now = root.join(folder).symlink_metadata();
             now.is_ok_and(|now| !now.is_dir() || (taken.is_some() && now.created().ok() > taken))
         };
-        let is_named = |path: &Path| {
+        let is_named = |path: &Path, patterns: &[glob::Pattern]| {
             let mut names = path.ancestors().filter(|folder| {
                 *folder == path
                     || differences.missing.contains(*folder)
@@ -88,8 +89,9 @@ impl Watch {
             differences.missing.contains(path)
                 && self.snapshot.get(path).is_some_and(|own| times.contains(&own.modified))
         };
-        let is_kept =
-            |path: &Path| is_named(path) || !super::folders::is_output(path) || is_renamed(path);
+        let is_kept = |path: &Path| {
+            is_named(path, &mentioned) || !super::folders::is_output(path) || is_renamed(path)
+        };
         wanted.extend(
             differences
                 .present
@@ -125,22 +127,20 @@ impl Watch {
         }
         let mut harvest = Harvest { changes: earlier.clone(), made_by_tools, ..Harvest::default() };
         for (path, change) in found.iter().rev() {
-            let is_named = is_named(path);
             let holds_change = || harvest.changes.iter().any(|(own, _)| own.parent() == Some(path));
             let time = changed_at(&root.join(path)).filter(|_| !was_moved(path));
             let may_be_commands = may_be_from_a_command(time, activity);
+            let is_written = may_be_commands && is_named(path, &written);
+            let is_mentioned = || may_be_commands && is_named(path, &mentioned);
             let before = match activity.edits.get(&root.join(path)) {
-                Some(edits) if edits.has_unseen || (is_named && may_be_commands) => {
-                    change.before.clone()
-                }
+                Some(edits) if edits.has_unseen || is_written => change.before.clone(),
                 Some(edits) => without(objects, change.after.clone(), edits.seen.iter().rev())
+                    .filter(|rest| *rest == change.before || !is_mentioned())
                     .unwrap_or_else(|| {
                         harvest.uncertain.insert(path.into());
                         change.before.clone()
                     }),
-                None if (is_named && may_be_commands)
-                    || (!change.has_content() && holds_change()) =>
-                {
+                None if is_written || (!change.has_content() && holds_change()) => {
                     change.before.clone()
                 }
                 None if may_be_commands || !activity.has_calls => {
