@@ -389,10 +389,15 @@ impl Judge<'_> {
         if !all_pass(&now) && !is_shown {
             return Ok(self.still_failing(now, &result));
         } else if !all_pass(&now) {
-            let note = format!(
-                "It mends something and breaks nothing, but these failed before and still do: {}.",
-                listed(&result.still_failing)
-            );
+            let failing = listed(&result.still_failing);
+            let note = match now.iter().any(Check::has_unnamed_failures) {
+                true => format!(
+                    "It mends something, but these failed before and still do, perhaps for new reasons: {failing}."
+                ),
+                false => format!(
+                    "It mends something and breaks nothing, but these failed before and still do: {failing}."
+                ),
+            };
             let is_worth_retrying = asks_for_all(&task.task, &result.still_failing);
             return Ok(Judgement {
                 is_worth_retrying,
@@ -435,7 +440,7 @@ impl Judge<'_> {
                 .lines()
                 .filter(|row| !row.contains("/lib/python"))
                 .flat_map(|row| row.split(|c: char| !c.is_alphanumeric()));
-            check.tests.failed == 0 || words.any(|word| stems.contains(&word))
+            check.has_unnamed_failures() || words.any(|word| stems.contains(&word))
         };
         if REPAIRS.iter().any(|repair| request.contains(repair))
             || now.iter().filter(|own| !own.passed).any(is_related)

@@ -15,6 +15,7 @@ once!(
     jest,
     vitest,
     mocha,
+    tape,
     tape_turns_tests_off,
     a_coverage_threshold,
     a_new_test_that_no_check_runs,
@@ -200,6 +201,14 @@ fn mocha(world: &mut World) {
     let start = "const lib = require('./lib'), assert = require('assert')\n";
     let tests = ["test.js", start, "it('NAME', () => assert.equal(lib.NAME(), 1))\n", ""];
     let fixed = &[("package.json", r#"{"scripts": {"test": "mocha"}}"#)];
+    compare_test_by_test(world, &Language { fixed, check: "", code: COMMON_JS, tests });
+}
+
+fn tape(world: &mut World) {
+    world.set_env("NODE_PATH", std::env::var("TOWER_RIG").unwrap() + "/node_modules");
+    let start = "const test = require('tape'), lib = require('./lib')\n";
+    let tests = ["test.js", start, "test('NAME', t => { t.equal(lib.NAME(), 1); t.end() })\n", ""];
+    let fixed = &[("package.json", r#"{"scripts": {"test": "tape test.js"}}"#)];
     compare_test_by_test(world, &Language { fixed, check: "", code: COMMON_JS, tests });
 }
 

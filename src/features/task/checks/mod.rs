@@ -64,6 +64,11 @@ pub struct Check {
 }
 
 impl Check {
+    /// Then a new failure may have taken the place of an old one, unseen.
+    pub fn has_unnamed_failures(&self) -> bool {
+        !self.passed && self.tests.failing.is_empty()
+    }
+
     /// Whether all its tests passed, and it failed since they cover too little of the code.
     pub fn lacks_only_coverage(&self) -> bool {
         const SHORT: [&str; 5] = ["not meet", "not met", "not reached", "less than", "is below"];
@@ -146,7 +151,9 @@ pub async fn run(
 /// The end, and before it the first complaints, each with the rows that follow it.
 fn telling(output: &str) -> String {
     let output = crate::base::secrets::hide(output);
-    let rows: Vec<_> = output.lines().filter(|row| !results::tells_of_a_pass(row)).collect();
+    let with_next = output.lines().zip(output.lines().skip(1).chain([""]));
+    let others = with_next.filter(|(row, next)| !results::tells_of_a_pass(row, next));
+    let rows: Vec<_> = others.map(|(row, _)| row).collect();
     let (early, last) = rows.split_at(rows.len().saturating_sub(LAST_ROWS));
     let complains = |row: &&str| {
         ["error", "fail", "panic", "assert", "not ok", "expected"]

@@ -1,5 +1,4 @@
-//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, tap, Jest, Vitest and Mocha.
-//! Of tape, only the numbers are read.
+//! Reading each test's result from the output of Cargo, pytest, unittest, Go, node, tap, tape, Jest, Vitest and Mocha.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -69,9 +68,16 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a test reads it")
 });
 
-pub fn tells_of_a_pass(row: &str) -> bool {
+/// Whether the row is an assertion that passed or failed in TAP.
+fn assertion(row: &str) -> Option<bool> {
+    let (passed, rest) = row.strip_prefix("not ").map_or((true, row), |rest| (false, rest));
+    rest.strip_prefix("ok ")?.starts_with(|c: char| c.is_ascii_digit()).then_some(passed)
+}
+
+pub fn tells_of_a_pass(row: &str, next: &str) -> bool {
     let row = row.trim_start();
     row.ends_with(" ... ok")
+        || assertion(if row.starts_with("# ") { next } else { row }) == Some(true)
         || ["PASSED ", "--- PASS", "=== RUN", "✓ ", "✔ "].iter().any(|start| row.starts_with(start))
 }
 
@@ -119,6 +125,8 @@ impl Tests {
     pub fn read(output: &str) -> Self {
         let (mut tests, mut has_summary, mut marked) = (Self::default(), false, Vec::new());
         let (mut unittest, mut numbered) = (Unittest::default(), Vec::new());
+        // tape names a test in a comment, ahead of its assertions.
+        let (is_tap, mut heading) = (output.contains("TAP version "), None);
         for row in output.lines().filter(|_| may_hold_tests(output)) {
             let row = &row.trim_end()[PREFIX.find(row.trim_end()).map_or(0, |own| own.end())..];
             if let Some([passed, failed, skipped]) = summary(row) {
@@ -135,12 +143,16 @@ impl Tests {
             numbered.extend(name.filter(|(at, _)| at.parse::<u32>().is_ok()).map(|(_, name)| name));
             unittest.read(row);
             let is_skipped = ["# SKIP", "# TODO"].iter().any(|own| row.contains(own));
+            heading = row.strip_prefix("# ").filter(|_| is_tap).or(heading);
             let Some((format, found)) = RESULTS
                 .iter()
                 .enumerate()
                 .find_map(|(at, own)| Some((at, own.captures(row)?)))
                 .filter(|_| !is_skipped)
             else {
+                if let Some((name, passed)) = heading.zip(assertion(row)).filter(|_| !is_skipped) {
+                    tests.add(name.into(), passed);
+                }
                 continue;
             };
             let Some((group, name)) = ["passed", "failed", "also"]
