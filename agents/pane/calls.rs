@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::base::changes::WROTE;
+
 /// Those of one turn.
 #[derive(Default)]
 pub struct Calls {
@@ -21,7 +23,7 @@ impl Calls {
 
     /// For an edit that no dialog has shown: a title that names its files, so that they count as the agent's.
     pub fn end(&mut self, id: &str, edits: &[String], folder: &Path) -> Option<String> {
-        let (name, input) = self.open.remove(id).filter(|(name, _)| edits.contains(name))?;
+        let (_, input) = self.open.remove(id).filter(|(name, _)| edits.contains(name))?;
         let files =
             input.as_object()?.iter().filter_map(|(key, value)| match key.starts_with('/') {
                 true => Some(key.as_str()),
@@ -29,7 +31,7 @@ impl Calls {
             });
         let unseen: Vec<_> =
             files.filter(|file| !self.asked_about.contains(&folder.join(file))).collect();
-        (!unseen.is_empty()).then(|| format!("{name} {}", shell_words::join(unseen)))
+        (!unseen.is_empty()).then(|| format!("{WROTE} {}", shell_words::join(unseen)))
     }
 
     /// The input of the command that a dialog shows. The screen may wrap it and cut it short, so

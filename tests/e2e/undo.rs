@@ -202,3 +202,12 @@ fn changes_that_are_elsewhere_are_taken_back_only_once_they_return() {
     world.run(&["undo"]).exits(4);
     assert_eq!(world.json(&["undo"])["files"], json!(["first.txt"]));
 }
+
+#[test]
+fn brackets_in_a_command_are_a_name_or_a_pattern() {
+    let world = project();
+    world.write("project/[id]/page.txt", "1\n");
+    turn(&world, "run sed -i s/1/one/ '[id]/page.txt' [ab].txt");
+    assert_eq!(world.json(&["undo"])["files"], json!(["[id]/page.txt", "a.txt"]));
+    assert_eq!(world.read("project/[id]/page.txt"), "1\n");
+}

@@ -61,14 +61,11 @@ impl Activity {
         });
         let words: std::collections::BTreeSet<_> =
             words.filter(|word| word.contains(char::is_alphanumeric)).collect();
-        let pattern = |word: &String| {
-            glob::Pattern::new(&format!(
-                "**/{}",
-                word.trim_start_matches("./").trim_end_matches('/')
-            ))
-            .ok()
-        };
-        words.iter().filter_map(pattern).collect()
+        let names = words.iter().map(|word| word.trim_start_matches("./").trim_end_matches('/'));
+        // Brackets may be part of a name, as in `app/[id]/page.tsx`.
+        let readings: std::collections::BTreeSet<_> =
+            names.flat_map(|name| [name.to_owned(), glob::Pattern::escape(name)]).collect();
+        readings.iter().filter_map(|name| glob::Pattern::new(&format!("**/{name}")).ok()).collect()
     }
 
     fn capture(&self, path: &std::path::Path) -> Option<Entry> {

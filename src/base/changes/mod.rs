@@ -24,7 +24,7 @@ pub use self::journal::{Journal, WATCHDOG, watch};
 pub use self::merge::{Combined, Conflicts, combine, without};
 pub use self::objects::{Digest, Objects, look_at};
 pub use self::plan::{Plan, can_mark, plan};
-pub use self::written::Writes;
+pub use self::written::{WROTE, Writes};
 
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,6 +15,8 @@ const WRITERS: &str = "rm rmdir unlink mv cp ln touch mkdir tee chmod truncate d
     apply_patch sed awk gawk ed ex sponge dos2unix unix2dos gzip gunzip tar unzip zip \
     checkout restore apply reset clean stash fmt format fix black isort autopep8 yapf rustfmt gofmt \
     goimports -i -o -delete --in-place --write --fix --output --out --outfile";
+/// Starts the title of an edit that is known only once it is over, as a pane's is. Its files follow.
+pub const WROTE: &str = "Wrote";
 
 /// How well it is known that a command writes a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +82,9 @@ fn written_by<'a>(all: &'a [&'a str]) -> (&'a [&'a str], Writes) {
     };
     let words = &all[all.iter().take_while(|word| leads_in(word)).count()..];
     let Some((program, rest)) = words.split_first() else { return (all, Writes::Perhaps) };
+    if *program == WROTE {
+        return (rest, Writes::Surely);
+    }
     let unquoted =
         |word: &&str| Word { text: word.trim_matches(['\'', '"']).into(), expands: false };
     if is_among(TESTERS, program)
@@ -153,6 +158,7 @@ mod tests {
             "python3 -c \"open('its.py', 'w')\"",
             "python3 - <<E\nname='its.py'\nE",
             "ls its.py | xargs rm",
+            "Wrote 'a; b' its.py",
         ] {
             assert!(writing_parts(script, Writes::Surely).contains("its.py"), "{script}");
         }

@@ -23,8 +23,8 @@ fn register_a_pane(world: &World, start: &[&str]) {
 
 fn an_edit_that_was_not_asked_about_can_be_undone(world: &World, kind: &str) {
     let (_herdr, target) = (settled(world), format!("{kind}-tui"));
-    world.json(&["ask", "--target", &target, "--approve-all", &write(world, "new.txt")]);
-    assert_eq!(world.json(&["undo"])["files"], json!(["new.txt"]));
+    world.json(&["ask", "--target", &target, "--approve-all", &write(world, "[new].txt")]);
+    assert_eq!(world.json(&["undo"])["files"], json!(["[new].txt"]));
 }
 
 fn a_pane_of_the_users_is_recorded_whatever_the_flag(world: &World) {
