@@ -25,10 +25,7 @@ fn run_page(page: &Path) -> usize {
         )
         .unwrap();
     }
-    world.script(
-        "bin/my-agent",
-        &format!("exec {}", world.tower_path().with_file_name("examples/chaos").display()),
-    );
+    world.script("bin/my-agent", &format!("exec {}", test_agent("chaos").display()));
     ["claude", "codex"].iter().for_each(|name| world.chaos_agent(name));
     let server = Server::start(&world);
     for block in text.split("\n```").skip(1).step_by(2) {

@@ -9,7 +9,7 @@ const ARCHIVE: &[u8] = include_bytes!("../released/schema-5.tar.gz");
 fn unpacked() -> (World, Value) {
     let world = crate::tasks::world_with_git();
     tar::Archive::new(flate2::read::GzDecoder::new(ARCHIVE)).unpack(&world.root).unwrap();
-    let chaos = world.tower_path().with_file_name("examples/chaos");
+    let chaos = test_agent("chaos");
     std::os::unix::fs::symlink(chaos, world.root.join("bin/chaos")).unwrap();
 
     let facts = world.read("facts.json");

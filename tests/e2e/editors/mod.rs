@@ -232,8 +232,7 @@ fn agents_that_zed_has_installed_are_found_also_under_flatpak() {
             json!({"agent_servers": servers}).to_string(),
         );
         let registry = format!("home/{data}/zed/external_agents/registry");
-        let chaos =
-            format!("exec {}", world.tower_path().with_file_name("examples/chaos").display());
+        let chaos = format!("exec {}", test_agent("chaos").display());
         for program in [
             "npx/claude-acp/node_modules/.bin/claude-agent-acp",
             "opencode/v_1_ab/opencode",

@@ -338,7 +338,7 @@ fn an_agent_keeps_its_state_but_not_its_settings_and_leaves_no_litter() {
 #[test]
 fn a_blocked_path_that_stops_an_agent_is_named_with_its_key() {
     for (_, world) in worlds(Level::Landlock) {
-        let scripted = world.tower_path().with_file_name("examples/scripted");
+        let scripted = test_agent("scripted");
         let program = world.script(
             "elsewhere/start",
             &format!("echo > ~/state/lock && exec {}", scripted.display()),

@@ -14,7 +14,7 @@ pub use mcp::Mcp;
 pub use peer::{PATIENCE, Peer, wait_readable};
 pub use puppet::{Puppet, Stage};
 pub use serde_json::{Value, json};
-pub use world::{Outcome, Running, World};
+pub use world::{Outcome, Running, World, test_agent};
 
 #[track_caller]
 pub fn assert_has(text: impl ToString, part: &str) {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use serde_json::{Value, json};
 
-use super::world::TOWER;
+use super::world::test_agent;
 use super::{PATIENCE, Peer, chunk, wait_readable};
 
 /// Where the processes of one agent report to the test.
@@ -38,9 +38,7 @@ impl Stage {
     }
 
     pub fn command(&self) -> [String; 2] {
-        let program = Path::new(TOWER).with_file_name("examples/puppet");
-        assert!(program.exists(), "build the puppet with `cargo build --examples`");
-        [program, self.socket.clone()].map(|path| path.display().to_string())
+        [test_agent("puppet"), self.socket.clone()].map(|path| path.display().to_string())
     }
 
     /// Waits for the tower to start the agent.

@@ -17,6 +17,13 @@ use super::{Editor, Level, PATIENCE, Stage};
 
 pub const TOWER: &str = env!("CARGO_BIN_EXE_tower");
 
+/// The agent of `tests/NAME`. `cargo test` builds it, but `cargo test --test e2e` does not.
+pub fn test_agent(name: &str) -> PathBuf {
+    let program = Path::new(TOWER).with_file_name("examples").join(name);
+    assert!(program.exists(), "build the agent `{name}` with `cargo build --examples`");
+    program
+}
+
 pub struct World {
     _scratch: TempDir,
     pub root: PathBuf,
@@ -112,7 +119,7 @@ impl World {
 
     /// Registers the agent of `tests/chaos`, which needs no playing.
     pub fn chaos_agent(&self, name: &str) {
-        let program = json!(Path::new(TOWER).with_file_name("examples/chaos"));
+        let program = json!(test_agent("chaos"));
         self.write(
             &format!("tower/agents/{name}.toml"),
             format!("command = {program}\nask.by_itself = true"),
@@ -121,7 +128,7 @@ impl World {
 
     /// Registers the agent of `tests/scripted`, which does what the lines of its prompt say.
     pub fn scripted_agent(&self, name: &str, manifest: &str) {
-        let program = json!(Path::new(TOWER).with_file_name("examples/scripted"));
+        let program = json!(test_agent("scripted"));
         self.write(
             &format!("tower/agents/{name}.toml"),
             format!("command = {program}\n{manifest}"),
